@@ -1,0 +1,1 @@
+"""Settings, their presets, and how a user overrides them."""

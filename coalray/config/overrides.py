@@ -1,0 +1,104 @@
+"""A preset, then a settings file, then `--set`: each overrides the one before."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from coalray.config.settings import Settings
+from coalray.errors import UserError
+
+PRESETS = ("smoke", "cpu", "gpu", "paper")
+
+Overrides = Mapping[str, Any]
+"""Values by dotted name, such as `generator.steps`."""
+
+
+def read_overrides(config: Path | None = None, assignments: Sequence[str] = ()) -> dict[str, Any]:
+    """Gather what the user set, and refuse any name that is not a setting."""
+    overrides = flatten(read_yaml(config)) if config else {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise UserError(f"--set takes KEY=VALUE, such as generator.steps=500, not '{name}'.")
+        try:
+            overrides |= flatten({name.strip(): yaml.safe_load(text)})
+        except yaml.YAMLError as error:
+            raise UserError(
+                f"The value in --set {assignment} is not YAML. Write a list as [16,32], and put "
+                "text with brackets in single quotes."
+            ) from error
+    check_names(overrides)
+    return overrides
+
+
+def check_names(overrides: Overrides) -> None:
+    known = flatten(Settings().model_dump())
+    for name in overrides:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+            hint = f"Did you mean '{close[0]}'?" if close else "`coalray settings` lists them."
+            raise UserError(f"There is no setting '{name}'. {hint}")
+
+
+def resolve(preset: str, overrides: Overrides | None = None) -> Settings:
+    if preset not in PRESETS:
+        raise UserError(f"There is no preset '{preset}'. Choose from {', '.join(PRESETS)}.")
+    text = (files("coalray.config") / "presets" / f"{preset}.yaml").read_bytes()
+    tree: dict[str, Any] = {}
+    for name, value in {**flatten(yaml.safe_load(text)), **(overrides or {})}.items():
+        section, _, field = name.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[field] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        raise UserError(f"Bad setting {first_fault(error)}.") from error
+
+
+def first_fault(error: ValidationError) -> str:
+    """One line from pydantic's many: where, and what is wrong."""
+    fault = error.errors()[0]
+    place = ".".join(str(part) for part in fault["loc"])
+    message = fault["msg"].removeprefix("Value error, ")
+    if isinstance(fault["input"], str | int | float):
+        message += f", not {fault['input']!r:.60}"
+    return f"{place}: {message}" if place else message
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        tree = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not YAML in UTF-8: {' '.join(str(error).split())}") from error
+    if not isinstance(tree, dict | None):
+        raise UserError(f"{path} must hold 'name: value' lines.")
+    return tree or {}
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def described(settings: BaseModel, indent: str = "") -> Iterator[str]:
+    """The settings as lines of YAML, each under its description."""
+    values = settings.model_dump(mode="json")
+    for name, field in type(settings).model_fields.items():
+        if isinstance(section := getattr(settings, name), BaseModel):
+            yield f"\n{name}:"
+            yield from described(section, "  ")
+        else:
+            flow = None if isinstance(values[name], list) else False
+            yield f"{indent}# {field.description}"
+            yield indent + yaml.safe_dump({name: values[name]}, default_flow_style=flow).strip()

@@ -1,0 +1,35 @@
+# Sized so that a few cores finish in well under an hour.
+generator:
+  resolution: 32
+  latent: 64
+  mapping_layers: 2
+  max_width: 64
+  final_width: 16
+  dsam: [8, 16, 32]
+  attention_size: 8
+  start_resolution: 8
+  growth_share: 0.3
+  style_mixing: 0.5
+  steps: 5000
+  batch: 16
+  lr_mapping: 0.001
+  lr_synthesis: 0.005
+  lr_discriminator: 0.005
+  penalty_every: 4
+  average_share: 0.03
+synth:
+  images: 1000
+detector:
+  backbone: resnet18.a1_in1k
+  extra_widths: [64, 64, 64, 64, 64]
+  fusion_width: 48
+  anchor_scales: [0.07, 0.14, 0.28, 0.48, 0.7, 0.88, 1.05]
+  size: 256
+  keep_shape: true
+  steps: 2000
+  batch: 8
+  recipe: adamw-cosine
+  lr: 0.001
+  average_share: 0.03
+cluster:
+  checkpoint_seconds: 30

@@ -1,0 +1,31 @@
+# The cpu recipe at a size for one GPU per trainer. Not yet measured on a GPU.
+generator:
+  resolution: 128
+  latent: 256
+  mapping_layers: 4
+  max_width: 256
+  final_width: 32
+  dsam: [32, 64, 128]
+  growth_share: 0.3
+  style_mixing: 0.5
+  steps: 20000
+  batch: 32
+  lr_mapping: 0.0005
+  lr_synthesis: 0.0025
+  lr_discriminator: 0.0025
+  penalty_every: 4
+  average_share: 0.03
+synth:
+  images: 4000
+detector:
+  backbone: resnet18.a1_in1k
+  extra_widths: [256, 256, 128, 128, 128]
+  fusion_width: 128
+  anchor_scales: [0.07, 0.14, 0.28, 0.48, 0.7, 0.88, 1.05]
+  size: 448
+  keep_shape: true
+  steps: 8000
+  batch: 32
+  recipe: adamw-cosine
+  lr: 0.001
+  average_share: 0.03

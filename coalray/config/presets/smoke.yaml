@@ -1,0 +1,24 @@
+# Every part at its smallest, for tests. It downloads nothing and learns next to nothing.
+generator:
+  resolution: 16
+  latent: 16
+  mapping_layers: 2
+  max_width: 16
+  final_width: 8
+  dsam: [8, 16]
+  attention_size: 8
+  growth_share: 0.5
+  steps: 40
+  batch: 8
+synth:
+  images: 40
+detector:
+  growth: 4
+  dense_layers: [1, 1, 1, 1]
+  extra_widths: [16, 16, 16, 16, 16]
+  fusion_width: 16
+  size: 96
+  steps: 40
+  batch: 8
+  recipe: adamw-cosine
+  lr: 0.005

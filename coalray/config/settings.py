@@ -1,0 +1,201 @@
+"""Every setting. The defaults are the papers' own; a preset lists only where it departs."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(ge=4, le=1024)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _yes_is_no_number(cls, value: object, info: ValidationInfo) -> object:
+        field = cls.model_fields[info.field_name or ""]
+        if isinstance(value, bool) and field.annotation is not bool:
+            raise ValueError("Input should be a number or a name")
+        return value
+
+
+class DataSettings(Section):
+    val_share: Annotated[float, Field(gt=0, lt=0.5)] = 0.15
+    """Share of the photos held out for validation, where the dataset names none."""
+    test_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.15
+    """Share of the photos held out for the test, where the dataset has no splits at all."""
+    split_seed: Annotated[int, Field(ge=0)] = 0
+    """Seeds the splits. Apart from `seed`, so that runs with other seeds stay comparable."""
+    group_pattern: re.Pattern[str] | None = None
+    """Photos whose paths give the same match of this regular expression share a split."""
+
+
+class GeneratorSettings(Section):
+    kind: Literal["object", "scene"] = "object"
+    """What a class's generator draws: one object, or a whole photo as in the paper."""
+    min_examples: PositiveInt = 10
+    """A class with fewer training examples gets no generator."""
+    resolution: Side = 512
+    """Side of the generated image, a power of two."""
+    latent: PositiveInt = 512
+    """Length of z and w."""
+    mapping_layers: PositiveInt = 8
+    """Depth of the mapping network."""
+    max_width: PositiveInt = 512
+    """Channels of the coarsest blocks."""
+    final_width: PositiveInt = 32
+    """Channels of the finest block. Each coarser one doubles it, up to `max_width`."""
+    dsam: tuple[int, ...] = (128, 256, 512)
+    """The synthesis blocks, by resolution, that hold a DSAM. `[]` switches DSAM off."""
+    attention_size: PositiveInt = 32
+    """Spatial attention is exact up to this side. Above it, keys and values are pooled to it."""
+    dsc: bool = True
+    """Depthwise separable convolutions in the discriminator."""
+    start_resolution: Side = 8
+    """Where progressive growing starts. Equal to `resolution` switches growing off."""
+    growth_share: Annotated[float, Field(gt=0, le=1)] = 0.75
+    """Share of the steps by which the last block has faded in."""
+    style_mixing: Share = 0.9
+    """Chance that a training image takes its styles from two latents."""
+    steps: PositiveInt = 80_000
+    """Optimizer steps of each generator."""
+    batch: Annotated[int, Field(ge=2)] = 24
+    """Images per step, over all of a trainer's workers."""
+    lr_mapping: PositiveFloat = 0.005
+    """Adam's learning rate for the mapping network."""
+    lr_synthesis: PositiveFloat = 0.0005
+    """Adam's learning rate for the synthesis network."""
+    lr_discriminator: PositiveFloat = 0.0005
+    """Adam's learning rate for the discriminator."""
+    penalty_weight: PositiveFloat = 10
+    """Lambda of the gradient penalty."""
+    penalty_every: PositiveInt = 1
+    """Apply the penalty every so many steps, that many times as strongly."""
+    average_share: Share = 0
+    """Half-life of the delivered weight average, as a share of the steps so far. 0 is none."""
+
+    @property
+    def resolutions(self) -> tuple[int, ...]:
+        """The resolution of each block, coarsest first."""
+        return tuple(2**power for power in range(2, self.resolution.bit_length()))
+
+    def width(self, resolution: int) -> int:
+        return min(self.max_width, self.final_width * self.resolution // resolution)
+
+    @model_validator(mode="after")
+    def _blocks_exist(self) -> Self:
+        if self.resolution.bit_count() != 1:
+            raise ValueError(f"resolution must be a power of two, not {self.resolution}")
+        for name, blocks in ("dsam", self.dsam), ("start_resolution", [self.start_resolution]):
+            if missing := sorted(set(blocks) - set(self.resolutions)):
+                raise ValueError(
+                    f"{name} names block {missing[0]}, but the blocks are {list(self.resolutions)}"
+                )
+        return self
+
+
+class SynthSettings(Section):
+    images: PositiveInt = 2000
+    """How many synthetic images to make."""
+    objects_per_image: PositiveInt = 3
+    """The most generated objects on one image."""
+    max_side: Annotated[int, Field(ge=64, le=2048)] = 1024
+    """Larger photos are scaled down to this before objects are placed on them."""
+
+
+class NetworkSettings(Section):
+    """The shape of TMRC-SSD: all that is needed to build it again."""
+
+    backbone: str = "m-densenet"
+    """`m-densenet`, trained from scratch, or the name of a pretrained timm model."""
+    growth: PositiveInt = 32
+    """M-DenseNet's growth rate, k. Its stem is twice as wide."""
+    dense_layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (6, 8, 8, 8)
+    """Layers in M-DenseNet's four dense blocks."""
+    extra_widths: Annotated[
+        tuple[Annotated[int, Field(gt=0, multiple_of=4)], ...], Field(min_length=5, max_length=5)
+    ] = (1024, 512, 256, 256, 256)
+    """Channels of conv7 to conv11."""
+    fusion_width: PositiveInt = 512
+    """Channels of the four CLFF maps."""
+    mdcs: bool = True
+    """The multi-branch dilated convolution structure in conv7 to conv11."""
+    clff: bool = True
+    """Cross-layer feature fusion."""
+    afm: bool = True
+    """The attention fusion module. It joins CLFF maps, so it needs `clff`."""
+    anchor_scales: Annotated[tuple[PositiveFloat, ...], Field(min_length=7, max_length=7)] = (
+        0.1, 0.2, 0.37, 0.54, 0.71, 0.88, 1.05,
+    )  # fmt: skip
+    """Anchor size on each of the six maps, as a share of the input's side, and an upper bound."""
+
+    @property
+    def pretrained(self) -> bool:
+        return self.backbone != "m-densenet"
+
+    @model_validator(mode="after")
+    def _afm_has_its_input(self) -> Self:
+        if self.afm and not self.clff:
+            raise ValueError("afm joins CLFF maps: with clff=false, set afm=false too")
+        return self
+
+
+class DetectorSettings(NetworkSettings):
+    weights: str | None = None
+    """A folder with the backbone's `model.safetensors`, used in place of a download."""
+    size: Annotated[int, Field(ge=64, le=2048)] = 300
+    """The input has about `size` x `size` pixels."""
+    keep_shape: bool = False
+    """Give the input the shape of the training photos, not a square."""
+    steps: PositiveInt = 40_000
+    """Optimizer steps of each detector."""
+    batch: Annotated[int, Field(ge=2)] = 16
+    """Images per step, over all of a trainer's workers."""
+    recipe: Literal["sgd-steps", "adamw-cosine"] = "sgd-steps"
+    """The paper's SGD, cut tenfold at 1/2 and 3/4 of the steps, or AdamW on a cosine."""
+    lr: PositiveFloat = 0.001
+    """The peak learning rate."""
+    average_share: Share = 0
+    """Half-life of the delivered weight average, as a share of the steps so far. 0 is none."""
+    synthetic_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """Share of each batch that is synthetic, in the detector that trains on both."""
+
+
+class ClusterSettings(Section):
+    """Where training runs. Changing these redoes no finished stage."""
+
+    workers: PositiveInt | None = None
+    """Data-parallel workers per trainer. Unset: as many as there are spare GPUs for."""
+    gpus_per_worker: Share | None = None
+    """1, a fraction to share a GPU, or 0 for CPU cores. Unset: from what the cluster has."""
+    trainers_per_gpu: PositiveInt = 3
+    """The most trainers that share one GPU, when there are more trainers than GPUs."""
+    cpus_per_worker: PositiveFloat | None = None
+    """Cores per worker. Unset: the cluster's cores, shared out."""
+    checkpoint_seconds: PositiveFloat = 60
+    """Time between checkpoints."""
+    retries: Annotated[int, Field(ge=0)] = 2
+    """How often a trainer that lost a worker starts again from its checkpoint."""
+
+
+class Settings(Section):
+    seed: Annotated[int, Field(ge=0)] = 0
+    """Seeds weights, sampling, augmentation and generation."""
+    data: DataSettings = DataSettings()
+    generator: GeneratorSettings = GeneratorSettings()
+    synth: SynthSettings = SynthSettings()
+    detector: DetectorSettings = DetectorSettings()
+    cluster: ClusterSettings = ClusterSettings()

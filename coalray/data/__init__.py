@@ -1,0 +1,1 @@
+"""Photos and labels: decoding, label formats, splits, shards and storage."""

@@ -1,0 +1,97 @@
+"""Labels held against their photo: turned, scaled and clipped to its upright pixels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from coalray.data.listing import Entry
+from coalray.data.sample import Box, Instance, Ring, area, bounds, intersection
+
+Report = Callable[[str, str], None]
+"""Takes a problem's kind and its message."""
+
+_LEAST_INSIDE = 0.5
+_SLACK = 1.0
+
+
+def align(
+    entry: Entry, size: tuple[int, int], orientation: int, report: Report
+) -> tuple[Instance, ...] | None:
+    """The photo's objects; None if any is unusable, since it would be learnt as background."""
+    faults = list(entry.faults)
+    placed: list[Instance] = []
+    instances = _in_pixels(entry, size, orientation, report)
+    if instances is None:
+        return None
+    for instance in instances:
+        inside = intersection(instance.box, (0, 0, *size))
+        if fault := _fault(instance, inside):
+            faults.append(f"the {instance.label.strip()} box {_text(instance.box)} {fault}")
+            continue
+        if max(abs(a - b) for a, b in zip(inside, instance.box, strict=True)) > _SLACK:
+            message = f"The box {_text(instance.box)} is clipped to the {size[0]}x{size[1]} photo."
+            report("box-outside-image", message)
+        rings = tuple(_clipped(ring, size) for ring in instance.rings if _is_outline(ring))
+        x0, y0, x1, y1 = (round(float(value), 3) for value in inside)
+        placed.append(replace(instance, box=(x0, y0, x1, y1), rings=rings))
+    for fault in faults:
+        report(
+            "unusable-box", f"The photo {entry.photo} is left out until this is mended: {fault}."
+        )
+    return None if faults else tuple(placed)
+
+
+def _in_pixels(
+    entry: Entry, size: tuple[int, int], orientation: int, report: Report
+) -> list[Instance] | None:
+    width, height = size
+    if entry.relative:
+        return [instance.scaled(width, height) for instance in entry.instances]
+    if not entry.size or not all(entry.size) or entry.size == size or not entry.instances:
+        return entry.instances
+    if orientation > 4 and entry.size == (height, width):
+        return [_turned(instance, orientation, size) for instance in entry.instances]
+    across, down = width / entry.size[0], height / entry.size[1]
+    sizes = f"The labels are for {entry.size[0]:g}x{entry.size[1]:g} and the photo {width}x{height}"
+    if math.isclose(across, down, rel_tol=0.02):
+        report("size-mismatch", f"{sizes}, so they are scaled to it.")
+        return [instance.scaled(across, down) for instance in entry.instances]
+    report("size-mismatch", f"{sizes}, so {entry.photo} is left out. Mend the size or the photo.")
+    return None
+
+
+def _turned(instance: Instance, orientation: int, upright: tuple[int, int]) -> Instance:
+    """From the stored pixels to the upright ones, for the four orientations that swap the sides."""
+
+    def turn(ring: Ring) -> Ring:
+        xs = [upright[0] - y if orientation in (6, 7) else y for y in ring[1::2]]
+        ys = [upright[1] - x if orientation in (7, 8) else x for x in ring[0::2]]
+        return tuple(value for point in zip(xs, ys, strict=False) for value in point)
+
+    return replace(instance, box=bounds(turn(instance.box)), rings=tuple(map(turn, instance.rings)))
+
+
+def _fault(instance: Instance, inside: Box) -> str | None:
+    if not instance.label.strip():
+        return "has no class"
+    if not all(map(math.isfinite, instance.box)):
+        return "is not made of numbers"
+    if area(instance.box) == 0:
+        return "has no area"
+    if area(inside) < _LEAST_INSIDE * area(instance.box):
+        return "lies mostly outside the photo"
+    if area(inside) < 1:
+        return "is smaller than a pixel"
+    return None
+
+
+def _is_outline(ring: Ring) -> bool:
+    return len(ring) % 2 == 0 and all(map(math.isfinite, ring))
+
+
+def _clipped(ring: Ring, size: tuple[int, int]) -> Ring:
+    return tuple(round(float(min(max(v, 0), size[i % 2])), 3) for i, v in enumerate(ring))
+
+
+def _text(box: Box) -> str:
+    return "({:g}, {:g}, {:g}, {:g})".format(*box)

@@ -1,0 +1,66 @@
+"""COCO: one JSON file for many photos."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pycocotools import mask as rle
+
+from coalray.data.images import MAX_PIXELS
+from coalray.data.listing import Entry, Listing, split_in_name, split_in_path
+from coalray.data.masks import trace
+from coalray.data.sample import Instance, Ring, bounds
+
+
+def read(listing: Listing) -> Iterator[Entry]:
+    for file in listing.ending(".json"):
+        with listing.parsing(file):
+            document = listing.json(file)
+            if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
+                yield from _entries(listing, file, document)
+
+
+def _entries(listing: Listing, file: str, document: dict[str, Any]) -> list[Entry]:
+    names = {_id(category["id"]): str(category["name"]) for category in document["categories"]}
+    split = split_in_path(file) or split_in_name(file)
+    entries: dict[str, Entry | None] = {}
+    for image in document["images"]:
+        if _id(image["id"]) in entries:
+            raise ValueError(f"two images have the id {image['id']}")
+        photo = listing.photo_for(file, image["file_name"])
+        size = float(image.get("width") or 0), float(image.get("height") or 0)
+        entries[_id(image["id"])] = Entry(photo, file, size=size, split=split) if photo else None
+    for number, annotation in enumerate(document["annotations"], start=1):
+        if (owner := _id(annotation["image_id"])) not in entries:
+            listing.report(file, "missing-photo", f"Its images lack the id {owner}.")
+        elif entry := entries[owner]:
+            with entry.reading(f"annotation {annotation.get('id', number)}"):
+                entry.instances.append(_instance(annotation, names))
+    return [entry for entry in entries.values() if entry]
+
+
+def _id(value: object) -> str:
+    return str(value).removesuffix(".0")
+
+
+def _instance(annotation: dict[str, Any], names: dict[str, str]) -> Instance:
+    if (category := _id(annotation["category_id"])) not in names:
+        raise ValueError(f"there is no category {category}")
+    crowd = bool(int(annotation.get("iscrowd") or 0))
+    rings = _rings(annotation.get("segmentation") or [])
+    if rings and not annotation.get("bbox"):
+        box = bounds(*rings)
+    else:
+        x, y, width, height = map(float, annotation["bbox"])
+        box = x, y, x + width, y + height
+    return Instance(names[category], box, rings, ignored=crowd)
+
+
+def _rings(segmentation: Any) -> tuple[Ring, ...]:
+    if isinstance(segmentation, list):
+        return tuple(tuple(map(float, ring)) for ring in segmentation if len(ring) >= 6)
+    height, width = segmentation["size"]
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"its mask has more than {MAX_PIXELS:,} pixels")
+    if isinstance(segmentation["counts"], list):
+        segmentation = rle.frPyObjects(segmentation, height, width)
+    return trace(rle.decode(segmentation) > 0)

@@ -1,0 +1,90 @@
+"""YOLO: one text file for each photo, with class names in `data.yaml` or `classes.txt`."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+
+from coalray.data.listing import Entry, Listing
+from coalray.data.sample import Instance, bounds
+from coalray.errors import UserError
+
+
+def read(listing: Listing) -> Iterator[Entry]:
+    files = [f for f in listing.ending(".txt") if listing.namesakes(PurePosixPath(f[:-4]))]
+    lists = _class_lists(listing) if files else {}
+    for file in files:
+        with listing.parsing(file):
+            if photo := listing.photo_for(file, PurePosixPath(file).stem):
+                yield _entry(photo, file, listing.text(file), _names_for(file, lists))
+
+
+def descriptions(listing: Listing) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Every `data.yaml`, under whatever name. Values stay text: a class `no` is not False."""
+    for file in listing.ending(".yaml", ".yml"):
+        with listing.parsing(file):
+            try:
+                document = yaml.load(listing.folder.read(file), yaml.BaseLoader)
+            except yaml.YAMLError as error:
+                raise ValueError(" ".join(str(error).split())) from error
+            if isinstance(document, dict) and "names" in document:
+                yield file, document
+
+
+def _class_lists(listing: Listing) -> dict[str, dict[int, str]]:
+    lists = {}
+    for file, description in descriptions(listing):
+        with listing.parsing(file):
+            names = description["names"]
+            pairs = enumerate(names) if isinstance(names, list) else names.items()
+            lists[file] = {int(index): str(name) for index, name in pairs}
+    for file in [] if lists else listing.ending("classes.txt", ".names"):
+        with listing.parsing(file):
+            lists[file] = dict(enumerate(listing.text(file).rstrip().splitlines()))
+    if not lists:
+        broken = [f" {p.file}: {p.message}" for p in listing.problems if "unreadable" in p.kind]
+        raise UserError(
+            f"The YOLO labels in {listing.folder} have no class names: add a data.yaml with "
+            f"`names`, or a classes.txt.{''.join(broken[-1:])}"
+        )
+    return lists
+
+
+def _names_for(file: str, lists: dict[str, dict[int, str]]) -> dict[int, str]:
+    """The list in the nearest folder above the file. Lists equally near must agree."""
+
+    def depth(source: str) -> int:
+        folder = PurePosixPath(source).parent
+        return len(folder.parts) if PurePosixPath(file).is_relative_to(folder) else -1
+
+    first, *others = (source for source in lists if depth(source) == max(map(depth, lists)))
+    for other in others:
+        if lists[other] != lists[first]:
+            raise UserError(f"{first} and {other} name the classes differently. Remove one.")
+    return lists[first]
+
+
+def _entry(photo: str, file: str, text: str, names: dict[int, str]) -> Entry:
+    entry = Entry(photo, file, relative=True)
+    for number, line in enumerate(text.splitlines(), start=1):
+        if not line.strip():
+            continue
+        with entry.reading(f"line {number}"):
+            index, *values = map(float, line.split())
+            if index not in names:
+                raise UserError(
+                    f"{file}, line {number}: class {index:g} is not among the {len(names)} that "
+                    "the class list names. Mend the row or the list."
+                )
+            entry.instances.append(_instance(names[int(index)], values))
+    return entry
+
+
+def _instance(label: str, values: list[float]) -> Instance:
+    if len(values) == 4:
+        x, y, width, height = values
+        return Instance(label, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+    if len(values) < 6 or len(values) % 2:
+        raise ValueError(f"{len(values)} numbers after the class are neither a box nor a polygon")
+    return Instance(label, bounds(tuple(values)), (tuple(values),))

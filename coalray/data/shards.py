@@ -1,0 +1,123 @@
+"""Samples in Arrow IPC files. Real and synthetic shards share this one schema."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from coalray.data.manifest import FORMAT_VERSION, Manifest, store
+from coalray.data.sample import Instance, Sample, Split
+from coalray.data.storage import Folder
+
+SHARD_BYTES = 32 * 2**20
+"""A shard ends with the image that takes it past this."""
+
+_BOXES = pa.list_(pa.list_(pa.float32(), 4))
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "image": pa.binary(),
+        "width": pa.int32(),
+        "height": pa.int32(),
+        "split": pa.string(),
+        "source": pa.string(),
+        "boxes": _BOXES,
+        "labels": pa.list_(pa.string()),
+        "polygons": pa.list_(pa.list_(pa.list_(pa.float32()))),
+        "ignored_boxes": _BOXES,
+        "ignored_labels": pa.list_(pa.string()),
+        "category": pa.string(),
+    },
+    metadata={"format_version": str(FORMAT_VERSION)},
+)
+
+
+class Shard(BaseModel):
+    name: str
+    checksum: str
+    split: Split
+    rows: int
+
+
+class ShardManifest(Manifest):
+    classes: list[str]
+    shards: list[Shard]
+
+    def rows(self, split: Split) -> int:
+        return sum(shard.rows for shard in self.shards if shard.split == split)
+
+    def samples(self, folder: Folder, split: Split) -> Iterator[Sample]:
+        """One shard is in memory at a time, and those of other splits are never opened."""
+        for shard in self.shards:
+            if shard.split == split:
+                table = pa.ipc.open_file(self.read(folder, shard.name)).read_all()
+                for index in range(len(table)):
+                    yield _sample(table.slice(index, 1).to_pylist()[0])
+
+
+def checksums(shards: Sequence[Shard]) -> dict[str, str]:
+    return {shard.name: shard.checksum for shard in shards}
+
+
+@dataclass(frozen=True)
+class Shards:
+    """A finished folder of shards."""
+
+    folder: Folder
+
+    def samples(self, split: Split) -> Iterator[Sample]:
+        return ShardManifest.load(self.folder).samples(self.folder, split)
+
+
+def write_shards(folder: Folder, prefix: str, samples: Iterable[Sample]) -> list[Shard]:
+    """Write samples of one split as `prefix-00000.arrow` and on."""
+    shards = []
+    for index, batch in enumerate(_batches(samples)):
+        name, sink = f"{prefix}-{index:05d}.arrow", pa.BufferOutputStream()
+        with pa.ipc.new_file(sink, SCHEMA) as writer:
+            writer.write_table(pa.Table.from_pylist([_row(sample) for sample in batch], SCHEMA))
+        checksum = store(folder, {name: sink.getvalue().to_pybytes()})[name]
+        shards.append(Shard(name=name, checksum=checksum, split=batch[0].split, rows=len(batch)))
+    return shards
+
+
+def _batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
+    batch: list[Sample] = []
+    size = 0
+    for sample in samples:
+        batch.append(sample)
+        if (size := size + len(sample.image)) >= SHARD_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _row(sample: Sample) -> dict[str, Any]:
+    ignored = [item for item in sample.instances if item.ignored]
+    return {
+        "id": sample.id,
+        "image": sample.image,
+        "width": sample.width,
+        "height": sample.height,
+        "split": sample.split,
+        "source": sample.source,
+        "boxes": [item.box for item in sample.objects],
+        "labels": [item.label for item in sample.objects],
+        "polygons": [item.rings for item in sample.objects],
+        "ignored_boxes": [item.box for item in ignored],
+        "ignored_labels": [item.label for item in ignored],
+        "category": sample.category,
+    }
+
+
+def _sample(row: dict[str, Any]) -> Sample:
+    objects = zip(row.pop("labels"), row.pop("boxes"), row.pop("polygons"), strict=True)
+    ignored = zip(row.pop("ignored_labels"), row.pop("ignored_boxes"), strict=True)
+    instances = (
+        *(Instance(label, tuple(box), tuple(map(tuple, rings))) for label, box, rings in objects),
+        *(Instance(label, tuple(box), ignored=True) for label, box in ignored),
+    )
+    return Sample(**row, instances=instances)

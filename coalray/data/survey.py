@@ -1,0 +1,189 @@
+"""Reading a user's dataset whole: its photos, classes, splits and problems. Changes nothing."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pydantic import BaseModel
+
+from coalray.config.settings import DataSettings
+from coalray.data import images, likeness
+from coalray.data.alignment import align
+from coalray.data.discovery import discover
+from coalray.data.listing import Entry, Listing, Problem
+from coalray.data.manifest import checksum
+from coalray.data.photo import Photo, read_photo
+from coalray.data.sample import SPLITS, Instance, Sample, Split
+from coalray.data.splits import assign_splits
+from coalray.data.storage import Folder
+from coalray.errors import UserError
+
+_READERS = 4
+
+
+class Summary(BaseModel):
+    format: str
+    images: int
+    negatives: int
+    """Photos labelled as showing no object."""
+    boxes: dict[str, int]
+    categories: dict[str, int]
+    """Photos by class, for class folders."""
+    splits: dict[Split, int]
+    by_split: dict[Split, dict[str, int]]
+    """Boxes, or for class folders photos, by split and class."""
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
+class Survey:
+    folder: Folder
+    format: str
+    photos: list[Photo]
+    given_splits: set[Split]
+    """The splits that the dataset named itself."""
+    problems: list[Problem]
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({label for photo in self.photos for label in photo.labels})
+
+    @property
+    def boxed(self) -> bool:
+        return any(photo.objects for photo in self.photos)
+
+    def split(self, split: Split) -> list[Photo]:
+        return [photo for photo in self.photos if photo.split == split]
+
+    def read(self, photo: Photo) -> bytes:
+        return read_photo(self.folder, photo.path, photo.embedded)
+
+    def samples(self, photos: Sequence[Photo]) -> Iterator[Sample]:
+        for photo in photos:
+            yield Sample(
+                id=f"real/{photo.path}",
+                image=images.portable(self.read(photo)),
+                width=photo.width,
+                height=photo.height,
+                split=photo.split or "train",
+                instances=photo.instances,
+                category=photo.category,
+            )
+
+    def summary(self) -> Summary:
+        def count(photos: Sequence[Photo]) -> dict[str, int]:
+            return dict(sorted(Counter(label for p in photos for label in p.labels).items()))
+
+        return Summary(
+            format=self.format,
+            images=len(self.photos),
+            negatives=sum(not photo.instances and not photo.category for photo in self.photos),
+            boxes=count(self.photos) if self.boxed else {},
+            categories={} if self.boxed else count(self.photos),
+            splits={split: len(self.split(split)) for split in SPLITS},
+            by_split={split: count(self.split(split)) for split in SPLITS},
+            problems=self.problems,
+        )
+
+
+def survey(
+    folder: Folder, settings: DataSettings | None = None, earlier: Mapping[str, Split] | None = None
+) -> Survey:
+    """earlier: the splits that a run has already given to photos, which they keep."""
+    listing = Listing(folder)
+    name, entries = discover(listing)
+    with ThreadPoolExecutor(_READERS) as pool:
+        inspected = list(pool.map(partial(_inspect, folder), entries))
+    listing.problems += [problem for _, problems in inspected for problem in problems]
+    photos = sorted((photo for photo, _ in inspected if photo), key=lambda photo: photo.path)
+    if not photos:
+        first = listing.problems[-1]
+        raise UserError(f"No photo in {folder} can be used. {first.file}: {first.message}")
+    given = {photo.split for photo in photos if photo.split}
+    photos = _without_copies(_with_one_spelling(photos, listing), listing)
+    alike = likeness.alike(photos)
+    photos = assign_splits(photos, alike, settings or DataSettings(), earlier or {})
+    for a, b in ((photos[a], photos[b]) for a, b in alike):
+        if a.split != b.split and likeness.is_copy(a, b):
+            message = f"It is in {a.split} and looks like {b.path} in {b.split}. Both are kept."
+            listing.report(a.path, "near-copy", message)
+    return Survey(folder, name, photos, given, listing.problems)
+
+
+def class_key(label: str) -> str:
+    """The same for spellings that differ in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", label).split()).casefold()
+
+
+def _inspect(folder: Folder, entry: Entry) -> tuple[Photo | None, list[Problem]]:
+    problems = []
+
+    def report(kind: str, message: str, file: str = entry.label_file) -> None:
+        problems.append(Problem(file=file, kind=kind, message=message))
+
+    try:
+        data = read_photo(folder, entry.photo, entry.embedded)
+        picture = images.decode(data)
+    except (images.BadPhotoError, FileNotFoundError, ValueError) as error:
+        report("bad-photo", f"It is left out: {error}.", entry.photo)
+        return None, problems
+    if (instances := align(entry, picture.size, images.orientation(data), report)) is None:
+        return None, problems
+    photo = Photo(
+        path=entry.photo,
+        embedded=entry.embedded,
+        width=picture.width,
+        height=picture.height,
+        pixels=checksum(picture.tobytes())[:16],
+        thumbnail=likeness.thumbnail(picture),
+        instances=instances,
+        category=entry.category,
+        split=entry.split,
+    )
+    return photo, problems
+
+
+def _with_one_spelling(photos: list[Photo], listing: Listing) -> list[Photo]:
+    """Each class takes its commonest spelling. A box that then stands twice is kept once."""
+    uses = [
+        (label, photo.path)
+        for photo in photos
+        for label in ([photo.category] if photo.category else [i.label for i in photo.instances])
+    ]
+    names: dict[str, str] = {}
+    example = dict(uses)
+    for label, _ in Counter(label for label, _ in sorted(uses)).most_common():
+        name = names.setdefault(class_key(label), " ".join(label.split()))
+        if name != label:
+            listing.report(example[label], "class-spelling", f"'{label}' is read as '{name}'.")
+
+    def respelt(photo: Photo) -> Photo:
+        distinct: dict[object, Instance] = {}
+        for item in photo.instances:
+            name = names[class_key(item.label)]
+            distinct.setdefault((name, item.box), replace(item, label=name))
+        if len(distinct) < len(photo.instances):
+            listing.report(photo.path, "duplicate-box", "A box stands twice, and is kept once.")
+        category = photo.category and names[class_key(photo.category)]
+        return replace(photo, instances=tuple(distinct.values()), category=category)
+
+    return [respelt(photo) for photo in photos]
+
+
+def _without_copies(photos: list[Photo], listing: Listing) -> list[Photo]:
+    """Of identical photos, the one that is furthest from training stays."""
+    rank = ["test", "val", "train", None]
+    kept: dict[str, Photo] = {}
+    for photo in sorted(photos, key=lambda p: (rank.index(p.split), -len(p.instances))):
+        if (first := kept.setdefault(photo.pixels, photo)) is photo:
+            continue
+        if photo.split and photo.split != first.split:
+            message = f"It is in {photo.split}, and in {first.split} as {first.path}"
+            listing.report(photo.path, "leak", f"{message}. It is kept in {first.split} only.")
+        else:
+            message = f"It is the same photo as {first.path}, whose labels are used."
+            listing.report(photo.path, "duplicate-photo", message)
+    return sorted(kept.values(), key=lambda photo: photo.path)

@@ -1,0 +1,9 @@
+"""The two ways a command ends badly without a traceback."""
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message names the cause and the fix."""
+
+
+class StageError(Exception):
+    """Work that was properly asked for and failed. Whatever finished beside it is kept."""
