@@ -1,0 +1,141 @@
+"""What TMRC-SSD sees with: the paper's M-DenseNet (section 3.1), or a pretrained timm model.
+
+Both give maps at strides 4, 8 and 16. A timm model adds one at stride 32.
+"""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from coalray.config.settings import NetworkSettings
+from coalray.errors import UserError
+
+
+def conv_bn_relu(
+    inputs: int, outputs: int, kernel: int = 1, stride: int = 1, dilation: int = 1
+) -> nn.Sequential:
+    return nn.Sequential(*conv_bn(inputs, outputs, kernel, stride, dilation), nn.ReLU(inplace=True))
+
+
+def conv_bn(
+    inputs: int, outputs: int, kernel: int = 1, stride: int = 1, dilation: int = 1
+) -> nn.Sequential:
+    padding = dilation * (kernel // 2)
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+def _halve() -> nn.MaxPool2d:
+    return nn.MaxPool2d(2, ceil_mode=True)
+
+
+class Stem(nn.Module):
+    """A strided 3x3, a convolution branch beside a max-pool, concatenation, 1x1: 300 to 75."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.entry = conv_bn_relu(3, width, 3, stride=2)
+        self.branch = nn.Sequential(
+            conv_bn_relu(width, width // 2), conv_bn_relu(width // 2, width, 3, stride=2)
+        )
+        self.pool = _halve()
+        self.merge = conv_bn_relu(2 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.entry(x)
+        x = self.merge(torch.cat([self.branch(x), self.pool(x)], dim=1))
+        return x
+
+
+class DenseLayer(nn.Module):
+    """A 1x1 bottleneck and a 3x3, whose k maps join all that came before."""
+
+    def __init__(self, inputs: int, growth: int) -> None:
+        super().__init__()
+        self.grow = nn.Sequential(
+            conv_bn_relu(inputs, 4 * growth), conv_bn_relu(4 * growth, growth, 3)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x, self.grow(x)], dim=1)
+
+
+class Backbone(nn.Module):
+    widths: list[int]
+    """The channels of each map that `forward` gives."""
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+class MDenseNet(Backbone):
+    """Table 1. A stage is a dense block and a 1x1 transition with no compression (theta = 1)."""
+
+    def __init__(self, growth: int, layers: tuple[int, int, int, int]) -> None:
+        super().__init__()
+        width, widths = 2 * growth, []
+        self.stem = Stem(width)
+        self.stages = nn.ModuleList()
+        for count in layers:
+            block = [DenseLayer(width + index * growth, growth) for index in range(count)]
+            width += count * growth
+            self.stages.append(nn.Sequential(*block, conv_bn_relu(width, width)))
+            widths.append(width)
+        self.pool = _halve()
+        self.widths = [widths[0], widths[1], widths[3]]
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        stage1 = self.stages[0](self.stem(x))  # (B, 256, 75, 75)
+        stage2 = self.stages[1](self.pool(stage1))  # (B, 512, 38, 38)
+        stage3 = self.stages[2](self.pool(stage2))  # (B, 768, 19, 19)
+        return [stage1, stage2, self.stages[3](stage3)]  # (B, 1024, 19, 19)
+
+
+class TimmBackbone(Backbone):
+    _STRIDES = (4, 8, 16, 32)
+
+    def __init__(self, name: str, weights: dict[str, Tensor] | None) -> None:
+        import timm  # seconds to import, and M-DenseNet does without
+
+        super().__init__()
+        if not timm.is_model(name):
+            raise UserError(f"timm has no model named {name}. Try resnet18.a1_in1k.")
+        self.features = timm.create_model(
+            name,
+            features_only=True,
+            out_indices=tuple(range(-len(self._STRIDES), 0)),
+            pretrained=weights is not None,
+            pretrained_cfg_overlay={"state_dict": weights},
+        )
+        info, config = self.features.feature_info, self.features.pretrained_cfg
+        if tuple(info.reduction()) != self._STRIDES:
+            raise UserError(
+                f"{name} has maps at strides {info.reduction()}, and a backbone needs "
+                f"{list(self._STRIDES)}. Choose a convolutional one, such as resnet18.a1_in1k."
+            )
+        self.widths, self.mean, self.std = info.channels(), config["mean"], config["std"]
+        # The layers up to stride 4 see edges and colours, the same in any photo, and cost a third
+        # of a step. They keep their pretrained weights and statistics.
+        last = info.module_name(0).replace(".", "_") + "_"
+        modules = [(f"{path.replace('.', '_')}_", m) for path, m in self.features.named_modules()]
+        end = max((n for n, (path, _) in enumerate(modules) if path.startswith(last)), default=0)
+        self._frozen = [module for _, module in modules[1 : end + 1]]
+        for module in self._frozen:
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(False)
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self._frozen:
+            module.training = False
+        return self
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return list(self.features(x))
+
+
+def build_backbone(settings: NetworkSettings, weights: dict[str, Tensor] | None) -> Backbone:
+    if settings.pretrained:
+        return TimmBackbone(settings.backbone, weights)
+    return MDenseNet(settings.growth, settings.dense_layers)

@@ -1,0 +1,100 @@
+"""One detector, from shards to its finished folder."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import safetensors.torch
+import torch
+from pydantic import TypeAdapter
+
+from coalray.config.settings import DetectorSettings
+from coalray.data.manifest import Manifest, store
+from coalray.data.shards import Shards
+from coalray.data.storage import Folder
+from coalray.detector import pretrained
+from coalray.detector.batches import PhotoBank
+from coalray.detector.card import ONNX
+from coalray.detector.detections import Detections
+from coalray.detector.export import export
+from coalray.detector.model import Detector
+from coalray.detector.network import TMRCSSD
+from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation, Scores
+from coalray.detector.training import DetectorTraining
+from coalray.training.job import Job
+from coalray.training.record import TrainingRecord
+from coalray.training.replica import Replica
+
+_FOUND = "val-detections.json"
+_DETECTIONS = TypeAdapter(list[Detections])
+
+
+class DetectorManifest(Manifest):
+    settings: DetectorSettings
+    val: Scores
+    training: TrainingRecord
+
+
+@dataclass(frozen=True)
+class DetectorJob(Job[DetectorTraining]):
+    dataset: Shards
+    synthetic: Shards | None
+    classes: list[str]
+    size: tuple[int, int]
+    backbone: Folder | None
+    """Where the pretrained weights lie."""
+    settings: DetectorSettings
+    seed: int
+
+    @property
+    def batch(self) -> int:
+        return self.settings.batch
+
+    @property
+    def model(self) -> Folder:
+        return self.folder / "model"
+
+    def prepare(self, replica: Replica) -> DetectorTraining:
+        def bank(shards: Shards) -> PhotoBank:
+            return PhotoBank(shards.samples("train"), self.classes, self.size)
+
+        weights = self.backbone and safetensors.torch.load(self.backbone.read(pretrained.FILE))
+        torch.manual_seed(self.seed)
+        network = TMRCSSD(self.settings, len(self.classes), self.size, weights)
+        synthetic = self.synthetic and bank(self.synthetic)
+        return DetectorTraining(
+            self.settings, network, bank(self.dataset), synthetic, self.seed, replica
+        )
+
+    def finish(self, training: DetectorTraining, record: TrainingRecord) -> None:
+        """Scores come from the exported model, through the code that serves it."""
+        card = export(training.model, self.settings, self.classes, self.model)
+        detector = Detector(card, card.read(self.model, ONNX), torch.get_num_threads())
+        found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in self.dataset.samples("val")]
+        card.scores["val"] = self._against_validation(found).scores()
+        card.save(self.model)
+        DetectorManifest(
+            files=store(self.folder, {_FOUND: _DETECTIONS.dump_json(found)}),
+            settings=self.settings,
+            val=card.scores["val"],
+            training=record,
+        ).save(self.folder)
+
+    def validation(self) -> Evaluation:
+        """Of the finished detector."""
+        found = DetectorManifest.load(self.folder).read(self.folder, _FOUND)
+        return self._against_validation(_DETECTIONS.validate_json(found))
+
+    def _against_validation(self, found: list[Detections]) -> Evaluation:
+        truth = [sample.instances for sample in self.dataset.samples("val")]
+        return Evaluation(truth, found, self.classes)
+
+
+def input_size(photos: Iterable[tuple[int, int]], settings: DetectorSettings) -> tuple[int, int]:
+    """The network's width and height, for training photos of these sizes."""
+    if not settings.keep_shape:
+        return settings.size, settings.size
+    stretch = math.sqrt(statistics.median(width / height for width, height in photos))
+    width, height = (32 * max(2, round(settings.size * s / 32)) for s in (stretch, 1 / stretch))
+    return width, height

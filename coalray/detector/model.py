@@ -1,0 +1,42 @@
+"""Prediction from a model folder. Needs neither torch nor Ray."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+
+from coalray.data.images import decode
+from coalray.data.storage import Folder, open_folder
+from coalray.detector.card import ONNX, ModelCard, find_model
+from coalray.detector.detections import Detections, as_input, select
+
+# Only its Windows build has any, and a plant's network is no place for it.
+onnxruntime.disable_telemetry_events()
+
+
+class Detector:
+    """Finds objects in photos. Safe to call from several threads."""
+
+    def __init__(self, card: ModelCard, graph: bytes, threads: int = 0) -> None:
+        """threads: for one photo; 0 takes every core."""
+        self.card = card
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    @classmethod
+    def load(cls, model: Folder | Path | str, threads: int = 0) -> "Detector":
+        """From a model folder or a run folder, local or `s3://`."""
+        folder, card = find_model(model if isinstance(model, Folder) else open_folder(model))
+        return cls(card, card.read(folder, ONNX), threads)
+
+    def detect(self, photo: bytes | Image.Image, confidence: float | None = None) -> Detections:
+        """photo: a file's bytes, or an upright picture. confidence: in place of the model's own."""
+        picture = decode(photo) if isinstance(photo, bytes) else photo.convert("RGB")
+        pixels = as_input(picture, self.card.preprocessing.size)
+        boxes, scores = self._session.run(None, {"photos": pixels[None]})
+        own = [self.card.thresholds[name] for name in self.card.classes]
+        least = np.array(own if confidence is None else confidence, dtype=np.float32)
+        return select(boxes[0], scores[0], picture.size, self.card.classes, least)

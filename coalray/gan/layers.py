@@ -1,0 +1,59 @@
+"""StyleGAN's basic layers.
+
+Weights are stored at unit variance and scaled when used (the equalised learning rate), so that
+one Adam rate moves every layer alike.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+HE_GAIN = math.sqrt(2)
+
+
+def activate(x: Tensor) -> Tensor:
+    return F.leaky_relu(x, 0.2)
+
+
+class Linear(nn.Module):
+    def __init__(self, inputs: int, outputs: int, gain: float = HE_GAIN) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(outputs, inputs))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.scale = gain / math.sqrt(inputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight * self.scale, self.bias)
+
+
+class Conv(nn.Module):
+    """An odd kernel keeps the map's size. An even one is not padded."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, gain: float = HE_GAIN) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(outputs, inputs, kernel, kernel))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.scale = gain / math.sqrt(inputs * kernel**2)
+        self.padding = kernel // 2 if kernel % 2 else 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight * self.scale
+        if weight.shape[-1] == 1:
+            # On a channels-last map this is one matrix product, with a cheap second derivative.
+            return F.linear(x.movedim(1, -1), weight.flatten(1), self.bias).movedim(-1, 1)
+        return F.conv2d(x, weight, self.bias, padding=self.padding)
+
+
+class AdaIN(nn.Module):
+    """Eq. 2: y_s * (x - mean(x)) / std(x) + y_b, with y an affine map of w."""
+
+    def __init__(self, latent: int, channels: int) -> None:
+        super().__init__()
+        self.affine = Linear(latent, 2 * channels, gain=1)
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:  # (B, C, H, W), (B, latent)
+        y_s, y_b = self.affine(w)[:, :, None, None].chunk(2, dim=1)
+        # One group per channel is instance normalisation, in a kernel that keeps channels-last.
+        return torch.addcmul(y_b, F.group_norm(x, x.shape[1]), 1 + y_s)

@@ -1,0 +1,89 @@
+"""Which generators a dataset gets, and what each one learns from."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, Protocol
+
+from PIL import Image
+from pydantic import BaseModel, ConfigDict
+
+from coalray.config.settings import GeneratorSettings
+from coalray.data.images import decode
+from coalray.data.sample import Instance, Sample
+from coalray.gan.crops import cut
+
+MULTI = "multi"
+
+
+class Labelled(Protocol):
+    @property
+    def objects(self) -> tuple[Instance, ...]: ...
+
+    @property
+    def category(self) -> str | None: ...
+
+
+class Subject(BaseModel):
+    """What one generator draws."""
+
+    model_config = ConfigDict(frozen=True)
+
+    label: str | None
+    """The class; None for photos that hold several objects."""
+    kind: Literal["object", "scene"]
+    outlined: bool = False
+    """Whether it draws the object's mask too."""
+
+    @property
+    def title(self) -> str:
+        if self.label is None:
+            return MULTI
+        return f"{MULTI} (the class)" if self.label.casefold() == MULTI else self.label
+
+    def objects_in(self, photo: Labelled) -> list[Instance]:
+        own = [item for item in photo.objects if item.label == self.label]
+        return [item for item in own if item.rings or not self.outlined]
+
+    def examples_in(self, photo: Labelled) -> int:
+        if self.kind == "object":
+            return len(self.objects_in(photo))
+        if self.label is None:
+            return int(len(photo.objects) > 1)
+        return int(photo.category == self.label or bool(self.objects_in(photo)))
+
+    def pictures(self, samples: Iterable[Sample], side: int) -> Iterable[Image.Image]:
+        """The square images that the generator is trained on."""
+        for sample in samples:
+            if not self.examples_in(sample):
+                continue
+            photo = decode(sample.image)
+            if self.kind == "scene":
+                yield photo.resize((side, side), Image.Resampling.BICUBIC)
+            else:
+                yield from (cut(photo, o, side, self.outlined) for o in self.objects_in(sample))
+
+
+def choose_subjects(
+    training_photos: Sequence[Labelled], classes: Sequence[str], settings: GeneratorSettings
+) -> tuple[list[Subject], dict[str, str]]:
+    """The generators to train, and by title the reason for each that is skipped."""
+
+    def examples(subject: Subject) -> int:
+        return sum(subject.examples_in(photo) for photo in training_photos)
+
+    def for_class(label: str) -> Subject:
+        if settings.kind == "scene" or not boxed:
+            return Subject(label=label, kind="scene")
+        outlined = Subject(label=label, kind="object", outlined=True)
+        enough = examples(outlined) >= settings.min_examples
+        return outlined if enough else Subject(label=label, kind="object")
+
+    boxed = any(photo.objects for photo in training_photos)
+    candidates = [for_class(label) for label in classes]
+    if boxed:
+        candidates.append(Subject(label=None, kind="scene"))
+    skipped = {
+        subject.title: f"it needs {settings.min_examples} training examples and has {count}"
+        for subject in candidates
+        if (count := examples(subject)) < settings.min_examples
+    }
+    return [subject for subject in candidates if subject.title not in skipped], skipped

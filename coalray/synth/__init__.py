@@ -1,0 +1,1 @@
+"""Generated objects to labelled images."""

@@ -1,0 +1,1 @@
+"""What the generator and detector loops share. Plain PyTorch, with no Ray."""

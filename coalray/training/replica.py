@@ -1,0 +1,62 @@
+"""One of a trainer's data-parallel workers, and how it keeps in step with the others."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+from torch.optim import Optimizer
+
+from coalray.data.manifest import checksum
+from coalray.errors import StageError
+from coalray.training.checkpoints import serialize
+
+
+class DivergedError(StageError):
+    """A gradient stopped being a number. Trying again would repeat it."""
+
+
+@dataclass(frozen=True)
+class Replica:
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    rank: int = 0
+    count: int = 1
+
+    def share(self, batch: int) -> int:
+        """This worker's part of a batch. Placement sees to it that the batch divides."""
+        return batch // self.count
+
+    def random(self, seed: int, step: int) -> torch.Generator:
+        """All of a step's randomness. It follows from the step, so resuming is exact."""
+        entropy = np.random.SeedSequence([seed, step, self.rank]).generate_state(1)
+        return torch.Generator(self.device).manual_seed(int(entropy[0]))
+
+    def descend(self, loss: Tensor, optimizer: Optimizer, max_norm: float | None = None) -> None:
+        """One optimizer step on the mean of every worker's gradient.
+
+        The mean is taken by hand because DistributedDataParallel copes badly with a GAN: a
+        gradient inside the loss, two optimizers, and blocks that join as the networks grow.
+        """
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        optimizer.zero_grad()
+        torch.autograd.backward(loss, inputs=parameters)
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        if self.count > 1:
+            flat = torch.cat([gradient.flatten() for gradient in gradients]) / self.count
+            distributed.all_reduce(flat)
+            means = flat.split([gradient.numel() for gradient in gradients])
+            for gradient, mean in zip(gradients, means, strict=True):
+                gradient.copy_(mean.view(gradient.shape))
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
+        if not norm.isfinite():
+            raise DivergedError("training diverged (a gradient is not finite): lower its rates")
+        if max_norm is not None:
+            nn.utils.clip_grads_with_norm_(parameters, max_norm, norm, foreach=True)
+        optimizer.step()
+
+    def checksums(self, model: nn.Module) -> list[str]:
+        """The checksum of the parameters on every worker, by rank."""
+        everyone = [checksum(serialize(dict(model.named_parameters())))] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(everyone, everyone[0])
+        return everyone
