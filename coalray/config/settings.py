@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 Share = Annotated[float, Field(ge=0, le=1)]
+ModelName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Side = Annotated[int, Field(ge=4, le=1024)]
 
 
@@ -84,8 +85,16 @@ class GeneratorSettings(Section):
     """Lambda of the gradient penalty."""
     penalty_every: PositiveInt = 1
     """Apply the penalty every so many steps, that many times as strongly."""
+    settle_share: Share = 0
+    """The last share of the steps, over which all rates fall towards zero."""
     average_share: Share = 0
     """Half-life of the delivered weight average, as a share of the steps so far. 0 is none."""
+    feature_critic: ModelName | None = None
+    """A pretrained timm model, through whose features a second discriminator looks."""
+    truncation: Annotated[float, Field(gt=0, le=1)] = 1
+    """Drawn images keep this share of their style's distance from the mean: less is tamer."""
+    energy_weight: Annotated[float, Field(ge=0)] = 0
+    """Weight of the energy distance to the real images' layouts and colours."""
 
     @property
     def resolutions(self) -> tuple[int, ...]:
@@ -119,7 +128,7 @@ class SynthSettings(Section):
 class NetworkSettings(Section):
     """The shape of TMRC-SSD: all that is needed to build it again."""
 
-    backbone: str = "m-densenet"
+    backbone: ModelName = "m-densenet"
     """`m-densenet`, trained from scratch, or the name of a pretrained timm model."""
     growth: PositiveInt = 32
     """M-DenseNet's growth rate, k. Its stem is twice as wide."""
@@ -154,8 +163,6 @@ class NetworkSettings(Section):
 
 
 class DetectorSettings(NetworkSettings):
-    weights: str | None = None
-    """A folder with the backbone's `model.safetensors`, used in place of a download."""
     size: Annotated[int, Field(ge=64, le=2048)] = 300
     """The input has about `size` x `size` pixels."""
     keep_shape: bool = False
@@ -194,8 +201,16 @@ class ClusterSettings(Section):
 class Settings(Section):
     seed: Annotated[int, Field(ge=0)] = 0
     """Seeds weights, sampling, augmentation and generation."""
+    weights: str | None = None
+    """A folder with `NAME/model.safetensors` for each pretrained model, in place of downloads."""
     data: DataSettings = DataSettings()
     generator: GeneratorSettings = GeneratorSettings()
     synth: SynthSettings = SynthSettings()
     detector: DetectorSettings = DetectorSettings()
     cluster: ClusterSettings = ClusterSettings()
+
+    def pretrained(self, generators: bool = True, detector: bool = True) -> set[str]:
+        """The timm models whose weights these parts start from."""
+        backbone = self.detector.backbone if self.detector.pretrained else None
+        names = generators and self.generator.feature_critic, detector and backbone
+        return {name for name in names if name}

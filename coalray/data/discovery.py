@@ -1,10 +1,13 @@
 """Which label format a folder holds, and what its labels say."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import PurePosixPath
 
 from coalray.data.formats import coco, folders, labelme, split_lists, voc, yolo
-from coalray.data.listing import Entry, Listing, Problem, split_in_path
+from coalray.data.listing import Entry, Listing, Problem, nearness_of, split_in_path
+from coalray.data.sample import Split
 from coalray.errors import UserError
 
 _READERS = {"COCO": coco.read, "LabelMe": labelme.read, "VOC": voc.read, "YOLO": yolo.read}
@@ -15,18 +18,35 @@ def discover(listing: Listing) -> tuple[str, list[Entry]]:
     if not listing.files:
         raise UserError(f"{listing.folder} is not a folder with files in it. Check the path.")
     name, entries = _best_format(listing)
+    if name != "COCO":  # where a photo in two files may be one in two splits
+        entries = _one_per_photo(entries, listing)
     labelled = {entry.photo for entry in entries}
     for photo in listing.photos:
         if photo not in labelled:
             message = "It has no labels, so it is left out. If it shows no object, say so in them."
             listing.report(photo, "unlabelled", message)
     listed = split_lists.read(listing)
-    return name, [
-        replace(entry, split=split)
-        for entry in entries
-        for split in sorted(listed.get(entry.photo, ()))
-        or [entry.split or split_in_path(entry.photo) or split_in_path(entry.label_file)]
-    ]
+
+    def splits(entry: Entry) -> Sequence[Split | None]:
+        by_place = entry.split or split_in_path(entry.photo) or split_in_path(entry.label_file)
+        return sorted(listed[entry.photo]) if entry.photo in listed else [by_place]
+
+    return name, [replace(entry, split=split) for entry in entries for split in splits(entry)]
+
+
+def _one_per_photo(entries: list[Entry], listing: Listing) -> list[Entry]:
+    """A label file whose own photo is gone finds that photo's namesake, which has a nearer one."""
+
+    def nearness(entry: Entry) -> tuple[int, ...]:
+        name = PurePosixPath(PurePosixPath(entry.label_file).stem)
+        return nearness_of(entry.label_file, name, entry.photo)
+
+    kept: dict[str, Entry] = {}
+    for entry in sorted(entries, key=nearness, reverse=True):
+        if (first := kept.setdefault(entry.photo, entry)) is not entry:
+            message = f"It fits only {entry.photo}, whose labels are in {first.label_file}."
+            listing.report(entry.label_file, "missing-photo", message)
+    return sorted(kept.values(), key=lambda entry: entry.photo)
 
 
 def _best_format(listing: Listing) -> tuple[str, list[Entry]]:

@@ -61,7 +61,7 @@ def decode(data: bytes) -> Image.Image:
 def orientation(data: bytes) -> int:
     """The EXIF orientation, 1 to 8."""
     value = peek(data).getexif().get(ExifTags.Base.Orientation)
-    return value if value in range(1, 9) else 1
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
 def encode(image: Image.Image, kind: str = "JPEG") -> bytes:

@@ -14,12 +14,13 @@ from coalray.data.photo import Photo
 _NEAR = 0.2
 _NEAR_FOR_NEIGHBOURS = 0.5
 _COPY_LEVELS = 4
+_COPY_SHIFT = 0.005
 _BLOCK = 1024
 _NEAREST = 8
 
 
 def thumbnail(picture: Image.Image) -> NDArray[np.uint8]:
-    return np.asarray(picture.resize((16, 16), Image.Resampling.BOX).convert("L")).ravel()
+    return np.asarray(picture.resize((16, 16), Image.Resampling.BILINEAR).convert("L")).ravel()
 
 
 def alike(photos: Sequence[Photo]) -> list[tuple[int, int]]:
@@ -49,9 +50,17 @@ def is_copy(a: Photo, b: Photo) -> bool:
     return bool(np.abs(a.thumbnail.astype(int) - b.thumbnail).max() <= _COPY_LEVELS)
 
 
+def same_objects(a: Photo, b: Photo) -> bool:
+    """Whether both have objects, and in the same places. On a moving belt no two frames do."""
+    ours, theirs = (
+        sorted(item.scaled(1 / p.width, 1 / p.height).box for item in p.objects) for p in (a, b)
+    )
+    return 0 < len(ours) == len(theirs) and np.allclose(ours, theirs, atol=_COPY_SHIFT)
+
+
 def _distances(a: NDArray[np.float32], b: NDArray[np.float32]) -> NDArray[np.float32]:
     squared = np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
-    return np.sqrt(squared.clip(min=0))  # type: ignore[no-any-return]
+    return np.sqrt(squared.clip(min=0))
 
 
 def _neighbours(photos: Sequence[Photo]) -> list[tuple[int, int]]:

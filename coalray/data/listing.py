@@ -149,7 +149,7 @@ class Listing:
                 for photo in self.namesakes(name)
                 if not split or split_in_path(photo) in (split, None)
             ]
-            nearness = {photo: _nearness(label_file, name, photo) for photo in photos}
+            nearness = {photo: nearness_of(label_file, name, photo) for photo in photos}
             nearest = [photo for photo in photos if nearness[photo] == max(nearness.values())]
             if len(nearest) == 1:
                 return nearest[0]
@@ -161,7 +161,9 @@ class Listing:
         return None
 
 
-def _nearness(label_file: str, name: PurePosixPath, photo: str) -> tuple[int, ...]:
+def nearness_of(label_file: str, name: PurePosixPath, photo: str) -> tuple[int, ...]:
+    """How well a photo fits the name that a label file gives it. Greater is better."""
+
     def shared(a: tuple[str, ...], b: tuple[str, ...]) -> int:
         return sum(1 for _ in takewhile(bool, map(str.__eq__, a, b)))
 

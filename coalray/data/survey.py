@@ -106,11 +106,7 @@ def survey(
     photos = _without_copies(_with_one_spelling(photos, listing), listing)
     alike = likeness.alike(photos)
     photos = assign_splits(photos, alike, settings or DataSettings(), earlier or {})
-    for a, b in ((photos[a], photos[b]) for a, b in alike):
-        if a.split != b.split and likeness.is_copy(a, b):
-            message = f"It is in {a.split} and looks like {b.path} in {b.split}. Both are kept."
-            listing.report(a.path, "near-copy", message)
-    return Survey(folder, name, photos, given, listing.problems)
+    return Survey(folder, name, _without_leaks(photos, alike, listing), given, listing.problems)
 
 
 def class_key(label: str) -> str:
@@ -187,3 +183,21 @@ def _without_copies(photos: list[Photo], listing: Listing) -> list[Photo]:
             message = f"It is the same photo as {first.path}, whose labels are used."
             listing.report(photo.path, "duplicate-photo", message)
     return sorted(kept.values(), key=lambda photo: photo.path)
+
+
+def _without_leaks(
+    photos: list[Photo], alike: Sequence[tuple[int, int]], listing: Listing
+) -> list[Photo]:
+    """A photo that was resized or compressed again is still the same photo."""
+    leaked = set()
+    for pair in alike:
+        near, far = sorted((photos[n] for n in pair), key=lambda p: SPLITS.index(p.split))
+        if near.split == far.split or near.path in leaked or not likeness.is_copy(near, far):
+            continue
+        where = f"It is in {near.split}, and looks the same as {far.path} in {far.split}"
+        if likeness.same_objects(near, far):
+            leaked.add(near.path)
+            listing.report(near.path, "leak", f"{where}. It is left out.")
+        else:
+            listing.report(near.path, "near-copy", f"{where}. Both are kept.")
+    return [photo for photo in photos if photo.path not in leaked]

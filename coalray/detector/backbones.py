@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import NetworkSettings
-from coalray.errors import UserError
+from coalray.training.pretrained import Weights, feature_network
 
 
 def conv_bn_relu(
@@ -44,8 +44,7 @@ class Stem(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.entry(x)
-        x = self.merge(torch.cat([self.branch(x), self.pool(x)], dim=1))
-        return x
+        return self.merge(torch.cat([self.branch(x), self.pool(x)], dim=1))
 
 
 class DenseLayer(nn.Module):
@@ -92,31 +91,14 @@ class MDenseNet(Backbone):
 
 
 class TimmBackbone(Backbone):
-    _STRIDES = (4, 8, 16, 32)
-
-    def __init__(self, name: str, weights: dict[str, Tensor] | None) -> None:
-        import timm  # seconds to import, and M-DenseNet does without
-
+    def __init__(self, name: str, weights: Weights | None) -> None:
         super().__init__()
-        if not timm.is_model(name):
-            raise UserError(f"timm has no model named {name}. Try resnet18.a1_in1k.")
-        self.features = timm.create_model(
-            name,
-            features_only=True,
-            out_indices=tuple(range(-len(self._STRIDES), 0)),
-            pretrained=weights is not None,
-            pretrained_cfg_overlay={"state_dict": weights},
-        )
+        self.features = feature_network(name, weights, strides=(4, 8, 16, 32))
         info, config = self.features.feature_info, self.features.pretrained_cfg
-        if tuple(info.reduction()) != self._STRIDES:
-            raise UserError(
-                f"{name} has maps at strides {info.reduction()}, and a backbone needs "
-                f"{list(self._STRIDES)}. Choose a convolutional one, such as resnet18.a1_in1k."
-            )
         self.widths, self.mean, self.std = info.channels(), config["mean"], config["std"]
         # The layers up to stride 4 see edges and colours, the same in any photo, and cost a third
         # of a step. They keep their pretrained weights and statistics.
-        last = info.module_name(0).replace(".", "_") + "_"
+        last = info.module_name()[0].replace(".", "_") + "_"
         modules = [(f"{path.replace('.', '_')}_", m) for path, m in self.features.named_modules()]
         end = max((n for n, (path, _) in enumerate(modules) if path.startswith(last)), default=0)
         self._frozen = [module for _, module in modules[1 : end + 1]]
@@ -135,7 +117,7 @@ class TimmBackbone(Backbone):
         return list(self.features(x))
 
 
-def build_backbone(settings: NetworkSettings, weights: dict[str, Tensor] | None) -> Backbone:
+def build_backbone(settings: NetworkSettings, weights: Weights | None) -> Backbone:
     if settings.pretrained:
         return TimmBackbone(settings.backbone, weights)
     return MDenseNet(settings.growth, settings.dense_layers)

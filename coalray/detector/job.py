@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import safetensors.torch
 import torch
 from pydantic import TypeAdapter
 
@@ -13,7 +12,6 @@ from coalray.config.settings import DetectorSettings
 from coalray.data.manifest import Manifest, store
 from coalray.data.shards import Shards
 from coalray.data.storage import Folder
-from coalray.detector import pretrained
 from coalray.detector.batches import PhotoBank
 from coalray.detector.card import ONNX
 from coalray.detector.detections import Detections
@@ -23,6 +21,7 @@ from coalray.detector.network import TMRCSSD
 from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation, Scores
 from coalray.detector.training import DetectorTraining
 from coalray.training.job import Job
+from coalray.training.pretrained import load_weights
 from coalray.training.record import TrainingRecord
 from coalray.training.replica import Replica
 
@@ -59,10 +58,10 @@ class DetectorJob(Job[DetectorTraining]):
         def bank(shards: Shards) -> PhotoBank:
             return PhotoBank(shards.samples("train"), self.classes, self.size)
 
-        weights = self.backbone and safetensors.torch.load(self.backbone.read(pretrained.FILE))
+        weights = load_weights(self.backbone)
         torch.manual_seed(self.seed)
         network = TMRCSSD(self.settings, len(self.classes), self.size, weights)
-        synthetic = self.synthetic and bank(self.synthetic)
+        synthetic = bank(self.synthetic) if self.synthetic else None
         return DetectorTraining(
             self.settings, network, bank(self.dataset), synthetic, self.seed, replica
         )

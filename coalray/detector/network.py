@@ -7,6 +7,7 @@ from coalray.config.settings import NetworkSettings
 from coalray.detector.anchors import PER_CELL, decode, default_boxes
 from coalray.detector.backbones import build_backbone, conv_bn_relu
 from coalray.detector.modules import AFM, CLFF, MDCS, ResidualBlock
+from coalray.training.pretrained import Weights
 
 _FUSED_MAPS = 4
 _BACKGROUND_PRIOR = 5.0
@@ -62,7 +63,7 @@ class Head(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         outputs: Tensor = self.predict(self.residual(x))
-        return outputs.movedim(1, -1).unflatten(-1, (-1, self.values)).flatten(1, 3)
+        return outputs.permute(0, 2, 3, 1).reshape(x.shape[0], -1, self.values)
 
 
 class TMRCSSD(nn.Module):
@@ -75,7 +76,7 @@ class TMRCSSD(nn.Module):
         settings: NetworkSettings,
         classes: int,
         size: tuple[int, int],
-        backbone_weights: dict[str, Tensor] | None = None,
+        backbone_weights: Weights | None = None,
     ) -> None:
         """size: the input's width and height."""
         super().__init__()
@@ -116,5 +117,5 @@ class TMRCSSD(nn.Module):
 
     def detect(self, photos: Tensor) -> tuple[Tensor, Tensor]:
         """(B, H, W, 3) bytes to boxes, as shares of the photo, and each class's probability."""
-        offsets, logits = self(photos.movedim(-1, 1).float())
+        offsets, logits = self(photos.permute(0, 3, 1, 2).float())
         return decode(offsets, self.anchors), logits.softmax(dim=-1)[..., 1:]

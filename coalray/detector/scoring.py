@@ -84,7 +84,7 @@ class Evaluation:
         for start in range(0, len(self._coco.evalImgs), self.photos):
             results = [r for r in self._coco.evalImgs[start : start + self.photos] if r]
             per_class.append(_weighted_ap(results, weights))
-        return np.ma.masked_invalid(per_class).mean(axis=0).filled(0)  # type: ignore[no-any-return]
+        return np.ma.masked_invalid(per_class).mean(axis=0).filled(0)
 
     def _record(self, photo: int, label: str, box: Box, **fields: float) -> dict[str, Any]:
         bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]]

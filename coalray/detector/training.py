@@ -1,6 +1,7 @@
 """One step of TMRC-SSD's training."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,7 +33,6 @@ class DetectorTraining:
         self.network = network.to(replica.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = WeightAverage(network, settings.average_share)
         self.optimizer = _optimizer(network, settings)
-        self.bfloat16 = _has_bfloat16(replica.device)
 
     @property
     def model(self) -> TMRCSSD:
@@ -45,7 +45,7 @@ class DetectorTraining:
     def step(self, step: int) -> dict[str, Tensor]:
         random, device = self.replica.random(self.seed, step), self.replica.device
         images, targets = augment(*collate(self._draw(random), device), random)
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.replica.has_bfloat16):
             offsets, logits = self.network(images)
         confidence, localisation = multibox_loss(offsets, logits, self.network.anchors, targets)
         for group in self.optimizer.param_groups:
@@ -76,17 +76,10 @@ def learning_rate(step: int, settings: DetectorSettings) -> float:
 
 def _optimizer(network: TMRCSSD, settings: DetectorSettings) -> torch.optim.Optimizer:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [p for p in trained if p.ndim > 1]},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
     if settings.recipe == "sgd-steps":
         return torch.optim.SGD(groups, settings.lr, momentum=0.9, weight_decay=5e-4)
     return torch.optim.AdamW(groups, settings.lr, weight_decay=0.05, fused=True)
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """In hardware: emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())

@@ -33,8 +33,7 @@ class Pose(NamedTuple):
         along, across = MARGIN * self.length, MARGIN * self.breadth
         place = np.array([[cos, -sin, self.x], [sin, cos, self.y], [0, 0, 1]])
         centre = [[along / width, 0, -along / 2], [0, across / height, -across / 2], [0, 0, 1]]
-        matrix: np.ndarray = place @ np.array(centre)
-        return matrix
+        return place @ np.array(centre)
 
     @property
     def crop_size(self) -> tuple[int, int]:
@@ -67,7 +66,10 @@ def cut(photo: Image.Image, instance: Instance, side: int, outlined: bool) -> Im
     if outlined:
         source.putalpha(fill(instance.rings, photo.size))
     crop = source.transform(
-        pose.crop_size, Image.Transform.AFFINE, matrix[:2].ravel(), Image.Resampling.BILINEAR
+        pose.crop_size,
+        Image.Transform.AFFINE,
+        matrix[:2].ravel().tolist(),
+        Image.Resampling.BILINEAR,
     ).resize((side, side), Image.Resampling.BICUBIC)
     filled = _bled(crop)
     if outlined:

@@ -65,5 +65,4 @@ class DSAM(nn.Module):
         self.channel = ChannelAttention()
 
     def forward(self, a: Tensor) -> Tensor:
-        refined: Tensor = self.spatial(a) + self.channel(a)
-        return refined
+        return self.spatial(a) + self.channel(a)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn import grad
 
 from coalray.gan.layers import Conv
 
@@ -27,8 +28,7 @@ class DSC(nn.Module):
             filtered = depthwise(x, weight)
         else:
             filtered = (x * weight[:, 0]).sum(dim=(2, 3), keepdim=True)
-        mixed: Tensor = self.pointwise(filtered)
-        return mixed
+        return self.pointwise(filtered)
 
 
 def depthwise(x: Tensor, weight: Tensor) -> Tensor:
@@ -39,8 +39,7 @@ def depthwise(x: Tensor, weight: Tensor) -> Tensor:
     same function with the kernel flipped, so every order is one call. The weight's gradient is a
     node of its own, which autograd skips when the penalty asks for the image's gradient alone.
     """
-    y: Tensor = _Convolve.apply(x, _WeightBranch.apply(weight, (x,)), (weight,))
-    return y
+    return _Convolve.apply(x, _WeightBranch.apply(weight, (x,)), (weight,))
 
 
 # A tensor passed inside a tuple is not an edge of the graph. That is how each of these nodes uses
@@ -61,11 +60,11 @@ class _WeightBranch(torch.autograd.Function):
     def forward(ctx: Any, weight: Tensor, held: tuple[Tensor]) -> Tensor:
         (ctx.x,) = held
         ctx.shape = weight.shape
-        return ctx.x.new_zeros(()).expand_as(ctx.x)  # type: ignore[no-any-return]
+        return ctx.x.new_zeros(()).expand_as(ctx.x)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         channels, _, kernel, _ = ctx.shape
-        return nn.grad.conv2d_weight(
+        return grad.conv2d_weight(
             ctx.x, ctx.shape, gradient, padding=kernel // 2, groups=channels
         ), None

@@ -6,7 +6,9 @@ from torch import Tensor, nn
 from coalray.config.settings import GeneratorSettings
 from coalray.gan.dsam import DSAM
 from coalray.gan.growth import Growth, upsample
-from coalray.gan.layers import AdaIN, Conv, Linear, activate
+from coalray.gan.layers import CALM_START, AdaIN, Conv, Linear, activate
+
+_MEAN_OF = 256
 
 
 class Mapping(nn.Module):
@@ -29,14 +31,13 @@ class StyledLayer(nn.Module):
     def __init__(self, conv: nn.Module, dsam: nn.Module, channels: int, latent: int) -> None:
         super().__init__()
         self.conv, self.dsam = conv, dsam
-        self.noise_strength = nn.Parameter(torch.zeros(channels, 1, 1))
+        self.noise_strength = nn.Parameter(torch.full((channels, 1, 1), 0.1))
         self.adain = AdaIN(latent, channels)
 
     def forward(self, x: Tensor, w: Tensor, random: torch.Generator) -> Tensor:
         x = self.dsam(self.conv(x))
         noise = torch.randn(len(x), 1, *x.shape[2:], generator=random, device=x.device)
-        styled: Tensor = self.adain(activate(torch.addcmul(x, noise, self.noise_strength)), w)
-        return styled
+        return self.adain(activate(torch.addcmul(x, noise, self.noise_strength)), w)
 
 
 class SynthesisBlock(nn.Module):
@@ -52,11 +53,11 @@ class SynthesisBlock(nn.Module):
         self.first = StyledLayer(entry, nn.Identity(), width, latent)
         self.second = StyledLayer(Conv(width, width, 3), dsam, width, latent)
         self.to_image = Conv(width, channels, 1, gain=1)
+        nn.init.normal_(self.to_image.weight, std=CALM_START)
 
     def forward(self, x: Tensor, styles: Tensor, random: torch.Generator) -> Tensor:
         x = self.first(x, styles[0], random)
-        x = self.second(x, styles[1], random)
-        return x
+        return self.second(x, styles[1], random)
 
 
 class Synthesis(nn.Module):
@@ -90,15 +91,20 @@ class Generator(nn.Module):
         self.synthesis = Synthesis(settings, channels)
 
     def forward(
-        self, count: int, random: torch.Generator, growth: Growth | None = None, mixing: float = 0
+        self, count: int, random: torch.Generator, growth: Growth, mixing: float = 0
     ) -> Tensor:
-        growth = growth or Growth(self.settings.resolution)
         layers = 2 * (self.settings.resolutions.index(growth.resolution) + 1)
         styles = self.styles(count, layers, mixing, random).unflatten(0, (-1, 2))
-        images: Tensor = self.synthesis(styles, growth, random)
-        return images
+        return self.synthesis(styles, growth, random)
 
-    def to_pixels(self, images: Tensor) -> Tensor:
+    @torch.no_grad()
+    def draw(self, count: int, random: torch.Generator) -> Tensor:
+        """Finished images, as bytes. Their styles are truncated towards the mean style."""
+        styles = self.styles(count, 2 * len(self.settings.resolutions), 0, random)
+        z = torch.randn(_MEAN_OF, self.settings.latent, generator=random, device=random.device)
+        styles = self.mapping(z).mean(dim=0).lerp(styles, self.settings.truncation)
+        growth = Growth(self.settings.resolution)
+        images = self.synthesis(styles.unflatten(0, (-1, 2)), growth, random)
         return (127.5 * (images + 1)).round().clamp(0, 255).to(torch.uint8)
 
     def styles(self, count: int, layers: int, mixing: float, random: torch.Generator) -> Tensor:

@@ -19,6 +19,7 @@ from coalray.gan.subjects import Subject
 from coalray.gan.training import GanTraining
 from coalray.training.checkpoints import serialize
 from coalray.training.job import Job
+from coalray.training.pretrained import load_weights
 from coalray.training.record import TrainingRecord
 from coalray.training.replica import Replica
 
@@ -38,6 +39,8 @@ class GeneratorManifest(Manifest):
 class GeneratorJob(Job[GanTraining]):
     subject: Subject
     dataset: Shards
+    critic: Folder | None
+    """Where the feature critic's pretrained weights lie."""
     settings: GeneratorSettings
     seed: int
 
@@ -48,7 +51,8 @@ class GeneratorJob(Job[GanTraining]):
     def prepare(self, replica: Replica) -> GanTraining:
         pictures = self.subject.pictures(self.dataset.samples("train"), self.settings.resolution)
         images = torch.from_numpy(np.stack([np.asarray(picture) for picture in pictures]))
-        return GanTraining(self.settings, images.movedim(-1, 1), self.seed, replica)
+        weights = load_weights(self.critic)
+        return GanTraining(self.settings, images.movedim(-1, 1), self.seed, replica, weights)
 
     def finish(self, training: GanTraining, record: TrainingRecord) -> None:
         count, aspects = _SHEET_COLUMNS * _SHEET_ROWS, self._aspects()
@@ -96,11 +100,10 @@ def load_generator(folder: Folder) -> tuple[Subject, Generator]:
     return manifest.subject, generator.eval()
 
 
-@torch.no_grad()
 def draw(generator: Generator, count: int, seed: int) -> list[Image.Image]:
     random = torch.Generator(generator.synthesis.constant.device).manual_seed(seed)
     pictures = []
     for start in range(0, count, _CHUNK):
-        images = generator.to_pixels(generator(min(_CHUNK, count - start), random))
+        images = generator.draw(min(_CHUNK, count - start), random)
         pictures += [Image.fromarray(pixels) for pixels in images.movedim(1, -1).cpu().numpy()]
     return pictures

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 HE_GAIN = math.sqrt(2)
+CALM_START = 0.3
+"""Styles and colours start this small. At 1, early training is spent on taming wild images."""
 
 
 def activate(x: Tensor) -> Tensor:
@@ -52,6 +54,7 @@ class AdaIN(nn.Module):
     def __init__(self, latent: int, channels: int) -> None:
         super().__init__()
         self.affine = Linear(latent, 2 * channels, gain=1)
+        nn.init.normal_(self.affine.weight, std=CALM_START)
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:  # (B, C, H, W), (B, latent)
         y_s, y_b = self.affine(w)[:, :, None, None].chunk(2, dim=1)

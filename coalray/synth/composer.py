@@ -74,7 +74,7 @@ def balancing_shares(present: NDArray[np.float64], added: float) -> NDArray[np.f
         level = (low + high) / 2
         amounts = (level - present).clip(min=least)
         low, high = (low, level) if amounts.sum() > added else (level, high)
-    return amounts / amounts.sum()  # type: ignore[no-any-return]
+    return amounts / amounts.sum()
 
 
 class SceneComposer:

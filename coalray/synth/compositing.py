@@ -37,7 +37,7 @@ def paste(photo: Image.Image, crop: Image.Image, pose: Pose, label: str) -> Inst
         return layer.resize(pose.crop_size, Image.Resampling.BICUBIC).transform(
             (right - left, bottom - top),
             Image.Transform.AFFINE,
-            to_crop[:2].ravel(),
+            to_crop[:2].ravel().tolist(),
             Image.Resampling.BICUBIC,
         )
 
@@ -46,7 +46,7 @@ def paste(photo: Image.Image, crop: Image.Image, pose: Pose, label: str) -> Inst
         rings = trace(np.asarray(placed(crop.getchannel("A"))) > 127)
         ring = max(rings, key=lambda part: area(bounds(part)), default=None)
         mask = fill([ring] if ring else [], colours.size)
-        if not ring or np.count_nonzero(mask) < _LEAST_FILL * pose.length * pose.breadth:
+        if not ring or mask.histogram()[255] < _LEAST_FILL * pose.length * pose.breadth:
             return None
         alpha = mask.filter(ImageFilter.GaussianBlur(_EDGE_BLUR))
         outline = tuple(value + (left, top)[index % 2] for index, value in enumerate(ring))

@@ -22,6 +22,13 @@ class Replica:
     rank: int = 0
     count: int = 1
 
+    @property
+    def has_bfloat16(self) -> bool:
+        """In hardware: emulated, it is slower than float32."""
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cpu._is_avx512_bf16_supported())
+
     def share(self, batch: int) -> int:
         """This worker's part of a batch. Placement sees to it that the batch divides."""
         return batch // self.count

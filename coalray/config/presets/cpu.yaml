@@ -7,16 +7,19 @@ generator:
   final_width: 16
   dsam: [8, 16, 32]
   attention_size: 8
-  start_resolution: 8
-  growth_share: 0.3
+  start_resolution: 32
   style_mixing: 0.5
-  steps: 5000
-  batch: 16
+  steps: 3000
+  batch: 8
   lr_mapping: 0.001
   lr_synthesis: 0.005
   lr_discriminator: 0.005
   penalty_every: 4
+  settle_share: 0.5
   average_share: 0.03
+  feature_critic: resnet18.a1_in1k
+  energy_weight: 25
+  truncation: 0.75
 synth:
   images: 1000
 detector:

@@ -14,7 +14,11 @@ generator:
   lr_synthesis: 0.0025
   lr_discriminator: 0.0025
   penalty_every: 4
+  settle_share: 0.5
   average_share: 0.03
+  feature_critic: resnet18.a1_in1k
+  energy_weight: 25
+  truncation: 0.75
 synth:
   images: 4000
 detector:

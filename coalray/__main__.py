@@ -1,0 +1,3 @@
+from coalray.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The commands: parse, call, print. Each imports its heavy parts itself, so `--help` is quick."""

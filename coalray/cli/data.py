@@ -1,0 +1,57 @@
+"""Commands about a dataset."""
+
+import shlex
+from itertools import groupby
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coalray.cli.printing import print_table
+
+Data = Annotated[str, Argument(metavar="DATA", help="Labelled photos: a folder or s3:// address.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+
+_SHOWN_PER_KIND = 5
+
+
+def demo(
+    folder: Annotated[str, Argument(metavar="DIR", help="A new or empty folder.")],
+    photos: Annotated[int, Option(min=1, max=10_000, help="How many to draw.")] = 150,
+) -> None:
+    """Draw a small labelled set, to try coalray without photos."""
+    from coalray.data.demo import draw_demo
+    from coalray.data.storage import open_folder
+
+    draw_demo(open_folder(folder), photos)
+    print(f"Drew {photos} belts with coal, gangue, wood, bags and iron in {folder}.")
+    print(f"Train on them: coalray run {shlex.quote(folder)} --out runs/demo --minutes 8")
+
+
+def check(data: Data, json: Json = False) -> None:
+    """Say what a dataset holds and what is wrong with it. Changes nothing."""
+    from coalray.data.storage import open_folder
+    from coalray.data.survey import survey
+
+    summary = survey(open_folder(data)).summary()
+    if json:
+        print(summary.model_dump_json(indent=1))
+        return
+    print(f"{summary.images} photos, labelled as {summary.format}.")
+    totals = summary.boxes or summary.categories
+    rows = [
+        [name, *(counts.get(name, 0) for counts in summary.by_split.values()), total]
+        for name, total in totals.items()
+    ]
+    rows.append(["(photos)", *summary.splits.values(), summary.images])
+    print_table(["class", *summary.splits, "all"], rows)
+    if summary.boxes and not summary.negatives:
+        print("No photo shows a clear belt, so false alarms on one will be unmeasured.")
+    for kind, group in groupby(sorted(summary.problems, key=lambda p: p.kind), lambda p: p.kind):
+        problems = list(group)
+        print(f"\n{kind} ({len(problems)})")
+        for problem in problems[:_SHOWN_PER_KIND]:
+            print(f"  {problem.file}: {problem.message}")
+        if len(problems) > _SHOWN_PER_KIND:
+            print(f"  and {len(problems) - _SHOWN_PER_KIND} more, which --json lists")
+    if not summary.problems:
+        print("No problems found.")

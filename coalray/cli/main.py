@@ -1,0 +1,53 @@
+"""The `coalray` command, and how any entry point ends."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from coalray import __version__
+from coalray.cli import data, model, training
+from coalray.errors import StageError, UserError
+
+app = typer.Typer(
+    help="From a few labelled belt photos to a served foreign-object detector.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(data.demo)
+app.command()(data.check)
+for name, (goal, summary) in training.COMMANDS.items():
+    app.command(name, help=summary)(training.command(goal))
+app.command()(training.train_detector)
+app.command()(training.settings)
+app.command()(training.fetch)
+app.command()(model.evaluate)
+app.command()(model.predict)
+app.command()(model.serve)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        print(f"coalray {__version__}")
+        raise typer.Exit
+
+
+@contextmanager
+def plain_endings() -> Iterator[None]:
+    """A user's mistake exits with 2 and failed work with 1, neither with a traceback."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except (UserError, StageError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)
+
+
+def main() -> None:
+    with plain_endings():
+        app(prog_name="coalray")

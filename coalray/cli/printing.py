@@ -1,0 +1,40 @@
+"""Results as text."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from coalray.detector.scoring import Scores
+
+T = TypeVar("T")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="right" if index else "left")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))  # Text: a class may be named `[red]`
+    Console().print(table)
+
+
+def print_scores(scores: "Scores") -> None:
+    rows = [*scores.per_class.items(), ("all", scores)]
+    print_table(
+        ["class", "objects", "AP50", "AP"],
+        ([name, row.objects, figure(row.ap50), figure(row.ap)] for name, row in rows),
+    )
+
+
+def figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def track(items: Sequence[T]) -> Iterable[T]:
+    console = Console(stderr=True)
+    return progress.track(items, "photos", console=console, disable=not console.is_terminal)

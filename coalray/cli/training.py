@@ -1,0 +1,134 @@
+"""The commands that train. They take the same arguments, and each goes as far as its goal."""
+
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from coalray.cli.data import Data
+from coalray.errors import StageError, UserError
+
+if TYPE_CHECKING:
+    from coalray.config.overrides import Overrides
+    from coalray.pipeline.run_file import Goal
+
+Out = Annotated[str, Option(metavar="RUN", help="The run folder, local or an s3:// address.")]
+Preset = Annotated[
+    str | None, Option(help="smoke, cpu, gpu or paper. By default gpu if there is one, else cpu.")
+]
+NamedPreset = Annotated[str, Option(help="smoke, cpu, gpu or paper.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")
+]
+Seed = Annotated[int | None, Option(min=0, help="Seeds training and generation.")]
+Minutes = Annotated[float | None, Option(help="A wall-clock budget for the whole command.")]
+
+COMMANDS: dict[str, tuple["Goal", str]] = {
+    "run": ("model", "Every stage, from photos to a model. Run it again to resume."),
+    "ingest": ("ingest", "Turn the dataset into Arrow shards."),
+    "train-generators": ("generators", "Train one generator per class, side by side."),
+    "generate": ("synthetic", "Make labelled synthetic images."),
+}
+
+
+def command(goal: "Goal") -> Callable[..., None]:
+    def up_to_goal(
+        data: Data,
+        out: Out,
+        preset: Preset = None,
+        config: Config = None,
+        assignments: Assignments = None,
+        seed: Seed = None,
+        minutes: Minutes = None,
+    ) -> None:
+        from coalray.config.overrides import read_overrides
+
+        overrides = read_overrides(config, assignments or ())
+        train(
+            goal, data, out, preset, overrides | ({} if seed is None else {"seed": seed}), minutes
+        )
+
+    return up_to_goal
+
+
+def train_detector(
+    data: Data,
+    out: Out,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    seed: Seed = None,
+    minutes: Minutes = None,
+    real_only: Annotated[bool, Option("--real-only", help="Use no generator.")] = False,
+) -> None:
+    """Train TMRC-SSD and deliver the model."""
+    goal: Goal = "real-detector" if real_only else "model"
+    command(goal)(data, out, preset, config, assignments, seed, minutes)
+
+
+def settings(
+    preset: NamedPreset = "cpu",
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Print every setting with its meaning, as YAML that --config takes."""
+    from coalray.config.overrides import described, read_overrides, resolve
+
+    print("\n".join(described(resolve(preset, read_overrides(config, assignments or ())))))
+
+
+def fetch(
+    out: Annotated[
+        str | None, Option(metavar="FOLDER", help="Also copy them here, for --set weights=FOLDER.")
+    ] = None,
+    preset: NamedPreset = "cpu",
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Download the pretrained weights now, so that a run needs no network."""
+    from coalray.config.overrides import read_overrides, resolve
+    from coalray.data.storage import open_folder
+    from coalray.data.weights import FILE, fetch_weights
+
+    resolved = resolve(preset, read_overrides(config, assignments or ()))
+    for name in sorted(resolved.pretrained()):
+        data = fetch_weights(name, resolved.weights, print)
+        if out:
+            (open_folder(out) / name).write(FILE, data)
+    print(f"The {preset} preset can now run without a network.")
+
+
+def train(
+    goal: "Goal",
+    data: str,
+    out: str,
+    preset: str | None,
+    overrides: "Overrides",
+    minutes: float | None,
+) -> None:
+    from coalray.cli.outcome import print_outcome
+    from coalray.data.storage import open_folder
+    from coalray.pipeline.display import Display
+    from coalray.pipeline.preflight import preflight
+    from coalray.pipeline.request import Request
+
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise UserError(f"--minutes must be more than 0, not {minutes:g}.")
+    request = Request(open_folder(data), open_folder(out), goal, preset, overrides, minutes)
+    display = Display()
+    try:
+        dataset, earlier = preflight(request, display)
+        from coalray.pipeline.run import execute  # Ray and torch, only once the request is sound
+
+        outcome = execute(request, dataset, earlier, display)
+    except KeyboardInterrupt:
+        print("Stopped. The same command continues from the last checkpoints.", file=sys.stderr)
+        raise Exit(130) from None
+    print_outcome(outcome, request, out)
+    if outcome.failures:
+        causes = "".join(f"\n  {title}: {cause}" for title, cause in outcome.failures.items())
+        raise StageError(f"These failed, and the same command tries only them again:{causes}")

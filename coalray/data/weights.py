@@ -1,0 +1,46 @@
+"""Pretrained weights: the only thing that coalray ever downloads."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub.errors import RepositoryNotFoundError
+
+from coalray.data.storage import open_folder
+from coalray.errors import UserError
+
+FILE = "model.safetensors"
+
+
+def fetch_weights(name: str, folder: str | None, announce: Callable[[str], None]) -> bytes:
+    """A timm model's: from the user's folder if any, else the cache, else huggingface.co."""
+    if folder is None:
+        return Path(_cached(f"timm/{name}", announce)).read_bytes()
+    try:
+        return (open_folder(folder) / name).read(FILE)
+    except FileNotFoundError as error:
+        raise UserError(
+            f"The weights folder {folder} has no {name}/{FILE}. Fill it with "
+            "`coalray fetch --out FOLDER` on a machine that has a network."
+        ) from error
+
+
+def _cached(repository: str, announce: Callable[[str], None]) -> str:
+    if isinstance(path := huggingface_hub.try_to_load_from_cache(repository, FILE), str):
+        return path
+    announce(f"Downloading pretrained weights, once, from huggingface.co/{repository}")
+    try:
+        # Asked first because the download itself retries for minutes when there is no network.
+        url = huggingface_hub.hf_hub_url(repository, FILE)
+        huggingface_hub.get_hf_file_metadata(url, timeout=10)
+        return huggingface_hub.hf_hub_download(repository, FILE)
+    except RepositoryNotFoundError as error:
+        raise UserError(
+            f"huggingface.co has no {repository}. Name a timm model with its tag, such as "
+            "resnet18.a1_in1k."
+        ) from error
+    except Exception as error:  # the hub's errors share no base class with its HTTP client's
+        raise UserError(
+            f"Cannot download {repository} from huggingface.co ({type(error).__name__}). Run "
+            "`coalray fetch --out FOLDER` where there is a network, and add --set weights=FOLDER."
+        ) from error

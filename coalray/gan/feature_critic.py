@@ -1,0 +1,72 @@
+"""A second discriminator, which looks through a frozen pretrained network.
+
+A discriminator on pixels must learn from nothing what texture is, and on a few dozen examples it
+gets there last. This one starts with that knowledge, so only its small heads are trained.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.parametrizations import spectral_norm
+
+from coalray.training.pretrained import Weights, feature_network
+from coalray.training.replica import Replica
+
+_STRIDES = (4, 8, 16)
+_LEAST_SIDE, _MOST_SIDE = 64, 256
+_WIDTH = 64
+_BACKDROP = -0.7
+
+
+class FeatureCritic:
+    def __init__(self, name: str, weights: Weights | None, real: Tensor, replica: Replica) -> None:
+        """real: some training images, by whose statistics the features are standardised."""
+        self._dtype = torch.bfloat16 if replica.has_bfloat16 else torch.float32
+        self._network = feature_network(name, weights, _STRIDES).eval().requires_grad_(False)
+        self._network.to(replica.device, self._dtype, memory_format=torch.channels_last)
+        self._mean, self._std = (
+            torch.tensor(self._network.pretrained_cfg[key], device=replica.device).view(3, 1, 1)
+            for key in ("mean", "std")
+        )
+        self._side = min(max(real.shape[-1], _LEAST_SIDE), _MOST_SIDE)
+        self._statistics = []
+        for maps in self._raw(real):
+            spread, level = torch.std_mean(maps, dim=(0, 2, 3), keepdim=True)
+            # The floor keeps a channel that is silent on these images from being blown up.
+            self._statistics.append((level, spread + 0.3 * maps.std()))
+        widths = self._network.feature_info.channels()
+        self.heads = nn.ModuleList(map(_head, widths)).to(replica.device)
+
+    def features(self, images: Tensor) -> list[Tensor]:
+        pairs = zip(self._raw(images), self._statistics, strict=True)
+        return [(maps - level) / spread for maps, (level, spread) in pairs]
+
+    def discriminator_loss(self, real: list[Tensor], fake: list[Tensor]) -> Tensor:
+        """The hinge loss, on every patch of every map."""
+        losses = []
+        for head, ours, theirs in zip(self.heads, real, fake, strict=True):
+            real_scores, fake_scores = head(torch.cat([ours, theirs.detach()])).chunk(2)
+            losses.append(F.relu(1 - real_scores).mean() + F.relu(1 + fake_scores).mean())
+        return torch.stack(losses).sum()
+
+    def generator_loss(self, fake: list[Tensor]) -> Tensor:
+        scores = [head(maps).mean() for head, maps in zip(self.heads, fake, strict=True)]
+        return -torch.stack(scores).sum()
+
+    def _raw(self, images: Tensor) -> list[Tensor]:
+        if images.shape[1] == 4:  # shown on a dark belt, so that the outline is judged too
+            images = (images[:, :3] - _BACKDROP) * (images[:, 3:] + 1) / 2 + _BACKDROP
+        images = ((images + 1) / 2 - self._mean) / self._std
+        images = F.interpolate(images, size=self._side, mode="bilinear")
+        images = images.to(self._dtype, memory_format=torch.channels_last)
+        return [maps.float() for maps in self._network(images)]
+
+
+def _head(channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        spectral_norm(nn.Conv2d(channels, _WIDTH, 1)),
+        nn.LeakyReLU(0.2),
+        spectral_norm(nn.Conv2d(_WIDTH, _WIDTH, 3, stride=2, padding=1)),
+        nn.LeakyReLU(0.2),
+        spectral_norm(nn.Conv2d(_WIDTH, 1, 1)),
+    )

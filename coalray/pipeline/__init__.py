@@ -1,0 +1,1 @@
+"""The stages on Ray Train and Ray Data, their placement, and the run folder."""

@@ -1,0 +1,37 @@
+"""What a training command is asked for, and what comes of it."""
+
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from coalray.config.overrides import Overrides
+from coalray.data.storage import Folder
+from coalray.pipeline.run_file import Goal
+
+if TYPE_CHECKING:
+    from coalray.pipeline.delivery import Metrics
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Folder
+    out: Folder
+    goal: Goal = "model"
+    preset: str | None = None
+    """Unset: the run's own, or at its first start `gpu` or `cpu`, by what the cluster has."""
+    overrides: Overrides = field(default_factory=dict)
+    minutes: float | None = None
+    started: float = field(default_factory=time.monotonic)
+
+
+@dataclass
+class Outcome:
+    worked: bool = False
+    """False if everything had been done before."""
+    generators: list[str] = field(default_factory=list)
+    synthetic: Folder | None = None
+    synthetic_images: int = 0
+    metrics: "Metrics | None" = None
+    failures: dict[str, str] = field(default_factory=dict)
+    """By trainer, the cause."""
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,42 @@
+"""`run.json`: what a run resolved once and keeps to, and where its current outputs lie."""
+
+from importlib.metadata import version
+from typing import ClassVar, Literal, get_args
+
+from pydantic import BaseModel
+
+from coalray.config.settings import Settings
+from coalray.data.manifest import Document
+from coalray.data.sample import Split
+
+Goal = Literal["ingest", "generators", "synthetic", "real-detector", "model"]
+"""How far a command goes."""
+GOALS: tuple[Goal, ...] = get_args(Goal)
+
+
+class Budget(BaseModel):
+    """The step counts that a `--minutes` came to."""
+
+    goal: Goal
+    minutes: float
+    steps: dict[str, int]
+    """By the setting's dotted name."""
+
+
+class RunFile(Document):
+    FILE: ClassVar[str] = "run.json"
+
+    data: str
+    preset: str
+    settings: Settings
+    versions: dict[str, str]
+    budgets: list[Budget]
+    """Every one so far, the current one last, so that going back finds the old outputs."""
+    outputs: dict[str, str]
+    """By stage, its current folder within the run: `<stage>/<fingerprint>`."""
+    splits: dict[str, Split]
+    """By the fingerprint of its pixels, the split that coalray gave to each photo."""
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("coalray", "torch", "ray", "pyarrow", "timm")}

@@ -1,0 +1,75 @@
+"""What runs inside a Ray Train worker."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray.train
+import ray.train.torch
+import torch
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig
+
+from coalray.data.storage import Folder, StorageError
+from coalray.errors import UserError
+from coalray.training.job import AnyJob
+from coalray.training.replica import DivergedError, Replica
+
+FAILURE = "failure.txt"
+WORKER_ENVIRONMENT = {
+    # glibc would hand each large tensor back to the kernel, and fault it in again the next step.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
+
+
+def tune_torch(cpus: float) -> None:
+    torch.set_num_threads(max(1, int(cpus)))
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+
+
+def train(job: AnyJob, scratch: Folder, cpus: float, checkpoint_seconds: float) -> None:
+    """Progress goes to the driver through `scratch`, since Ray Train's reports hold steps up."""
+    context = ray.train.get_context()
+    tune_torch(cpus)
+    device = ray.train.torch.get_device()
+    replica = Replica(device, context.get_world_rank(), context.get_world_size())
+    try:
+        job.run(replica, checkpoint_seconds, lambda progress: progress.save(scratch))
+    except StorageError:
+        raise
+    except (DivergedError, UserError) as error:
+        # Raised, it would make Ray Train start the workers again, only to meet the same end.
+        scratch.write(FAILURE, str(error).encode())
+
+
+class _OneMachineBackend(Backend):
+    share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        if (count := len(worker_group)) > 1:
+            meeting = Path(tempfile.mkdtemp(prefix="coalray-"), "group").as_uri()
+            joining = [
+                worker_group.execute_single_async(rank, _join_group, meeting, rank, count)
+                for rank in range(count)
+            ]
+            ray.get(joining)
+
+
+def _join_group(meeting: str, rank: int, count: int) -> None:
+    loopback = "lo" if os.uname().sysname == "Linux" else "lo0"
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    backend = "nccl" if ray.get_gpu_ids() else "gloo"
+    torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=count)
+
+
+@dataclass
+class OneMachineConfig(TorchConfig):
+    """Workers meet through a file. Ray's own rendezvous opens a port on every interface."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _OneMachineBackend

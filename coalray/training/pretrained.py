@@ -1,0 +1,43 @@
+"""A timm model as a source of feature maps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from coalray.data.storage import Folder
+from coalray.data.weights import FILE
+from coalray.errors import UserError
+
+Weights = dict[str, Tensor]
+
+
+def load_weights(folder: Folder | None) -> Weights | None:
+    try:
+        return safetensors.torch.load(folder.read(FILE)) if folder else None
+    except safetensors.SafetensorError as error:
+        raise UserError(
+            f"The pretrained weights are damaged ({error}). Fetch them again."
+        ) from error
+
+
+def feature_network(name: str, weights: Weights | None, strides: Sequence[int]) -> Any:
+    """A network that gives one map at each of the strides, which are among 4, 8, 16 and 32."""
+    import timm  # seconds to import, and the papers' own networks do without
+
+    if not timm.is_model(name):
+        raise UserError(f"timm has no model named {name}. Try resnet18.a1_in1k.")
+    network: Any = timm.create_model(
+        name,
+        features_only=True,
+        out_indices=tuple((4, 8, 16, 32).index(stride) - 4 for stride in strides),
+        pretrained=weights is not None,
+        pretrained_cfg_overlay={"state_dict": weights},
+    )
+    if (found := network.feature_info.reduction()) != list(strides):
+        raise UserError(
+            f"{name} has maps at strides {found}, not {list(strides)}. Choose a convolutional "
+            "network, such as resnet18.a1_in1k."
+        )
+    return network
