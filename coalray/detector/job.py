@@ -9,7 +9,7 @@ import torch
 from pydantic import TypeAdapter
 
 from coalray.config.settings import DetectorSettings
-from coalray.data.manifest import Manifest, store
+from coalray.data.manifest import store
 from coalray.data.shards import Shards
 from coalray.data.storage import Folder
 from coalray.detector.batches import PhotoBank
@@ -22,17 +22,16 @@ from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation, Scores
 from coalray.detector.training import DetectorTraining
 from coalray.training.job import Job
 from coalray.training.pretrained import load_weights
-from coalray.training.record import TrainingRecord
+from coalray.training.record import Trained, TrainingRecord
 from coalray.training.replica import Replica
 
 _FOUND = "val-detections.json"
 _DETECTIONS = TypeAdapter(list[Detections])
 
 
-class DetectorManifest(Manifest):
+class DetectorManifest(Trained):
     settings: DetectorSettings
     val: Scores
-    training: TrainingRecord
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from PIL import Image
 from coalray.config.settings import GeneratorSettings
 from coalray.data.drawing import sheet
 from coalray.data.images import encode
-from coalray.data.manifest import Manifest, store
+from coalray.data.manifest import store
 from coalray.data.shards import Shards
 from coalray.data.storage import Folder
 from coalray.gan.crops import pose_of
@@ -20,7 +20,7 @@ from coalray.gan.training import GanTraining
 from coalray.training.checkpoints import serialize
 from coalray.training.job import Job
 from coalray.training.pretrained import load_weights
-from coalray.training.record import TrainingRecord
+from coalray.training.record import Trained, TrainingRecord
 from coalray.training.replica import Replica
 
 WEIGHTS = "generator.safetensors"
@@ -28,11 +28,10 @@ _SHEET_COLUMNS, _SHEET_ROWS = 8, 6
 _CHUNK = 8
 
 
-class GeneratorManifest(Manifest):
+class GeneratorManifest(Trained):
     subject: Subject
     settings: GeneratorSettings
     examples: int
-    training: TrainingRecord
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,20 +14,22 @@ from coalray.detector.job import DetectorJob
 from coalray.errors import StageError, UserError
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.placement import Placement
+from coalray.pipeline.plan import ARM_TITLES
 from coalray.pipeline.worker import WORKER_ENVIRONMENT, tune_torch
 from coalray.training.job import AnyJob, Pace
 from coalray.training.replica import Replica
 
-_AIM = 0.96
-_TRIAL_STEPS = 24
+_AIM, _LIMIT = 0.97, 1.03
+"""Shares of the budget: where the plan ends, and where the deadlines do."""
+_IDLE = Pace(0, 0)
+_TRIAL_STEPS = 32
 _TRIAL_SECONDS = 4
 _LEAST_STEPS = 20
-_GENERATOR, _DETECTOR = "generator.steps", "detector.steps"
-_TRAINER_SECONDS = 22
-"""Starting a Ray Train controller and its workers, and writing their results."""
-_SECONDS_PER_IMAGE = 0.02
+GENERATOR_STEPS, DETECTOR_STEPS = "generator.steps", "detector.steps"
+_STARTS_PER_TRAINER = 3
+"""A trainer's controller, its helpers and its worker each start Python and import, in turn."""
+_SECONDS_PER_IMAGE = 0.025
 """To compose or to score one, on one core."""
-_RAY_DATA_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class Work:
     synthetic_images: int
     mixed: Placement | None
     """Where the detector on real and synthetic images trains, afterwards."""
-    scored_photos: int
+    validation_photos: int
+    test_photos: int
 
 
 @dataclass(frozen=True)
@@ -48,18 +52,26 @@ class Paces:
     generator: Pace
     real: Pace
     mixed: Pace
+    start: float
+    """Seconds for a new worker process to start and import what it needs."""
 
 
 def measure(work: Work) -> Paces:
     """A generator and the detector are timed together, as they will run."""
-    placement, idle = work.side_by_side, ray.put(Pace(0, 0))
-    trials = [_time(job, placement) if job else idle for job in (*work.generators[:1], work.real)]
+    together = [job for job in (*work.generators[:1], work.real) if job]
     try:
-        *generator, real = ray.get(trials)
-        mixed = ray.get(_time(work.real, work.mixed) if work.real and work.mixed else idle)
+        asked = time.time()
+        timed = ray.get([_time(job, work.side_by_side) for job in together])
+        mixed = ray.get(_time(work.real, work.mixed))[0] if work.real and work.mixed else _IDLE
     except ray.exceptions.RayError as error:
         raise StageError(f"A trial step failed: {str(error).strip().splitlines()[-1]}") from error
-    return Paces(generator[0] if generator else Pace(0, 0), real, mixed)
+    return Paces(
+        generator=timed[0][0] if work.generators else _IDLE,
+        real=timed[-1][0] if work.real else _IDLE,
+        mixed=mixed,
+        # Bounded, since it may include a wait for the autoscaler, or two nodes' clocks.
+        start=min(max(min(began for _, began in timed) - asked, 2), 15),
+    )
 
 
 def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dict[str, int]:
@@ -71,15 +83,17 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     count, slots = len(work.generators), work.side_by_side.at_once
     rounds = math.ceil((count + max(1, round(count / 6))) / slots)
     detector_turns = min(rounds, rounds * slots - count)
-    costs = {_GENERATOR: paces.generator.step, _DETECTOR: paces.real.step / detector_turns}
+    costs = {
+        GENERATOR_STEPS: paces.generator.step,
+        DETECTOR_STEPS: paces.real.step / detector_turns,
+    }
     free = {name: cost for name, cost in costs.items() if cost and name not in fixed}
 
     def steps(turn: float) -> dict[str, int]:
         return {name: max(_LEAST_STEPS, int(turn / cost)) for name, cost in free.items()}
 
     def total(turn: float) -> float:
-        counts = {**fixed, **steps(turn)}
-        return estimate(work, paces, int(counts.get(_GENERATOR, 0)), int(counts.get(_DETECTOR, 0)))
+        return timeline(work, paces, {**fixed, **steps(turn)})[1]
 
     if (missing := total(0) - seconds) > 0:
         raise UserError(
@@ -89,19 +103,35 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     return steps(_largest(lambda turn: total(turn) <= _AIM * seconds, 0, seconds))
 
 
-def estimate(work: Work, paces: Paces, generator_steps: int, detector_steps: int) -> float:
-    def trainer(pace: Pace, steps: int) -> float:
-        return _TRAINER_SECONDS + pace.setup + steps * pace.step
+def timeline(work: Work, paces: Paces, steps: Overrides) -> tuple[list[float], float]:
+    """Seconds from now to each trainer's last step, in the order they start, and to the end."""
 
-    queue = [trainer(paces.real, detector_steps)] if work.real else []
-    queue += [trainer(paces.generator, generator_steps)] * len(work.generators)
-    free_at = [0.0] * work.side_by_side.at_once
-    for seconds in queue:
-        heapq.heapreplace(free_at, free_at[0] + seconds)
-    total = max(free_at) + work.scored_photos * _SECONDS_PER_IMAGE
+    def trainer(pace: Pace, setting: str) -> float:
+        return _STARTS_PER_TRAINER * paces.start + pace.setup + int(steps[setting]) * pace.step
+
+    validation = work.validation_photos * _SECONDS_PER_IMAGE + paces.start
+    free_at, last_steps = [0.0] * work.side_by_side.at_once, []
+    queue = [(trainer(paces.real, DETECTOR_STEPS), validation)] if work.real else []
+    queue += [(trainer(paces.generator, GENERATOR_STEPS), paces.start / 2) for _ in work.generators]
+    for training, ending in queue:
+        last_steps.append(free_at[0] + training)
+        heapq.heapreplace(free_at, last_steps[-1] + ending)
+    end = max(free_at)
     if work.synthetic_images:
-        total += _RAY_DATA_SECONDS + work.synthetic_images * _SECONDS_PER_IMAGE / len(free_at)
-    return total + (trainer(paces.mixed, detector_steps) if work.mixed else 0)
+        end += 2 * paces.start + work.synthetic_images * _SECONDS_PER_IMAGE / min(4, len(free_at))
+    if work.mixed:
+        last_steps.append(end + trainer(paces.mixed, DETECTOR_STEPS))
+        end = last_steps[-1] + validation
+    return last_steps, end + (work.validation_photos + work.test_photos) * _SECONDS_PER_IMAGE
+
+
+def deadlines(work: Work, paces: Paces, steps: Overrides, seconds: float) -> dict[str, float]:
+    """By title, when each trainer must end, should the machine be slower than it was timed."""
+    last_steps, end = timeline(work, paces, steps)
+    titles = [job.title for job in (work.real, *work.generators) if job] + [ARM_TITLES["gan"]]
+    stretch = (_LIMIT * seconds - (end - max(last_steps))) / max(last_steps)
+    pairs = zip(titles, last_steps, strict=False)
+    return {title: time.time() + stretch * expected for title, expected in pairs}
 
 
 def _largest(fits: Callable[[float], bool], low: float, high: float) -> float:
@@ -111,7 +141,9 @@ def _largest(fits: Callable[[float], bool], low: float, high: float) -> float:
     return low
 
 
-def _time(job: GeneratorJob | DetectorJob, placement: Placement) -> "ray.ObjectRef[Pace]":
+def _time(
+    job: GeneratorJob | DetectorJob, placement: Placement
+) -> "ray.ObjectRef[tuple[Pace, float]]":
     """One worker, on its share of the batch, through every phase of a training in miniature."""
     short = {"steps": _TRIAL_STEPS, "batch": job.batch // placement.workers}
     trial = replace(job, settings=job.settings.model_copy(update=short))  # type: ignore[arg-type]
@@ -124,6 +156,9 @@ def _time(job: GeneratorJob | DetectorJob, placement: Placement) -> "ray.ObjectR
 
 
 @ray.remote(max_calls=1)
-def _pace(job: AnyJob, cpus: float) -> Pace:
+def _pace(job: AnyJob, cpus: float) -> tuple[Pace, float]:
+    """The pace, and the Unix time at which the worker was ready."""
+    began = time.time()
     tune_torch(cpus)
-    return job.pace(Replica(torch.device("cuda" if ray.get_gpu_ids() else "cpu")), _TRIAL_SECONDS)
+    device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
+    return job.pace(Replica(device), _TRIAL_SECONDS), began

@@ -30,7 +30,7 @@ class Board:
     def show(self, title: str, state: str, share: float = 0, detail: str = "") -> None:
         changed = state != self._lines[title][0]
         self._lines[title] = state, share, detail
-        stale = time.monotonic() - self._logged.get(title, 0) > _LOG_SECONDS
+        stale = share > 0 and time.monotonic() - self._logged.get(title, 0) > _LOG_SECONDS
         if not self._console.is_terminal and (changed or stale):
             self._logged[title] = time.monotonic()
             line = f"{title:<{max(map(len, self._lines))}}  {state:<8}  {detail}"

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import lru_cache, partial
 from typing import Any
 
 import ray.data
@@ -11,23 +12,22 @@ from coalray.errors import StageError
 from coalray.pipeline.display import Display, duration
 from coalray.pipeline.placement import Placement
 from coalray.pipeline.worker import tune_torch
-from coalray.synth.job import PART_IMAGES, SynthJob
+from coalray.synth.job import PART_IMAGES, Composer, SynthJob
 
 _TITLE = "synthetic images"
-_MOST_ACTORS = 32
+_MOST_TASKS = 32
 
 
-class _PartMaker:
-    """Loads the generators and the belt once, then makes one part after another."""
+@lru_cache(maxsize=1)
+def _composer(job: SynthJob) -> Composer:
+    """Ray reuses a worker for one part after another, so each loads the generators once."""
+    tune_torch(1)
+    return job.composer(torch.device("cuda" if ray.get_gpu_ids() else "cpu"))
 
-    def __init__(self, job: SynthJob) -> None:
-        tune_torch(1)
-        self._job = job
-        self._composer = job.composer(torch.device("cuda" if ray.get_gpu_ids() else "cpu"))
 
-    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        self._job.make(int(row["item"]), self._composer)
-        return row
+def _make_part(row: dict[str, Any], job: SynthJob) -> dict[str, Any]:
+    job.make(int(row["item"]), _composer(job))
+    return row
 
 
 def generate(job: SynthJob, placement: Placement, display: Display) -> None:
@@ -51,12 +51,11 @@ def _parts(job: SynthJob, parts: list[int], placement: Placement) -> Any:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    # Starting an actor takes longer than making a few parts.
-    actors = max(1, min(placement.at_once, len(parts) // 4, _MOST_ACTORS))
+    # Starting a worker takes longer than making a few parts.
+    tasks = max(1, min(placement.at_once, len(parts) // 4, _MOST_TASKS))
     made = ray.data.from_items(parts, override_num_blocks=len(parts)).map(
-        _PartMaker,
-        fn_constructor_args=(job,),
-        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=actors, initial_size=actors),
+        partial(_make_part, job=job),
+        compute=ray.data.TaskPoolStrategy(tasks),
         num_cpus=min(1, placement.cpus),
         num_gpus=placement.gpus,
     )

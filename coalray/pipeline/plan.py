@@ -55,7 +55,9 @@ class Plan:
         sources = [self.within(folder) for folder in folders]
         name = fingerprint(sources, self._split["train"], classes, settings.synth, settings.seed)
         folder = self.out / f"synthetic/{name}"
-        return SynthJob(folder, self.dataset, classes, folders, settings.synth, settings.seed)
+        return SynthJob(
+            folder, self.dataset, tuple(classes), tuple(folders), settings.synth, settings.seed
+        )
 
     def detector(self, synthetic: SynthJob | None = None) -> DetectorJob:
         arm: Arm = "gan" if synthetic else "real"

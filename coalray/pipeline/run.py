@@ -29,6 +29,7 @@ from coalray.pipeline.trainers import train_all
 from coalray.runtime.connection import connect
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
+from coalray.training.record import Trained
 
 
 def execute(request: Request, data: Survey, earlier: RunFile | None, display: Display) -> Outcome:
@@ -49,6 +50,7 @@ class _Run:
         self.request, self.earlier = request, earlier
         self.display, self.cleanup = display, cleanup
         self.outcome = Outcome()
+        self.deadlines: dict[str, float] = {}
         self.wants_generators = request.goal not in ("ingest", "real-detector")
         self.wants_synthetic = request.goal in ("synthetic", "model")
         self.wants_detector = request.goal in ("real-detector", "model") and data.boxed
@@ -160,7 +162,8 @@ class _Run:
             side_by_side=self._place(jobs),
             synthetic_images=plan.settings.synth.images if synthetic else 0,
             mixed=self._place([real]) if real and synthetic else None,
-            scored_photos=2 * len(plan.data.split("val")) + len(plan.data.split("test")),
+            validation_photos=len(plan.data.split("val")) if real else 0,
+            test_photos=len(plan.data.split("test")) if real else 0,
         )
         self.display.say(
             f"Timing a few steps, to fit the training into {request.minutes:g} minutes."
@@ -168,6 +171,9 @@ class _Run:
         paces = budget.measure(work)
         left = 60 * request.minutes - (time.monotonic() - request.started)
         steps = budget.fit_steps(work, paces, left, request.overrides)
+        # Counts that the user set are theirs, and are trained to the end whatever the clock says.
+        if not {budget.GENERATOR_STEPS, budget.DETECTOR_STEPS} & set(request.overrides):
+            self.deadlines = budget.deadlines(work, paces, steps, left)
         steps = (current.steps if current else {}) | steps
         self._adopt(Budget(goal=request.goal, minutes=request.minutes, steps=steps))
 
@@ -181,8 +187,16 @@ class _Run:
             f"{min(len(jobs), placement.at_once)} at a time, on {placement}."
         )
         scratch = self.request.out / "scratch"
-        self.outcome.failures |= train_all(jobs, placement, cluster, scratch, self.display)
+        self.outcome.failures |= train_all(
+            jobs, placement, cluster, scratch, self.display, self.deadlines
+        )
         scratch.clear()
+        for job in jobs:
+            if job.finished and (record := Trained.load(job.folder).training).skipped:
+                self.outcome.notes.append(
+                    f"To keep to --minutes, {job.title} left out {record.skipped} of its "
+                    f"{record.steps} steps."
+                )
 
     def _generate(self, generators: Sequence[GeneratorJob]) -> SynthJob | None:
         if not (job := self.plan.synthetic(generators)):

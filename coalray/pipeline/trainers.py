@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -33,13 +33,17 @@ def train_all(
     settings: ClusterSettings,
     scratch: Folder,
     display: Display,
+    deadlines: Mapping[str, float] | None = None,
 ) -> dict[str, str]:
-    """Train every job to its end. Gives, by title, why any failed."""
+    """Train every job to its end, or by its title's deadline. Gives, by title, why any failed."""
     # Our checkpoints already cover a lost node, and the watcher costs a process per trainer.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     # The queue is here and not in Ray, where a waiting trainer would hold a 0.6 GB controller.
-    waiting = [_Trainer(job, placement, settings, scratch) for job in jobs]
+    waiting = [
+        _Trainer(job, placement, settings, scratch, (deadlines or {}).get(job.title))
+        for job in jobs
+    ]
     running: list[_Trainer] = []
     failures = {}
     with display.board([job.title for job in jobs]) as board:
@@ -65,13 +69,18 @@ class _Trainer(threading.Thread):
     """`fit` blocks, so each trainer has a thread of the driver."""
 
     def __init__(
-        self, job: AnyJob, placement: Placement, settings: ClusterSettings, scratch: Folder
+        self,
+        job: AnyJob,
+        placement: Placement,
+        settings: ClusterSettings,
+        scratch: Folder,
+        deadline: float | None,
     ) -> None:
         # Ray Train answers a finished name with its old result, so every start has a new one.
         # Resuming rests on the job's own checkpoints.
         super().__init__(name=f"coalray-{uuid.uuid4().hex[:12]}", daemon=True)
         self.job, self._placement, self._settings = job, placement, settings
-        self._scratch = scratch / self.name
+        self._scratch, self._deadline = scratch / self.name, deadline
         self.failure: str | None = None
         self.seconds = 0.0
 
@@ -107,7 +116,12 @@ class _Trainer(threading.Thread):
         on_loopback = ray.util.get_node_ip_address() in ("127.0.0.1", "::1")
         return TorchTrainer(
             partial(
-                worker.train, self.job, self._scratch, placement.cpus, settings.checkpoint_seconds
+                worker.train,
+                self.job,
+                self._scratch,
+                placement.cpus,
+                settings.checkpoint_seconds,
+                self._deadline,
             ),
             torch_config=(
                 worker.OneMachineConfig()

@@ -22,6 +22,8 @@ WORKER_ENVIRONMENT = {
     # glibc would hand each large tensor back to the kernel, and fault it in again the next step.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    # Threads that spin for long while they wait make a step ten times slower on a busy machine.
+    "GOMP_SPINCOUNT": "3000",
 }
 
 
@@ -31,14 +33,16 @@ def tune_torch(cpus: float) -> None:
     torch.backends.cudnn.benchmark = True
 
 
-def train(job: AnyJob, scratch: Folder, cpus: float, checkpoint_seconds: float) -> None:
+def train(
+    job: AnyJob, scratch: Folder, cpus: float, checkpoint_seconds: float, deadline: float | None
+) -> None:
     """Progress goes to the driver through `scratch`, since Ray Train's reports hold steps up."""
     context = ray.train.get_context()
     tune_torch(cpus)
     device = ray.train.torch.get_device()
     replica = Replica(device, context.get_world_rank(), context.get_world_size())
     try:
-        job.run(replica, checkpoint_seconds, lambda progress: progress.save(scratch))
+        job.run(replica, checkpoint_seconds, lambda progress: progress.save(scratch), deadline)
     except StorageError:
         raise
     except (DivergedError, UserError) as error:

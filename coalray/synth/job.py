@@ -23,8 +23,8 @@ Composer = ObjectComposer | SceneComposer
 class SynthJob:
     folder: Folder
     dataset: Shards
-    classes: list[str]
-    generators: list[Folder]
+    classes: tuple[str, ...]
+    generators: tuple[Folder, ...]
     """All of one kind."""
     settings: SynthSettings
     seed: int
@@ -52,13 +52,13 @@ class SynthJob:
         """Making a part twice writes the same files twice, so a retry duplicates no row."""
         numbers = range(self.settings.images)[part * PART_IMAGES :][:PART_IMAGES]
         shards = write_shards(self.folder, f"train-{part:05d}", composer.samples(numbers))
-        receipt = ShardManifest(files=checksums(shards), classes=self.classes, shards=shards)
+        receipt = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
         receipt.save(self.folder / f"parts/{part}")
 
     def finish(self) -> None:
         receipts = [ShardManifest.load(self.folder / f"parts/{n}") for n in range(self.parts)]
         shards = [shard for receipt in receipts for shard in receipt.shards]
-        manifest = ShardManifest(files=checksums(shards), classes=self.classes, shards=shards)
+        manifest = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
         if first := list(itertools.islice(manifest.samples(self.folder, "train"), 20)):
             cell = 400, 400 * first[0].height // first[0].width
             picture = sheet([labelled(sample, self.classes) for sample in first], 4, cell)

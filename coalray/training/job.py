@@ -47,9 +47,10 @@ class Job(ABC, Generic[T]):
         replica: Replica,
         checkpoint_seconds: float = 60,
         report: Callable[[Progress], None] = lambda _: None,
+        deadline: float | None = None,
     ) -> None:
         training, checkpoints = self.prepare(replica), Checkpoints(self.folder / "checkpoints")
-        record = fit(training, checkpoints, checkpoint_seconds, report)
+        record = fit(training, checkpoints, checkpoint_seconds, report, deadline)
         if replica.rank == 0:
             self.finish(training, record)
 

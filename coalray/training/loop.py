@@ -7,12 +7,15 @@ from typing import Protocol
 from torch import Tensor, nn
 
 from coalray.errors import StageError
-from coalray.training.checkpoints import Checkpoints, History, Parts
+from coalray.training.checkpoints import Checkpoints, Parts
 from coalray.training.record import Progress, TrainingRecord
 from coalray.training.replica import Replica
 
 _HISTORY_POINTS = 200
 _REPORT_SECONDS = 2
+_DEADLINE_EVERY = 5
+_GRACE = 0.25
+"""The share of the time before a deadline in which no step is left out: first steps are slow."""
 
 
 class Training(Protocol):
@@ -38,48 +41,56 @@ def fit(
     checkpoints: Checkpoints,
     checkpoint_seconds: float = 60,
     report: Callable[[Progress], None] = lambda _: None,
+    deadline: float | None = None,
 ) -> TrainingRecord:
-    """Train to the end from the last checkpoint. Only the first worker writes and reports."""
-    leads = training.replica.rank == 0
+    """Train to the end from the last checkpoint. Only the first worker writes and reports.
+
+    A training that would miss its `deadline`, a Unix time, leaves out steps along the way and does
+    not stop short, so that it still passes through the end of its schedule.
+    """
+    replica, steps = training.replica, training.steps
     first, history = checkpoints.restore(training.parts)
     started = saved = time.time()
-    reported = 0.0
-    for done in range(first + 1, training.steps + 1):
-        losses = training.step(done - 1)
-        now, last = time.time(), done == training.steps
-        if last or done % max(1, training.steps // _HISTORY_POINTS) == 0:
+    done, taken, reported = first, 0, started
+    while done < steps:
+        if deadline is not None and taken and taken % _DEADLINE_EVERY == 0:
+            due = first + int((steps - first) * _share_due(started, deadline))
+            done = replica.agree(min(max(done, due), steps - 1))
+        losses = training.step(done)
+        done, taken = done + 1, taken + 1
+        now, last = time.time(), done == steps
+        if last or done % max(1, steps // _HISTORY_POINTS) == 0:
             history.append({"step": done} | _numbers(losses))
-        if leads and (last or now - saved >= checkpoint_seconds):
+        if replica.rank == 0 and (last or now - saved >= checkpoint_seconds):
             checkpoints.save(done, training.parts, history)
             saved = time.time()
-        if leads and (last or now - reported >= _REPORT_SECONDS):
-            left = (now - started) / (done - first) * (training.steps - done)
+        if replica.rank == 0 and (last or now - reported >= _REPORT_SECONDS):
+            left = (now - started) / (done - first) * (steps - done)
+            numbers, reported = _numbers(losses), now
             report(
                 Progress(
-                    step=done,
-                    steps=training.steps,
-                    resumed_from=first,
-                    seconds_left=left,
-                    losses=_numbers(losses),
+                    step=done, steps=steps, resumed_from=first, seconds_left=left, losses=numbers
                 )
             )
-            reported = now
-    return _record(training, first, started, history)
 
-
-def _record(training: Training, first: int, started: float, history: History) -> TrainingRecord:
-    checksums = training.replica.checksums(training.model)
+    checksums = replica.checksums(training.model)
     if len(set(checksums)) > 1:
         raise StageError("the data-parallel workers ended with different weights")
     return TrainingRecord(
-        steps=training.steps,
+        steps=steps,
+        skipped=steps - first - taken,
         resumed_from=first,
         started=started,
         ended=time.time(),
-        device=training.replica.device.type,
+        device=replica.device.type,
         worker_checksums=checksums,
         history=history,
     )
+
+
+def _share_due(started: float, deadline: float) -> float:
+    gone = (time.time() - started) / max(deadline - started, 1e-3)
+    return (gone - _GRACE) / (1 - _GRACE)
 
 
 def _numbers(losses: dict[str, Tensor]) -> dict[str, float]:

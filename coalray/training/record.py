@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel
 
-from coalray.data.manifest import Document
+from coalray.data.manifest import Document, Manifest
 
 
 class Progress(Document):
@@ -19,6 +19,8 @@ class Progress(Document):
 
 class TrainingRecord(BaseModel):
     steps: int
+    skipped: int
+    """Steps of the last attempt that were left out, to end within `--minutes`."""
     resumed_from: int
     """The step of the checkpoint that the last attempt started from; 0 for an unbroken run."""
     started: float
@@ -29,3 +31,9 @@ class TrainingRecord(BaseModel):
     """Of the final parameters on each data-parallel worker."""
     history: list[dict[str, float]]
     """Losses, by step."""
+
+
+class Trained(Manifest):
+    """The manifest of a finished training."""
+
+    training: TrainingRecord

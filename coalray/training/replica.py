@@ -61,6 +61,14 @@ class Replica:
             nn.utils.clip_grads_with_norm_(parameters, max_norm, norm, foreach=True)
         optimizer.step()
 
+    def agree(self, value: int) -> int:
+        """The greatest of every worker's value."""
+        if self.count == 1:
+            return value
+        greatest = torch.tensor(value, device=self.device)
+        distributed.all_reduce(greatest, distributed.ReduceOp.MAX)
+        return int(greatest)
+
     def checksums(self, model: nn.Module) -> list[str]:
         """The checksum of the parameters on every worker, by rank."""
         everyone = [checksum(serialize(dict(model.named_parameters())))] * self.count

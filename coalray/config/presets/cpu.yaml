@@ -27,7 +27,7 @@ detector:
   extra_widths: [64, 64, 64, 64, 64]
   fusion_width: 48
   anchor_scales: [0.07, 0.14, 0.28, 0.48, 0.7, 0.88, 1.05]
-  size: 256
+  size: 224
   keep_shape: true
   steps: 2000
   batch: 8

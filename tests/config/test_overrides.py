@@ -1,0 +1,66 @@
+import re
+
+import pytest
+
+from coalray.config.overrides import PRESETS, described, read_overrides, resolve
+from coalray.errors import UserError
+
+
+def test_set_overrides_the_file_which_overrides_the_preset(tmp_path):
+    config = tmp_path / "a.yaml"
+    config.write_bytes(
+        b"\xef\xbb\xbfgenerator:\r\n  steps: 7\r\n  batch: 4\r\ndetector.lr: 1e-2\r\n"
+    )
+    settings = resolve("smoke", read_overrides(config, ["generator.steps=9", "generator.dsam=[]"]))
+    generator = settings.generator
+    assert (generator.steps, generator.batch, generator.dsam, generator.resolution) == (
+        9,
+        4,
+        (),
+        16,
+    )
+    assert settings.detector.lr == 0.01
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_printed_settings_read_back_the_same(tmp_path, preset):
+    text = "\n".join(described(resolve(preset)))
+    (tmp_path / "a.yaml").write_text(text)
+    assert resolve("smoke", read_overrides(tmp_path / "a.yaml")) == resolve(preset)
+    assert "# None" not in text
+
+
+def test_the_paper_preset_is_as_published():
+    generator, detector = resolve("paper").generator, resolve("paper").detector
+    assert (generator.resolution, generator.mapping_layers, generator.dsam) == (
+        512,
+        8,
+        (128, 256, 512),
+    )
+    assert (generator.steps, generator.batch, generator.penalty_weight) == (80_000, 24, 10)
+    assert (generator.lr_mapping, generator.lr_synthesis, generator.lr_discriminator) == (
+        5e-3,
+        5e-4,
+        5e-4,
+    )
+    assert (detector.backbone, detector.size, detector.batch) == ("m-densenet", 300, 16)
+
+
+@pytest.mark.parametrize(
+    "assignment, message",
+    [
+        ("generator.stpes=5", "no setting 'generator.stpes'. Did you mean 'generator.steps'?"),
+        ("generator.steps", "KEY=VALUE"),
+        ("generator.steps=many", "generator.steps: Input should be a valid integer"),
+        ("generator.steps=0", "greater than 0"),
+        ("generator.steps=yes", "generator.steps: Input should be a number"),
+        ("generator.dsam=[64]", "names block 64, but the blocks are [4, 8, 16]"),
+        ("generator.resolution=48", "power of two"),
+        ("detector.clff=false", "set afm=false too"),
+        ("detector.lr=.nan", "finite"),
+        ("seed=[", "not YAML"),
+    ],
+)
+def test_a_mistake_is_named(assignment, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        resolve("smoke", read_overrides(None, [assignment]))

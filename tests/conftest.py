@@ -1,0 +1,100 @@
+import os
+import shutil
+import subprocess
+import uuid
+
+import pytest
+
+from coalray.config.overrides import resolve
+from coalray.data.demo import draw_demo
+from coalray.data.ingest import ingest
+from coalray.data.shards import Shards
+from coalray.data.storage import open_folder
+from coalray.data.survey import survey
+from tests.processes import free_port, wait_for_http
+
+# No test may reach the user's cluster, their cloud account or the network.
+for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_ADDRESS", "COALRAY_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_ACCESS_KEY_ID="test-user",
+    AWS_SECRET_ACCESS_KEY=uuid.uuid4().hex,
+    AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}",
+    HF_HUB_OFFLINE="1",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_AUTH_TOKEN=uuid.uuid4().hex,
+)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if not shutil.which("minio"):
+        pytest.skip("minio is not on PATH; `make setup` installs it where there is a conda")
+    endpoint = os.environ["AWS_ENDPOINT_URL"]
+    command = ["minio", "server", tmp_path_factory.mktemp("minio"), "--address", endpoint[7:]]
+    environment = os.environ | {
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
+    }
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_for_http(f"{endpoint}/minio/health/cluster", server)
+            yield
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(minio):
+    """The address of a new, empty bucket."""
+    from coalray.data.s3 import client
+
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    client().create_bucket(Bucket=name)
+    return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def smoke():
+    return resolve("smoke")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The path of a demo set just large enough for six generators."""
+    path = tmp_path_factory.mktemp("demo")
+    draw_demo(open_folder(path), photos=60)
+    return path
+
+
+@pytest.fixture(scope="session")
+def demo_survey(demo):
+    return survey(open_folder(demo))
+
+
+@pytest.fixture(scope="session")
+def demo_shards(demo_survey, tmp_path_factory):
+    folder = open_folder(tmp_path_factory.mktemp("shards"))
+    ingest(demo_survey, folder)
+    return Shards(folder)
+
+
+@pytest.fixture(scope="session")
+def overfitted(tmp_path_factory):
+    """A small TMRC-SSD fitted to four photos: (its model folder, the photos' folder)."""
+    from tests.detector.overfit import overfit
+
+    return overfit(tmp_path_factory.mktemp("overfitted"))

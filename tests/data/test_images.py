@@ -1,0 +1,49 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from coalray.data import images
+from tests.data.scenes import picture
+
+
+def saved(image, kind):
+    image.save(buffer := io.BytesIO(), kind, lossless=True)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "mode, kind",
+    [
+        ("L", "JPEG"),
+        ("P", "PNG"),
+        ("RGBA", "PNG"),
+        ("CMYK", "TIFF"),
+        ("RGB", "BMP"),
+        ("RGB", "WEBP"),
+    ],
+)
+def test_any_mode_gives_the_same_picture_in_rgb(mode, kind):
+    grey = picture().convert("L")
+    data = saved(grey.convert(mode), kind)
+    for decoded in images.decode(data), images.decode(images.portable(data)):
+        assert np.abs(np.asarray(decoded) - np.asarray(grey, float)[..., None]).mean() < 2
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_deep_grey_is_neither_clipped_nor_crushed(bits, kind):
+    grey = np.asarray(picture().convert("L"))
+    deep = grey.astype(np.uint16) << (bits - 8)
+    deep[0, 0] = 65535  # a hot pixel
+    data = saved(Image.fromarray(deep), kind)
+    served, trained = images.decode(data), images.decode(images.portable(data))
+    assert np.abs(np.asarray(served)[1:, :, 0] - grey[1:].astype(int)).max() <= 1
+    assert served.tobytes() == trained.tobytes()
+
+
+def test_too_many_pixels_are_refused_from_the_header():
+    header = saved(Image.new("1", (9000, 8000)), "PNG")[:100]
+    with pytest.raises(images.PhotoTooLargeError, match="64,000,000 pixels"):
+        images.decode(header)

@@ -1,0 +1,12 @@
+import pytest
+
+from coalray.data.storage import open_folder
+from coalray.data.weights import fetch_weights
+from coalray.errors import UserError
+
+
+def test_a_local_folder_replaces_the_download(tmp_path):
+    with pytest.raises(UserError, match=r"has no resnet18/model\.safetensors"):
+        fetch_weights("resnet18", str(tmp_path), pytest.fail)
+    open_folder(tmp_path).write("resnet18/model.safetensors", b"weights")
+    assert fetch_weights("resnet18", str(tmp_path), pytest.fail) == b"weights"

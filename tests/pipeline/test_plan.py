@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import pytest
+
+from coalray.config.overrides import resolve
+from coalray.data.storage import open_folder
+from coalray.gan.subjects import Subject
+from coalray.pipeline.plan import Plan, folder_name
+
+GENERATORS = {f"generators/{name}" for name in ("bag", "coal", "gangue", "iron", "wood", "multi")}
+DETECTORS = {"detectors/real", "detectors/gan"}
+
+
+def outputs(data, overrides=None, out="run"):
+    plan = Plan(open_folder(out), data, resolve("smoke", overrides))
+    synthetic = plan.synthetic(plan.generators)
+    stages = plan.dataset, *plan.generators, synthetic, plan.detector(), plan.detector(synthetic)
+    return {plan.within(stage.folder) for stage in stages}
+
+
+def redone(before, after):
+    return {path.rpartition("/")[0] for path in after - before}
+
+
+@pytest.mark.parametrize(
+    "overrides, stages",
+    [
+        ({"cluster.workers": 2, "cluster.checkpoint_seconds": 1}, set()),
+        ({"detector.lr": 0.1}, DETECTORS),
+        ({"detector.synthetic_share": 0.2}, {"detectors/gan"}),
+        ({"synth.images": 7}, {"synthetic", "detectors/gan"}),
+        ({"generator.dsc": False}, GENERATORS | {"synthetic", "detectors/gan"}),
+        ({"seed": 1}, GENERATORS | {"synthetic"} | DETECTORS),
+    ],
+)
+def test_a_changed_setting_redoes_the_stages_that_it_affects(demo_survey, overrides, stages):
+    assert redone(outputs(demo_survey), outputs(demo_survey, overrides)) == stages
+
+
+@pytest.mark.parametrize(
+    "split, stages",
+    [
+        ("test", {"dataset"}),
+        ("val", {"dataset"} | DETECTORS),
+        ("train", {"dataset", "generators/wood", "synthetic"} | DETECTORS),
+    ],
+)
+def test_a_changed_label_redoes_the_stages_that_it_affects(demo_survey, split, stages):
+    photo = next(p for p in demo_survey.split(split) if "wood" in p.labels)
+    moved = tuple(i.scaled(0.9, 0.9) if i.label == "wood" else i for i in photo.instances)
+    photos = [replace(p, instances=moved) if p is photo else p for p in demo_survey.photos]
+    assert redone(outputs(demo_survey), outputs(replace(demo_survey, photos=photos))) == stages
+
+
+def test_a_moved_run_redoes_nothing(demo_survey):
+    assert outputs(demo_survey) == outputs(demo_survey, out="elsewhere")
+
+
+def test_any_class_name_gives_a_safe_folder_of_its_own():
+    labels = [None, "multi", "../x", "a/b", "a_b", "a b", "<b>", "=1+1", "..", "木头", "x" * 300]
+    names = [folder_name(Subject(label=label, kind="scene")) for label in labels]
+    assert len(set(names)) == len(labels)
+    assert all("/" not in name and not name.startswith(".") and len(name) < 60 for name in names)
+    assert (names[0], names[4], names[9]) == ("multi", "a_b", "木头")

@@ -1,0 +1,107 @@
+"""`coalray run` as a user starts it, into a bucket: killed, started again, and again."""
+
+import io
+import ipaddress
+import json
+import os
+import subprocess
+
+import psutil
+import pyarrow
+import pytest
+
+from coalray.data.storage import open_folder
+from coalray.detector.model import Detector
+from tests.processes import COALRAY, background, coalray, is_running, wait_until
+
+pytestmark = pytest.mark.ray
+
+
+@pytest.fixture(scope="module")
+def two_classes(demo, tmp_path_factory):
+    """The demo with wood alone labelled, and two bolts: two generators, and a class without."""
+    path = tmp_path_factory.mktemp("wood")
+    (path / "images").symlink_to(demo / "images")
+    document = json.loads((demo / "annotations.json").read_text())
+    wood, iron = ([a for a in document["annotations"] if a["category_id"] == n] for n in (3, 5))
+    (path / "labels.json").write_text(json.dumps(document | {"annotations": wood + iron[:2]}))
+    return path
+
+
+def is_loopback(address):
+    ip = ipaddress.ip_address(address.ip)
+    return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
+
+
+def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, bucket):
+    out = open_folder(f"{bucket}/run")
+    command = ["run", two_classes, "--out", out, "--preset", "smoke", "--minutes", "30"]
+    for setting in "generator.steps=300", "detector.steps=20", "cluster.checkpoint_seconds=0.5":
+        command += ["--set", setting]
+
+    with background(*COALRAY, *command, stderr=subprocess.DEVNULL) as first:
+        wait_until(
+            lambda: any("checkpoints" in name for name in (out / "generators").files()), first
+        )
+        family = first.children(recursive=True)
+        pids = {process.pid for process in [first, *family]}
+        sockets = [s for s in psutil.net_connections() if s.pid in pids]
+        first.kill()
+        wait_until(lambda: not any(map(is_running, family)), seconds=60)
+    assert sum(s.status == psutil.CONN_LISTEN for s in sockets) > 3
+    assert [s for s in sockets if not is_loopback(s.laddr)] == []
+    assert not out.has("model/model.json")
+
+    second = coalray(*command)
+    assert second.returncode == 0, second.stderr
+    assert "No generator for iron: it needs 10 training examples" in second.stdout
+    assert "coalray serve" in second.stdout
+    assert "pid=" not in second.stderr and "INFO" not in second.stderr
+    run = json.loads(out.read("run.json"))
+    generator = json.loads(out.read(f"{run['outputs']['generators/wood']}/manifest.json"))
+    assert 0 < generator["training"]["resumed_from"] < generator["training"]["steps"] == 300
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in json.dumps(run) + second.stderr
+
+    synthetic = out / run["outputs"]["synthetic"]
+    shards = [synthetic.read(name) for name in synthetic.files() if name.endswith(".arrow")]
+    rows = [
+        row for s in shards for row in pyarrow.ipc.open_file(io.BytesIO(s)).read_all().to_pylist()
+    ]
+    assert len({row["id"] for row in rows}) == len(rows) == 40
+    assert all("wood" in row["labels"] and row["source"] == "gan-object" for row in rows)
+
+    metrics = json.loads(out.read("metrics.json"))
+    assert set(metrics["val"]) == {"real", "gan"}
+    assert metrics["val"][metrics["delivered"]]["ap"] == max(
+        v["ap"] for v in metrics["val"].values()
+    )
+    assert Detector.load(out).card.classes == ["iron", "wood"]
+    assert json.loads(coalray("evaluate", out, two_classes, "--json").stdout) == metrics["test"]
+
+    before = {name: out.read(name) for name in out.files()}
+    third = coalray(*command)
+    assert (third.returncode, third.stdout[:13]) == (0, "Nothing to do")
+    assert {name: out.read(name) for name in out.files()} == before
+
+
+def test_class_folders_end_after_generation_within_a_budget(demo, tmp_path):
+    (tmp_path / "set/coal").mkdir(parents=True)
+    for photo in sorted((demo / "images").iterdir())[:20]:
+        (tmp_path / "set/coal" / photo.name).symlink_to(photo)
+    command = ["run", tmp_path / "set", "--out", tmp_path / "run", "--preset", "smoke"]
+    command += ["--set", "generator.lr_synthesis=1e30", "--minutes", "20"]
+    failed = coalray(*command)
+    assert failed.returncode == 1
+    assert "coal: training diverged" in failed.stderr
+    assert "Traceback" not in failed.stderr
+    run = json.loads((tmp_path / "run/run.json").read_text())
+    assert (
+        run["settings"]["generator"]["steps"]
+        == run["budgets"][0]["steps"]["generator.steps"]
+        > 1000
+    )
+
+    mended = coalray(*command[:6], "--set", "generator.steps=20")
+    assert mended.returncode == 0, mended.stderr
+    assert "Synthetic images: 40" in mended.stdout
+    assert "No detector: class folders have no boxes" in mended.stdout

@@ -1,0 +1,64 @@
+"""Running coalray as a user does, and waiting for what it starts."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+CHECKOUT = Path(__file__).parents[1]
+COALRAY = [sys.executable, "-m", "coalray"]
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def coalray(*arguments, **environment):
+    command = [*COALRAY, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, check=False
+    )
+
+
+@contextmanager
+def background(*command, **options):
+    """A process that is gone, with all of its descendants, when the block ends."""
+    with psutil.Popen([str(part) for part in command], **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                for member in [process, *process.children(recursive=True)]:
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, process=None, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert process is None or process.poll() is None, "the process ended early"
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.2)
+    return result
+
+
+def wait_for_http(url, process=None):
+    def answers():
+        with suppress(httpx.TransportError):
+            return httpx.get(url, trust_env=False).status_code == 200
+
+    wait_until(answers, process)
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
