@@ -98,3 +98,10 @@ def overfitted(tmp_path_factory):
     from tests.detector.overfit import overfit
 
     return overfit(tmp_path_factory.mktemp("overfitted"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "overfitted" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)

@@ -27,10 +27,10 @@ def read_overrides(config: Path | None = None, assignments: Sequence[str] = ()) 
             raise UserError(f"--set takes KEY=VALUE, such as generator.steps=500, not '{name}'.")
         try:
             overrides |= flatten({name.strip(): yaml.safe_load(text)})
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, ValueError) as error:
             raise UserError(
                 f"The value in --set {assignment} is not YAML. Write a list as [16,32], and put "
-                "text with brackets in single quotes."
+                "other such text in single quotes."
             ) from error
     check_names(overrides)
     return overrides
@@ -74,7 +74,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         tree = yaml.safe_load(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{path} is not YAML in UTF-8: {' '.join(str(error).split())}") from error
     if not isinstance(tree, dict | None):
         raise UserError(f"{path} must hold 'name: value' lines.")

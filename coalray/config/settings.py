@@ -91,8 +91,6 @@ class GeneratorSettings(Section):
     """Half-life of the delivered weight average, as a share of the steps so far. 0 is none."""
     feature_critic: ModelName | None = None
     """A pretrained timm model, through whose features a second discriminator looks."""
-    truncation: Annotated[float, Field(gt=0, le=1)] = 1
-    """Drawn images keep this share of their style's distance from the mean: less is tamer."""
     energy_weight: Annotated[float, Field(ge=0)] = 0
     """Weight of the energy distance to the real images' layouts and colours."""
 

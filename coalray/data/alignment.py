@@ -11,6 +11,7 @@ Report = Callable[[str, str], None]
 """Takes a problem's kind and its message."""
 
 _LEAST_INSIDE = 0.5
+_LEAST_AGREEMENT = 0.25
 _SLACK = 1.0
 
 
@@ -32,6 +33,9 @@ def align(
             message = f"The box {_text(instance.box)} is clipped to the {size[0]}x{size[1]} photo."
             report("box-outside-image", message)
         rings = tuple(_clipped(ring, size) for ring in instance.rings if _is_outline(ring))
+        if rings and not _agree(bounds(*rings), inside):
+            report("outline-off-box", f"The outline is not on its box {_text(inside)}: box only.")
+            rings = ()
         x0, y0, x1, y1 = (round(float(value), 3) for value in inside)
         placed.append(replace(instance, box=(x0, y0, x1, y1), rings=rings))
     for fault in faults:
@@ -83,6 +87,10 @@ def _fault(instance: Instance, inside: Box) -> str | None:
     if area(inside) < 1:
         return "is smaller than a pixel"
     return None
+
+
+def _agree(a: Box, b: Box) -> bool:
+    return area(intersection(a, b)) >= _LEAST_AGREEMENT * max(area(a), area(b))
 
 
 def _is_outline(ring: Ring) -> bool:

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import PurePosixPath
 
 from coalray.data.formats import coco, folders, labelme, split_lists, voc, yolo
-from coalray.data.listing import Entry, Listing, Problem, nearness_of, split_in_path
+from coalray.data.listing import Entry, Listing, Problem, nearness_of, own_name, split_in_path
 from coalray.data.sample import Split
 from coalray.errors import UserError
 
@@ -38,7 +38,7 @@ def _one_per_photo(entries: list[Entry], listing: Listing) -> list[Entry]:
     """A label file whose own photo is gone finds that photo's namesake, which has a nearer one."""
 
     def nearness(entry: Entry) -> tuple[int, ...]:
-        name = PurePosixPath(PurePosixPath(entry.label_file).stem)
+        name = PurePosixPath(own_name(entry.label_file))
         return nearness_of(entry.label_file, name, entry.photo)
 
     kept: dict[str, Entry] = {}
@@ -76,10 +76,13 @@ def _class_folders(listing: Listing, problems: list[Problem]) -> list[Entry]:
     if problems:
         first = problems[0]
         raise UserError(f"No labels in {listing.folder} can be used. {first.file}: {first.message}")
-    entries = list(folders.read(listing))
-    if not entries or listing.ending(".csv", ".xml"):
+    entries, texts = list(folders.read(listing)), listing.ending(".txt")
+    # A README and a licence are no labels, but many text files may be.
+    unread = listing.ending(".csv", ".json", ".xml") + (texts if len(texts) > 2 else [])
+    if unread or not entries:
+        hint = f" {unread[0]} is none of these, or names no photo here." if unread else ""
         raise UserError(
             f"Found no labels in {listing.folder} ({len(listing.photos)} photos). Looked for COCO "
-            "or LabelMe .json, VOC .xml, YOLO .txt, and one folder of photos per class."
+            f"or LabelMe .json, VOC .xml, YOLO .txt, and one folder of photos per class.{hint}"
         )
     return entries

@@ -5,7 +5,7 @@ import warnings
 from pathlib import PurePosixPath
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from coalray.errors import UserError
 
@@ -13,6 +13,15 @@ MAX_PIXELS = 64_000_000
 MAX_BYTES = 200 * 2**20
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class BadPhotoError(UserError):
@@ -49,10 +58,12 @@ def decode(data: bytes) -> Image.Image:
     """The upright 8-bit RGB picture."""
     image = peek(data)
     try:
-        ImageOps.exif_transpose(image, in_place=True)
         image.load()
     except (OSError, ValueError, SyntaxError) as error:
         raise BadPhotoError(f"the photo is cut short or damaged ({error})") from error
+    # Not ImageOps.exif_transpose, which writes all the tags again and trips over a mistyped one.
+    if (turn := _TURNS.get(_orientation(image))) is not None:
+        image = image.transpose(turn)
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -60,7 +71,11 @@ def decode(data: bytes) -> Image.Image:
 
 def orientation(data: bytes) -> int:
     """The EXIF orientation, 1 to 8."""
-    value = peek(data).getexif().get(ExifTags.Base.Orientation)
+    return _orientation(peek(data))
+
+
+def _orientation(image: Image.Image) -> int:
+    value = image.getexif().get(ExifTags.Base.Orientation)
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 

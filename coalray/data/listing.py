@@ -18,8 +18,12 @@ from coalray.data.sample import Instance, Split
 from coalray.data.storage import Folder
 from coalray.errors import UserError
 
-_SPLIT_WORD = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:[ _-]?(?:set|data|images))?\d*")
+_FILLER = r"(?:set|data|dataset|images?|imgs?|photos|labels?|annotations?)"
+_SPLIT_WORD = re.compile(
+    rf"(?:{_FILLER}[ _-]?)?(train|val|test)(?:ing|id|idation)?(?:[ _-]?{_FILLER})?[ _-]?\d*"
+)
 _SPLIT_NAMES: dict[str, Split] = {"train": "train", "val": "val", "test": "test"}
+_VOC_MASKS = re.compile(r"(^|/)Segmentation(Class|Object)\w*/")
 _OUTPUTS = [
     *(("run.json", f"{stage}/") for stage in ("generators", "synthetic", "detectors", "scratch")),
     ("predictions.json", "annotated/"),
@@ -66,7 +70,8 @@ def split_named(word: str) -> Split | None:
 
 
 def split_in_path(path: str) -> Split | None:
-    return next(filter(None, map(split_named, PurePosixPath(path).parts[:-1])), None)
+    """The innermost counts: `train_data/images/test` holds test photos."""
+    return next(filter(None, map(split_named, PurePosixPath(path).parts[-2::-1])), None)
 
 
 def split_in_name(path: str) -> Split | None:
@@ -78,6 +83,11 @@ def split_in_name(path: str) -> Split | None:
 def foreign_path(text: str) -> PurePosixPath:
     """A path from a label file, which may have been written on any system."""
     return PurePosixPath(text.strip().replace("\\", "/"))
+
+
+def own_name(label_file: str) -> str:
+    """The name of the photo that a label file is named after, with its folder as a hint."""
+    return str(PurePosixPath(label_file).with_suffix(""))
 
 
 def _key(name: str) -> str:
@@ -105,7 +115,8 @@ class Listing:
             if name.endswith(f"/{mark}")
         )
         self.files = [name for name in self.files if not name.startswith(outputs)]
-        self.photos = [name for name in self.files if is_photo(name)]
+        self.photos = [n for n in self.files if is_photo(n) and not _VOC_MASKS.search(n)]
+        self._photo_folders = {PurePosixPath(photo).parent.name for photo in self.photos} - {""}
         self.problems: list[Problem] = []
         self._by_stem = defaultdict(list)
         for photo in self.photos:
@@ -140,15 +151,20 @@ class Listing:
         alike = self._by_stem.get(_key(name.stem if is_photo(name.name) else name.name), [])
         return [p for p in alike if _key(PurePosixPath(p).name) == _key(name.name)] or alike
 
+    def candidates(self, label_file: str, name: PurePosixPath) -> list[str]:
+        """The namesakes that neither the label file's split nor the name's folder rules out."""
+        split, folder = split_in_path(label_file), name.parent.name
+        return [
+            photo
+            for photo in self.namesakes(name)
+            if (not split or split_in_path(photo) in (split, None))
+            and (folder not in self._photo_folders or folder in photo.split("/"))
+        ]
+
     def photo_for(self, label_file: str, *names: str) -> str | None:
         """The photo that a label file means: of the first name that fits any, the nearest."""
-        split = split_in_path(label_file)
         for name in map(foreign_path, names):
-            photos = [
-                photo
-                for photo in self.namesakes(name)
-                if not split or split_in_path(photo) in (split, None)
-            ]
+            photos = self.candidates(label_file, name)
             nearness = {photo: nearness_of(label_file, name, photo) for photo in photos}
             nearest = [photo for photo in photos if nearness[photo] == max(nearness.values())]
             if len(nearest) == 1:
@@ -157,7 +173,7 @@ class Listing:
                 message = f"It may mean {nearest[0]} or {nearest[1]}. Rename one of them."
                 self.report(label_file, "ambiguous-photo", message)
                 return None
-        self.report(label_file, "missing-photo", f"No photo here is named {names[0]}.")
+        self.report(label_file, "missing-photo", f"There is no photo for {names[0]}.")
         return None
 
 

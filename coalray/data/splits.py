@@ -1,6 +1,7 @@
 """Splits for photos that have none: seeded, stratified, and stable when photos are added."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,6 +14,9 @@ from coalray.data.sample import Split
 _LARGEST_GROUP = 0.12
 """Of a class's photos. Unbounded, likeness would chain a fixed camera's frames into one group."""
 _LEAST_LIMIT = 3
+_ROBOFLOW_SOURCE = re.compile(r"(.*)\.rf\.[0-9a-zA-Z]+\.")
+"""Roboflow exports augmented versions of a photo as NAME.rf.HASH.jpg."""
+_MOST_VERSIONS = 50
 _TOLERANCE = 0.3
 
 
@@ -56,10 +60,11 @@ def _groups(
             ours += theirs
             group_of.update(dict.fromkeys(theirs, ours))
 
-    first: dict[object, int] = {}
-    for index in group_of if settings.group_pattern else ():
-        if settings.group_pattern and (match := settings.group_pattern.search(photos[index].path)):
-            join(first.setdefault(match.groups() or match[0], index), index, math.inf)
+    for pattern, limit in (settings.group_pattern, math.inf), (_ROBOFLOW_SOURCE, _MOST_VERSIONS):
+        first: dict[object, int] = {}
+        for index in group_of:
+            if pattern and (match := pattern.search(photos[index].path)):
+                join(first.setdefault(match.groups() or match[0], index), index, limit)
     showing = Counter(label for photo in photos for label in set(photo.labels))
     for a, b in alike:
         ours, theirs = set(photos[a].labels), set(photos[b].labels)

@@ -8,8 +8,6 @@ from coalray.gan.dsam import DSAM
 from coalray.gan.growth import Growth, upsample
 from coalray.gan.layers import CALM_START, AdaIN, Conv, Linear, activate
 
-_MEAN_OF = 256
-
 
 class Mapping(nn.Module):
     """z to w, through fully connected layers."""
@@ -99,12 +97,8 @@ class Generator(nn.Module):
 
     @torch.no_grad()
     def draw(self, count: int, random: torch.Generator) -> Tensor:
-        """Finished images, as bytes. Their styles are truncated towards the mean style."""
-        styles = self.styles(count, 2 * len(self.settings.resolutions), 0, random)
-        z = torch.randn(_MEAN_OF, self.settings.latent, generator=random, device=random.device)
-        styles = self.mapping(z).mean(dim=0).lerp(styles, self.settings.truncation)
-        growth = Growth(self.settings.resolution)
-        images = self.synthesis(styles.unflatten(0, (-1, 2)), growth, random)
+        """Finished images, as bytes."""
+        images = self(count, random, Growth(self.settings.resolution))
         return (127.5 * (images + 1)).round().clamp(0, 255).to(torch.uint8)
 
     def styles(self, count: int, layers: int, mixing: float, random: torch.Generator) -> Tensor:

@@ -58,9 +58,11 @@ class GeneratorJob(Job[GanTraining]):
         shown = np.linspace(0, len(aspects) - 1, min(count, len(aspects))).astype(int)
         real = [Image.fromarray(training.images[i].movedim(0, -1).cpu().numpy()) for i in shown]
         shapes = [aspects[index] for index in shown]
+        # Not the seed itself: z would repeat the numbers that the mapping network started from.
+        drawn = draw(training.model, count, self.seed + 1)
         files = {
             WEIGHTS: serialize(training.model.state_dict()),
-            "samples.png": _sheet(draw(training.model, count, self.seed), shapes),
+            "samples.png": _sheet(drawn, shapes),
             "real.png": _sheet(real, shapes),
         }
         GeneratorManifest(

@@ -23,6 +23,18 @@ class Request:
     minutes: float | None = None
     started: float = field(default_factory=time.monotonic)
 
+    @property
+    def wants_generators(self) -> bool:
+        return self.goal not in ("ingest", "real-detector")
+
+    @property
+    def wants_synthetic(self) -> bool:
+        return self.goal in ("synthetic", "model")
+
+    @property
+    def wants_detector(self) -> bool:
+        return self.goal in ("real-detector", "model")
+
 
 @dataclass
 class Outcome:

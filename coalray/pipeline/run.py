@@ -1,6 +1,5 @@
 """A run from start to end. Each stage does only what is missing."""
 
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,15 +15,15 @@ from coalray.data.survey import Survey
 from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
-from coalray.pipeline import budget
-from coalray.pipeline.delivery import deliver, delivered
+from coalray.pipeline.delivery import Metrics, deliver, delivered
 from coalray.pipeline.display import Display
 from coalray.pipeline.generation import generate
 from coalray.pipeline.nodes import check_shared, cluster_nodes
 from coalray.pipeline.placement import Node, Placement, place
 from coalray.pipeline.plan import Arm, Plan
 from coalray.pipeline.request import Outcome, Request
-from coalray.pipeline.run_file import Budget, RunFile, versions
+from coalray.pipeline.run_file import RunFile, versions
+from coalray.pipeline.step_counts import StepCounts
 from coalray.pipeline.trainers import train_all
 from coalray.runtime.connection import connect
 from coalray.synth.job import SynthJob
@@ -50,35 +49,36 @@ class _Run:
         self.request, self.earlier = request, earlier
         self.display, self.cleanup = display, cleanup
         self.outcome = Outcome()
-        self.deadlines: dict[str, float] = {}
-        self.wants_generators = request.goal not in ("ingest", "real-detector")
-        self.wants_synthetic = request.goal in ("synthetic", "model")
-        self.wants_detector = request.goal in ("real-detector", "model") and data.boxed
-        self.budgets = list(earlier.budgets) if earlier else []
+        self.wants_detector = request.wants_detector and data.boxed
         self.preset = request.preset or (earlier and earlier.preset) or self._default_preset()
-        self.plan = Plan(request.out, data, resolve(self.preset, request.overrides))
+        # Until a preset is chosen only the data settings matter, and those are the same in all.
+        preset = self.preset or "cpu"
+        self.plan = Plan(request.out, data, resolve(preset, request.overrides))
+        dataset = self.plan.within(self.plan.dataset.folder)
+        self.counts = StepCounts(request, preset, dataset, earlier.budgets if earlier else [])
 
     def execute(self) -> Outcome:
         self._check_goal()
         self._fetch_weights()
-        unbudgeted = self._reuse_budget()
+        self._take_step_counts()
         if pending := self._side_by_side():
             self._place(pending)  # what can never fit fails now
         self._record()
         if not self.plan.dataset.folder.has(Manifest.FILE):
             self.outcome.worked = True
             ingest(self.plan.data, self.plan.dataset.folder)
-        if unbudgeted:
-            self._make_budget()
+        if self.counts.missing:
+            self.counts.make(self.plan, self._place, self.display)
+            self._take_step_counts()
             self._record()
 
         self._train(self._side_by_side())
         generators = [job for job in self._generators() if job.finished]
         self.outcome.generators = [job.title for job in generators]
-        synthetic = self._generate(generators) if self.wants_synthetic else None
+        synthetic = self._generate(generators) if self.request.wants_synthetic else None
         self._record(synthetic)
-        if self.wants_detector:
-            self._deliver(synthetic)
+        detectors = self._deliver(synthetic) if self.wants_detector else []
+        self._note_thinned([*generators, *detectors])
         return self.outcome
 
     @cached_property
@@ -88,7 +88,9 @@ class _Run:
         check_shared(self.request.out)
         return cluster_nodes()
 
-    def _default_preset(self) -> str:
+    def _default_preset(self) -> str | None:
+        if self.request.goal == "ingest":
+            return None
         return "gpu" if any(node.gpus for node in self._nodes) else "cpu"
 
     def _check_goal(self) -> None:
@@ -99,7 +101,7 @@ class _Run:
             raise UserError(
                 "No validation photo holds an object, so no detector can be chosen. Add photos."
             )
-        if self.wants_generators:
+        if self.request.wants_generators:
             skipped = self.plan.subjects[1]
             notes += [f"No generator for {title}: {why}." for title, why in skipped.items()]
             if not self.plan.generators and not self.wants_detector:
@@ -109,15 +111,20 @@ class _Run:
 
     def _fetch_weights(self) -> None:
         """The run folder takes them to workers that have no internet and no shared disk."""
-        settings = self.plan.settings
-        for name in sorted(settings.pretrained(self.wants_generators, self.wants_detector)):
-            data = weights.fetch_weights(name, settings.weights, self.display.say)
-            self.plan = replace(self.plan, weights={**self.plan.weights, name: checksum(data)[:16]})
-            if (folder := self.plan.pretrained(name)) and not folder.has(weights.FILE):
-                folder.write(weights.FILE, data)
+        settings, earlier = self.plan.settings, self.earlier
+        downloaded = earlier and not earlier.settings.weights and not settings.weights
+        known = dict(earlier.pretrained) if earlier and downloaded else {}
+        for name in sorted(settings.pretrained(self.request.wants_generators, self.wants_detector)):
+            if not (
+                name in known and self.plan.out.has(f"pretrained/{known[name]}/{weights.FILE}")
+            ):
+                data = weights.fetch_weights(name, settings.weights, self.display.say)
+                known[name] = checksum(data)[:16]
+                self.plan.out.write(f"pretrained/{known[name]}/{weights.FILE}", data)
+        self.plan = replace(self.plan, weights=known)
 
     def _generators(self) -> list[GeneratorJob]:
-        return self.plan.generators if self.wants_generators else []
+        return self.plan.generators if self.request.wants_generators else []
 
     def _side_by_side(self) -> list[AnyJob]:
         """The detector goes first, since it may be the longest."""
@@ -127,55 +134,9 @@ class _Run:
     def _place(self, jobs: Sequence[AnyJob]) -> Placement:
         return place([job.batch for job in jobs], self._nodes, self.plan.settings.cluster)
 
-    def _reuse_budget(self) -> bool:
-        """Take the step counts that this command had before. True if it needs new ones."""
-        goal, minutes = self.request.goal, self.request.minutes
-        if self.earlier and self.earlier.preset != self.preset:
-            self.budgets = []
-        same = [b for b in self.budgets if (b.goal, b.minutes) == (goal, minutes)]
-        if same or self.budgets:
-            self._adopt((same or self.budgets)[-1])
-        return minutes is not None and not same and goal != "ingest"
-
-    def _adopt(self, chosen: Budget) -> None:
-        self.budgets = [other for other in self.budgets if other != chosen] + [chosen]
-        settings = resolve(self.preset, {**chosen.steps, **self.request.overrides})
-        self.plan = replace(self.plan, settings=settings)
-
-    def _make_budget(self) -> None:
-        request, plan = self.request, self.plan
-        current = self.budgets[-1] if self.budgets else None
-        generators = self._generators()
-        # Generators that another command finished are built upon, not trained again.
-        if all(job.finished for job in generators) and not (
-            current and current.goal == request.goal
-        ):
-            generators = []
-        real = plan.detector() if self.wants_detector else None
-        jobs: list[AnyJob] = [*generators, *([real] if real else [])]
-        if not jobs or request.minutes is None:
-            return
-        synthetic = self.wants_synthetic and plan.synthetic(self._generators())
-        work = budget.Work(
-            generators=generators,
-            real=real,
-            side_by_side=self._place(jobs),
-            synthetic_images=plan.settings.synth.images if synthetic else 0,
-            mixed=self._place([real]) if real and synthetic else None,
-            validation_photos=len(plan.data.split("val")) if real else 0,
-            test_photos=len(plan.data.split("test")) if real else 0,
-        )
-        self.display.say(
-            f"Timing a few steps, to fit the training into {request.minutes:g} minutes."
-        )
-        paces = budget.measure(work)
-        left = 60 * request.minutes - (time.monotonic() - request.started)
-        steps = budget.fit_steps(work, paces, left, request.overrides)
-        # Counts that the user set are theirs, and are trained to the end whatever the clock says.
-        if not {budget.GENERATOR_STEPS, budget.DETECTOR_STEPS} & set(request.overrides):
-            self.deadlines = budget.deadlines(work, paces, steps, left)
-        steps = (current.steps if current else {}) | steps
-        self._adopt(Budget(goal=request.goal, minutes=request.minutes, steps=steps))
+    def _take_step_counts(self) -> None:
+        overrides = {**self.counts.steps, **self.request.overrides}
+        self.plan = replace(self.plan, settings=resolve(self.preset or "cpu", overrides))
 
     def _train(self, jobs: Sequence[AnyJob]) -> None:
         if not jobs:
@@ -188,15 +149,15 @@ class _Run:
         )
         scratch = self.request.out / "scratch"
         self.outcome.failures |= train_all(
-            jobs, placement, cluster, scratch, self.display, self.deadlines
+            jobs, placement, cluster, scratch, self.display, self.counts.deadlines
         )
         scratch.clear()
-        for job in jobs:
-            if job.finished and (record := Trained.load(job.folder).training).skipped:
-                self.outcome.notes.append(
-                    f"To keep to --minutes, {job.title} left out {record.skipped} of its "
-                    f"{record.steps} steps."
-                )
+
+    def _note_thinned(self, jobs: Sequence[AnyJob]) -> None:
+        records = {job.title: Trained.load(job.folder).training for job in jobs if job.finished}
+        thinned = [f"{title} {r.skipped}/{r.steps}" for title, r in records.items() if r.skipped]
+        if thinned:
+            self.outcome.notes.append(f"Steps left out to keep to --minutes: {', '.join(thinned)}.")
 
     def _generate(self, generators: Sequence[GeneratorJob]) -> SynthJob | None:
         if not (job := self.plan.synthetic(generators)):
@@ -213,7 +174,7 @@ class _Run:
         self.outcome.synthetic, self.outcome.synthetic_images = job.folder, rows
         return job if rows else None
 
-    def _deliver(self, synthetic: SynthJob | None) -> None:
+    def _deliver(self, synthetic: SynthJob | None) -> list[DetectorJob]:
         detectors: dict[Arm, DetectorJob] = {"real": self.plan.detector()}
         if synthetic:
             detectors["gan"] = self.plan.detector(synthetic)
@@ -222,7 +183,14 @@ class _Run:
             self.outcome.metrics = delivered(self.plan, finished)
             if not self.outcome.metrics:
                 self.outcome.worked = True
+                before = Metrics.find(self.plan.out)
                 self.outcome.metrics = deliver(self.plan, finished)
+                if before and before.delivered not in finished:
+                    self.outcome.notes.append(
+                        "This replaces a model trained with synthetic images, which `coalray run` "
+                        "brings back."
+                    )
+        return list(finished.values())
 
     def _record(self, synthetic: SynthJob | None = None) -> None:
         plan, data = self.plan, self.plan.data
@@ -237,7 +205,8 @@ class _Run:
             preset=self.preset,
             settings=plan.settings,
             versions=versions(),
-            budgets=self.budgets,
+            budgets=self.counts.budgets,
+            pretrained=dict(plan.weights),
             outputs=(self.earlier.outputs if self.earlier else {}) | outputs,
             splits={p.pixels: p.split for p in data.photos if p.split and p.split in made},
         )

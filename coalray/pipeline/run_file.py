@@ -1,7 +1,7 @@
 """`run.json`: what a run resolved once and keeps to, and where its current outputs lie."""
 
 from importlib.metadata import version
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -11,7 +11,6 @@ from coalray.data.sample import Split
 
 Goal = Literal["ingest", "generators", "synthetic", "real-detector", "model"]
 """How far a command goes."""
-GOALS: tuple[Goal, ...] = get_args(Goal)
 
 
 class Budget(BaseModel):
@@ -19,6 +18,9 @@ class Budget(BaseModel):
 
     goal: Goal
     minutes: float
+    preset: str
+    basis: str
+    """A fingerprint of the data and the settings that were timed."""
     steps: dict[str, int]
     """By the setting's dotted name."""
 
@@ -27,11 +29,14 @@ class RunFile(Document):
     FILE: ClassVar[str] = "run.json"
 
     data: str
-    preset: str
+    preset: str | None
+    """None until something is trained."""
     settings: Settings
     versions: dict[str, str]
     budgets: list[Budget]
     """Every one so far, the current one last, so that going back finds the old outputs."""
+    pretrained: dict[str, str]
+    """By model, the fingerprint of its weights in the run folder."""
     outputs: dict[str, str]
     """By stage, its current folder within the run: `<stage>/<fingerprint>`."""
     splits: dict[str, Split]

@@ -15,8 +15,6 @@ from coalray.runtime.connection import connect
 from coalray.serving.api import API_KEY, is_loopback
 from coalray.serving.deployment import bind
 
-_NAME = "coalray"
-
 
 def run_server(model: Folder, host: str, port: int, ready: Callable[[], None]) -> None:
     key = os.environ.get(API_KEY)
@@ -25,15 +23,20 @@ def run_server(model: Folder, host: str, port: int, ready: Callable[[], None]) -
     application = bind(*find_model(model), key)
     _check_free(host, port)
     with connect():
+        if serve.status().proxies:
+            raise UserError(
+                "Ray Serve already runs on the cluster at RAY_ADDRESS, and this would replace what "
+                "it serves. Use `serve deploy`, or unset RAY_ADDRESS."
+            )
         quiet = {"log_level": "WARNING", "enable_access_log": False}
         logging.getLogger("ray.serve").disabled = True
         serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
         try:
-            serve.run(application, name=_NAME, logging_config=quiet)
+            serve.run(application, name="coalray", logging_config=quiet)
             ready()
             threading.Event().wait()
         finally:
-            serve.delete(_NAME)
+            serve.shutdown()
 
 
 def _check_free(host: str, port: int) -> None:

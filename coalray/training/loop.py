@@ -46,7 +46,8 @@ def fit(
     """Train to the end from the last checkpoint. Only the first worker writes and reports.
 
     A training that would miss its `deadline`, a Unix time, leaves out steps along the way and does
-    not stop short, so that it still passes through the end of its schedule.
+    not stop short, so that it still passes through the end of its schedule. It never leaves out
+    more than half: late is better than untrained.
     """
     replica, steps = training.replica, training.steps
     first, history = checkpoints.restore(training.parts)
@@ -55,7 +56,7 @@ def fit(
     while done < steps:
         if deadline is not None and taken and taken % _DEADLINE_EVERY == 0:
             due = first + int((steps - first) * _share_due(started, deadline))
-            done = replica.agree(min(max(done, due), steps - 1))
+            done = replica.agree(min(max(done, due), first + 2 * taken, steps - 1))
         losses = training.step(done)
         done, taken = done + 1, taken + 1
         now, last = time.time(), done == steps

@@ -11,8 +11,8 @@ from tests.processes import coalray, free_port
 
 
 @pytest.fixture(scope="module")
-def photos(overfitted):
-    return overfitted[1]
+def photos(demo):
+    return demo
 
 
 def assert_refused(result, cause):

@@ -59,6 +59,7 @@ def test_the_paper_preset_is_as_published():
         ("detector.clff=false", "set afm=false too"),
         ("detector.lr=.nan", "finite"),
         ("seed=[", "not YAML"),
+        ("weights=2024-13-45", "single quotes"),
     ],
 )
 def test_a_mistake_is_named(assignment, message):

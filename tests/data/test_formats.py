@@ -71,7 +71,7 @@ def test_xml_expands_no_entity(tmp_path):
 
 def test_a_label_file_cannot_name_a_photo_outside_the_dataset(tmp_path):
     picture().save(tmp_path / "a.jpg")
-    with pytest.raises(UserError, match="No photo here is named"):
+    with pytest.raises(UserError, match="There is no photo for"):
         read(tmp_path / "set", {"all.json": coco(name="../a.jpg")})
 
 
@@ -147,3 +147,85 @@ def test_of_two_formats_one_is_used_and_named(tmp_path):
 def test_with_no_labels_the_message_lists_what_was_looked_for(tmp_path, photo):
     with pytest.raises(UserError, match=r"Found no labels.*COCO.*LabelMe.*VOC.*YOLO"):
         read(tmp_path, {photo: picture()})
+
+
+@pytest.mark.parametrize("other", ["cam1/2.jpg", "elsewhere/2.jpg"])
+def test_a_coco_image_that_is_gone_does_not_label_its_namesake(tmp_path, other):
+    document = coco(name="cam1/1.jpg")
+    document["images"].append({"id": 1, "file_name": "cam2/1.jpg"})
+    data = read(tmp_path, {"all.json": document, "cam2/1.jpg": picture(), other: picture(1)})
+    assert [(photo.path, boxes(photo)) for photo in data.photos] == [("cam2/1.jpg", [])]
+    assert "missing-photo" in kinds(data)
+
+
+def test_an_orphan_label_does_not_label_another_days_photo(tmp_path):
+    files = {
+        "day1/a.xml": voc(),
+        "day1/b.xml": voc(),
+        "day1/b.jpg": picture(),
+        "day2/a.jpg": picture(1),
+    }
+    data = read(tmp_path, files)
+    assert ([p.path for p in data.photos], kinds(data)) == (
+        ["day1/b.jpg"],
+        ["missing-photo", "unlabelled"],
+    )
+
+
+def test_the_standard_voc_layout_with_masks(tmp_path):
+    files = {
+        "Annotations/a.xml": voc(),
+        "JPEGImages/a.jpg": picture(),
+        "SegmentationClass/a.png": picture(1),
+    }
+    files |= {"ImageSets/Main/train.txt": "a", "ImageSets/Layout/val.txt": "a 1"}
+    data = read(tmp_path, files)
+    assert ([(p.path, p.split) for p in data.photos], data.problems) == (
+        [("JPEGImages/a.jpg", "train")],
+        [],
+    )
+
+
+def test_a_stray_class_list_is_passed_over_and_a_conflicting_one_is_refused(tmp_path):
+    files = {"images/a.jpg": picture(), "labels/a.txt": yolo(), "labels/classes.txt": "wood\niron"}
+    assert boxes(read(tmp_path, files | {"old/x.yaml": "names: [cat, dog]"}).photos[0]) == OBJECTS
+    with pytest.raises(UserError, match="name the classes differently"):
+        read(tmp_path, {"data.yaml": "names: [iron, wood]"})
+
+
+def test_yolo_keypoints_are_no_polygon_and_an_orphan_file_is_reported(tmp_path):
+    files = {"a.jpg": picture(), "a.txt": "0 .5 .5 .2 .2 .45 .55", "gone.txt": ""}
+    data = read(tmp_path, files | {"data.yaml": "names: [wood]\nkpt_shape: [1, 2]"})
+    assert (boxes(data.photos[0]), kinds(data)) == ([("wood", (32, 20, 48, 30))], ["missing-photo"])
+
+
+def test_labelme_with_the_photo_inside_and_beside_keeps_the_photos_split(tmp_path):
+    inside = labelme(imageData=base64.b64encode(encode(picture())).decode())
+    data = read(tmp_path, {"labels/a.json": inside, "images/a.jpg": picture(), "test.txt": "a.jpg"})
+    assert ([(p.path, p.split) for p in data.photos], data.problems) == (
+        [("images/a.jpg", "test")],
+        [],
+    )
+
+
+def test_labelmes_reserved_labels_are_no_classes(tmp_path):
+    objects = [*OBJECTS, ("__ignore__", (0, 0, 9, 9)), ("_background_", (0, 0, 80, 50))]
+    (photo,) = read(tmp_path, {"a.jpg": picture(), "a.json": labelme(objects)}).photos
+    assert (boxes(photo), len(photo.instances)) == (OBJECTS, 3)
+
+
+def test_a_box_turned_in_cvat_is_turned(tmp_path):
+    document = coco([("wood", (20, 22, 60, 28))], attributes={"rotation": 90})
+    (photo,) = read(tmp_path, {"a.jpg": picture(), "a.json": document}).photos
+    assert boxes(photo) == [("wood", (37, 5, 43, 45))]
+
+
+def test_an_outline_that_is_not_on_its_box_is_dropped(tmp_path):
+    document = coco(OBJECTS[:1], segmentation=[[0.1, 0.1, 0.5, 0.1, 0.5, 0.5]])
+    data = read(tmp_path, {"a.jpg": picture(), "a.json": document})
+    assert (data.photos[0].objects[0].rings, kinds(data)) == ((), ["outline-off-box"])
+
+
+def test_labels_in_an_unknown_format_are_not_mistaken_for_class_folders(tmp_path):
+    with pytest.raises(UserError, match=r"export\.json is none of these"):
+        read(tmp_path, {"upload/1/a.jpg": picture(), "export.json": [{"image": "a.jpg"}]})

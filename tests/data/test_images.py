@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -47,3 +48,20 @@ def test_too_many_pixels_are_refused_from_the_header():
     header = saved(Image.new("1", (9000, 8000)), "PNG")[:100]
     with pytest.raises(images.PhotoTooLargeError, match="64,000,000 pixels"):
         images.decode(header)
+
+
+def test_a_mistyped_exif_tag_does_not_stop_a_photo_from_being_turned():
+    orientation = struct.pack("<HHII", 0x0112, 3, 1, 6)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + orientation + resolution_as_text + bytes(4)
+    picture().save(buffer := io.BytesIO(), "JPEG", exif=exif)
+    assert images.decode(buffer.getvalue()).size == (50, 80)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_every_format_is_turned_exactly_once(kind):
+    stored, exif = Image.new("L", (80, 48)), Image.Exif()
+    stored.paste(255, (0, 0, 32, 16))
+    exif[0x0112] = 6
+    stored.save(buffer := io.BytesIO(), kind, exif=exif, lossless=True)
+    assert images.decode(buffer.getvalue()).point(lambda v: v // 128).getbbox() == (32, 0, 48, 32)

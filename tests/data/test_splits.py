@@ -1,6 +1,7 @@
 import pytest
 
 from coalray.config.settings import DataSettings
+from coalray.errors import UserError
 from tests.data.scenes import OBJECTS, picture, read, voc, yolo
 
 
@@ -67,6 +68,8 @@ def test_a_missing_validation_split_is_taken_from_train(tmp_path):
     "folders, extra",
     [
         (("train", "valid", "test"), {}),
+        (("train_data/train", "train_data/val", "train_data/test"), {}),
+        (("images_train", "Validation Set", "test2017"), {}),
         (("x", "x", "x"), {"train.txt": "0", "val.txt": "./x/1.jpg\r\n", "Test.txt": "2.jpg"}),
         (
             ("a", "b", "c"),
@@ -74,7 +77,7 @@ def test_a_missing_validation_split_is_taken_from_train(tmp_path):
                           "test: D:\\set\\held.txt", "held.txt": "D:\\set\\images\\c\\2.jpg"},
         ),
     ],
-    ids=["folders", "list files", "data.yaml"],
+    ids=["folders", "inside a wrapper", "longer names", "list files", "data.yaml"],
 )  # fmt: skip
 def test_given_splits_are_kept(tmp_path, folders, extra):
     files = {"classes.txt": "wood\niron"} | extra
@@ -83,3 +86,15 @@ def test_given_splits_are_kept(tmp_path, folders, extra):
     data = read(tmp_path, files)
     assert {p.path[-5]: p.split for p in data.photos} == {"0": "train", "1": "val", "2": "test"}
     assert data.problems == []
+
+
+@pytest.mark.parametrize("text", ["0.png".encode("utf-16"), b"0.png 1,1,9,9,0"])
+def test_a_split_list_that_cannot_be_read_stops_the_command(tmp_path, text):
+    with pytest.raises(UserError, match=r"split list test\.txt"):
+        read(tmp_path, photos(range(3)) | {"test.txt": text})
+
+
+def test_roboflows_versions_of_a_photo_stay_on_one_side(tmp_path):
+    result = splits(read(tmp_path, photos(range(60), lambda n: f"train/p{n % 20}_jpg.rf.{n:x}a")))
+    assert len({(path.split(".")[0], split) for path, split in result.items()}) == 20
+    assert "val" in result.values()

@@ -24,7 +24,8 @@ def plain_loss(offsets, logits, boxes, labels):
     """Eqs. 5 and 8 to 10 for one image: (L_conf, L_loc, N)."""
     iou = box_iou(boxes, box_convert(ANCHORS, "cxcywh", "xyxy"))
     matched = {i: int(iou[:, i].argmax()) for i in range(len(ANCHORS)) if iou[:, i].max() >= 0.5}
-    matched |= {int(iou[j].argmax()): j for j in range(len(boxes))}
+    weakest_first = iou.amax(dim=1).argsort().tolist()  # two boxes may want one anchor
+    matched |= {int(iou[j].argmax()): j for j in weakest_first}
     c = logits.exp() / logits.exp().sum(dim=1, keepdim=True)
     confidence = localisation = 0
     for i, j in matched.items():

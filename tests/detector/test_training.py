@@ -37,6 +37,6 @@ def test_the_papers_rate_falls_tenfold_at_20000_and_30000_steps():
     assert rates == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4, 1e-5])
 
 
-@pytest.mark.parametrize("preset, size", [("cpu", (320, 192)), ("paper", (300, 300))])
+@pytest.mark.parametrize("preset, size", [("cpu", (288, 160)), ("paper", (300, 300))])
 def test_the_input_keeps_the_photos_shape_except_in_the_paper(preset, size):
     assert input_size([(704, 421)], resolve(preset).detector) == size

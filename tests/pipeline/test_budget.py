@@ -14,14 +14,14 @@ PACES = Paces(generator=Pace(1, 0.1), real=Pace(2, 0.2), mixed=Pace(2, 0.125), s
 def work(generators, slots):
     jobs = [SimpleNamespace(title=f"class {n}") for n in range(generators)]
     real, alone = SimpleNamespace(title="real"), Placement(1, 2, 0, 1)
-    return Work(jobs, real, Placement(1, 1, 0, slots), 1000, alone, 20, 30)
+    return Work(jobs, real, True, Placement(1, 1, 0, slots), 1000, alone, 20, 30)
 
 
 @pytest.mark.parametrize("generators, slots", [(5, 2), (4, 2), (6, 1), (6, 7), (20, 3), (0, 2)])
 def test_the_steps_fill_the_budget_and_stay_inside_it(generators, slots):
     steps = fit_steps(work(generators, slots), PACES, 1200, {})
     assert 1150 < timeline(work(generators, slots), PACES, steps)[1] < 1200
-    latest = max(deadlines(work(generators, slots), PACES, steps, 1200).values())
+    latest = max(deadlines(work(generators, slots), PACES, steps, {}, 1200).values())
     assert 1200 < latest - time.time() < 1260
 
 
@@ -31,13 +31,15 @@ def test_the_timeline_follows_the_queue():
         for n in (500, 1000)
     )
     # 100 s more for each of six trainers, in three rounds of two, and 62.5 s for the last detector.
-    assert long - short == pytest.approx(3 * 100 + 62.5)
+    assert long - short == pytest.approx(1.2 * (3 * 100 + 62.5))
 
 
 def test_a_count_that_the_user_set_is_kept_and_the_other_takes_the_rest():
     free = fit_steps(work(5, 2), PACES, 1200, {})
     fixed = fit_steps(work(5, 2), PACES, 1200, {"generator.steps": 100})
     assert list(fixed) == ["detector.steps"]
+    late = deadlines(work(5, 2), PACES, fixed, {"generator.steps": 100}, 1200)
+    assert list(late) == ["real", "detector: real + synthetic"]
     assert fixed["detector.steps"] > 2 * free["detector.steps"]
 
 

@@ -35,7 +35,7 @@ def is_loopback(address):
 
 def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, bucket):
     out = open_folder(f"{bucket}/run")
-    command = ["run", two_classes, "--out", out, "--preset", "smoke", "--minutes", "30"]
+    command = ["run", two_classes, "--out", out, "--preset", "smoke"]
     for setting in "generator.steps=300", "detector.steps=20", "cluster.checkpoint_seconds=0.5":
         command += ["--set", setting]
 
@@ -84,7 +84,7 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, buc
     assert {name: out.read(name) for name in out.files()} == before
 
 
-def test_class_folders_end_after_generation_within_a_budget(demo, tmp_path):
+def test_a_failure_sets_the_exit_status_and_class_folders_end_after_generation(demo, tmp_path):
     (tmp_path / "set/coal").mkdir(parents=True)
     for photo in sorted((demo / "images").iterdir())[:20]:
         (tmp_path / "set/coal" / photo.name).symlink_to(photo)

@@ -64,7 +64,7 @@ def test_each_worker_draws_its_own_batches():
     assert len(draws) == 4
 
 
-@pytest.mark.parametrize("deadline, skips", [(110, False), (70, True)])
+@pytest.mark.parametrize("deadline, skips", [(110, False), (70, True), (-5, True)])
 def test_a_late_training_thins_its_steps_and_still_takes_the_last(
     monkeypatch, tmp_path, deadline, skips
 ):
@@ -75,6 +75,6 @@ def test_a_late_training_thins_its_steps_and_still_takes_the_last(
         step=lambda step: taken.append(step) or {},
     )  # fmt: skip
     record = fit(training, Checkpoints(open_folder(tmp_path)), deadline=deadline)
-    assert (taken[:20], taken[-1]) == (list(range(20)), 99)
-    assert len(taken) == 100 - record.skipped <= deadline + 1
+    assert (taken[:5], taken[-1]) == (list(range(5)), 99)
+    assert 50 <= len(taken) == 100 - record.skipped <= max(deadline + 1, 51)
     assert bool(record.skipped) == skips

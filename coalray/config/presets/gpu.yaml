@@ -18,7 +18,6 @@ generator:
   average_share: 0.03
   feature_critic: resnet18.a1_in1k
   energy_weight: 25
-  truncation: 0.75
 synth:
   images: 4000
 detector:

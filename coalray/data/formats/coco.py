@@ -1,14 +1,23 @@
 """COCO: one JSON file for many photos."""
 
+import cmath
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from pycocotools import mask as rle
 
 from coalray.data.images import MAX_PIXELS
-from coalray.data.listing import Entry, Listing, split_in_name, split_in_path
+from coalray.data.listing import (
+    Entry,
+    Listing,
+    foreign_path,
+    nearness_of,
+    split_in_name,
+    split_in_path,
+)
 from coalray.data.masks import trace
-from coalray.data.sample import Instance, Ring, bounds
+from coalray.data.sample import Box, Instance, Ring, bounds
 
 
 def read(listing: Listing) -> Iterator[Entry]:
@@ -23,10 +32,11 @@ def _entries(listing: Listing, file: str, document: dict[str, Any]) -> list[Entr
     names = {_id(category["id"]): str(category["name"]) for category in document["categories"]}
     split = split_in_path(file) or split_in_name(file)
     entries: dict[str, Entry | None] = {}
+    photos = _photos(listing, file, [image["file_name"] for image in document["images"]])
     for image in document["images"]:
         if _id(image["id"]) in entries:
             raise ValueError(f"two images have the id {image['id']}")
-        photo = listing.photo_for(file, image["file_name"])
+        photo = photos.get(image["file_name"])
         size = float(image.get("width") or 0), float(image.get("height") or 0)
         entries[_id(image["id"])] = Entry(photo, file, size=size, split=split) if photo else None
     for number, annotation in enumerate(document["annotations"], start=1):
@@ -36,6 +46,17 @@ def _entries(listing: Listing, file: str, document: dict[str, Any]) -> list[Entr
             with entry.reading(f"annotation {annotation.get('id', number)}"):
                 entry.instances.append(_instance(annotation, names))
     return [entry for entry in entries.values() if entry]
+
+
+def _photos(listing: Listing, file: str, names: list[str]) -> dict[str, str]:
+    """By name, its photo. Of two names that find the same one, the worse fit has lost its own."""
+    found = [(name, photo) for name in names if (photo := listing.photo_for(file, name))]
+    found.sort(key=lambda pair: nearness_of(file, foreign_path(pair[0]), pair[1]), reverse=True)
+    owners: dict[str, str] = {}
+    for name, photo in found:
+        if owners.setdefault(photo, name) != name:
+            listing.report(file, "missing-photo", f"There is no photo for {name}.")
+    return {name: photo for photo, name in owners.items()}
 
 
 def _id(value: object) -> str:
@@ -52,7 +73,19 @@ def _instance(annotation: dict[str, Any], names: dict[str, str]) -> Instance:
     else:
         x, y, width, height = map(float, annotation["bbox"])
         box = x, y, x + width, y + height
+    if degrees := float((annotation.get("attributes") or {}).get("rotation") or 0):
+        rings = rings or (_rotated(box, degrees),)
+        box = bounds(*rings)
     return Instance(names[category], box, rings, ignored=crowd)
+
+
+def _rotated(box: Box, degrees: float) -> Ring:
+    """CVAT writes a turned box as it was before turning, with the angle beside it."""
+    x0, y0, x1, y1 = box
+    centre, turn = complex(x0 + x1, y0 + y1) / 2, cmath.rect(1, math.radians(degrees))
+    corners = complex(x0, y0), complex(x1, y0), complex(x1, y1), complex(x0, y1)
+    turned = (centre + (corner - centre) * turn for corner in corners)
+    return tuple(value for corner in turned for value in (corner.real, corner.imag))
 
 
 def _rings(segmentation: Any) -> tuple[Ring, ...]:

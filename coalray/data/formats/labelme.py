@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from coalray.data.listing import Entry, Listing, foreign_path
+from coalray.data.listing import Entry, Listing, own_name
 from coalray.data.sample import Instance, bounds
 
 _CIRCLE_POINTS = 32
@@ -29,13 +29,9 @@ def embedded_photo(label_file: bytes) -> bytes:
 
 def _paired(listing: Listing, file: str, document: dict[str, Any]) -> Entry | None:
     size = float(document.get("imageWidth") or 0), float(document.get("imageHeight") or 0)
-    here = PurePosixPath(file)
-    if document.get("imageData"):
-        # The embedded pixels are the ones that were drawn on: only its own twin may stand in.
-        twins = listing.namesakes(PurePosixPath(here.stem))
-        if not any(PurePosixPath(twin).parent == here.parent for twin in twins):
-            return Entry(file, file, size=size, embedded=True)
-    photo = listing.photo_for(file, here.stem, str(foreign_path(document.get("imagePath") or "")))
+    if document.get("imageData") and not listing.candidates(file, PurePosixPath(own_name(file))):
+        return Entry(file, file, size=size, embedded=True)
+    photo = listing.photo_for(file, own_name(file), document.get("imagePath") or "")
     return Entry(photo, file, size=size) if photo else None
 
 
@@ -48,7 +44,9 @@ def _add_shapes(entry: Entry, shapes: list[dict[str, Any]]) -> None:
             groups.setdefault(number if group is None else (part.label, group), []).append(part)
     for parts in groups.values():
         rings = tuple(ring for part in parts for ring in part.rings)
-        entry.instances.append(Instance(parts[0].label, bounds(*(p.box for p in parts)), rings))
+        label, box = parts[0].label, bounds(*(part.box for part in parts))
+        if label != "_background_":
+            entry.instances.append(Instance(label, box, rings, ignored=label == "__ignore__"))
 
 
 def _instance(shape: dict[str, Any]) -> Instance:

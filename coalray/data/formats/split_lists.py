@@ -1,11 +1,13 @@
 """The splits that a dataset gives itself in `data.yaml` or in list files."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from coalray.data.formats.yolo import descriptions
 from coalray.data.listing import Listing, foreign_path, split_named
 from coalray.data.sample import Split
+from coalray.errors import UserError
 
 
 def read(listing: Listing) -> dict[str, set[Split]]:
@@ -17,7 +19,10 @@ def read(listing: Listing) -> dict[str, set[Split]]:
                 for place in places if isinstance(places, list) else [places]:
                     members.setdefault(split, set()).update(_photos_at(listing, str(place)))
     for file in listing.ending(".txt"):
-        if split := split_named(PurePosixPath(file).stem):
+        stem = PurePosixPath(file).stem
+        is_labels = listing.namesakes(PurePosixPath(stem))
+        for_another_task = re.search(r"ImageSets/(Action|Layout|Segmentation)/", file)
+        if (split := split_named(stem)) and not is_labels and not for_another_task:
             members.setdefault(split, set()).update(_photos_listed(listing, file))
     # `val: images/train` is how people say that they have no validation split.
     for later, earlier in ("test", "val"), ("test", "train"), ("val", "train"):
@@ -47,8 +52,13 @@ def _photos_at(listing: Listing, place: str) -> Iterator[str]:
             return
 
 
-def _photos_listed(listing: Listing, file: str) -> Iterator[str]:
-    with listing.parsing(file):
-        for line in listing.text(file).splitlines():
-            if line.strip() and (photo := listing.photo_for(file, line)):
-                yield photo
+def _photos_listed(listing: Listing, file: str) -> list[str]:
+    """A list that cannot be read stops everything: its held-out photos would be trained on."""
+    try:
+        lines = [line for line in listing.text(file).splitlines() if line.strip()]
+    except UnicodeDecodeError as error:
+        raise UserError(f"The split list {file} is not UTF-8. Save it as UTF-8.") from error
+    photos = [photo for line in lines if (photo := listing.photo_for(file, line))]
+    if lines and not photos:
+        raise UserError(f"The split list {file} names no photo here. Give one photo on each line.")
+    return photos

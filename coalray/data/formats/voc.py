@@ -1,11 +1,10 @@
 """Pascal VOC: one XML file for each photo."""
 
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from lxml import etree
 
-from coalray.data.listing import Entry, Listing
+from coalray.data.listing import Entry, Listing, own_name
 from coalray.data.sample import Instance
 
 
@@ -17,7 +16,7 @@ def read(listing: Listing) -> Iterator[Entry]:
             if root.tag != "annotation":
                 continue
             # The file's own stem comes first: <filename> goes stale whenever photos are renamed.
-            if photo := listing.photo_for(file, PurePosixPath(file).stem):
+            if photo := listing.photo_for(file, own_name(file)):
                 yield _entry(photo, file, root)
 
 

@@ -6,18 +6,26 @@ from typing import Any
 
 import yaml
 
-from coalray.data.listing import Entry, Listing
+from coalray.data.listing import Entry, Listing, own_name, split_named
 from coalray.data.sample import Instance, bounds
 from coalray.errors import UserError
 
 
 def read(listing: Listing) -> Iterator[Entry]:
-    files = [f for f in listing.ending(".txt") if listing.namesakes(PurePosixPath(f[:-4]))]
-    lists = _class_lists(listing) if files else {}
-    for file in files:
+    texts = listing.ending(".txt")
+    paired = {file for file in texts if listing.namesakes(PurePosixPath(own_name(file)))}
+    if not paired:
+        return
+    lists, folders = _class_lists(listing), {PurePosixPath(file).parent for file in paired}
+    keypoints = any("kpt_shape" in description for _, description in descriptions(listing))
+    for file in texts:
+        path = PurePosixPath(file)
+        beside_labels = path.parent in folders and file not in lists and not split_named(path.stem)
         with listing.parsing(file):
-            if photo := listing.photo_for(file, PurePosixPath(file).stem):
-                yield _entry(photo, file, listing.text(file), _names_for(file, lists))
+            if (file in paired or beside_labels) and (
+                photo := listing.photo_for(file, own_name(file))
+            ):
+                yield _entry(photo, file, listing.text(file), _names_for(file, lists), keypoints)
 
 
 def descriptions(listing: Listing) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -39,9 +47,9 @@ def _class_lists(listing: Listing) -> dict[str, dict[int, str]]:
             names = description["names"]
             pairs = enumerate(names) if isinstance(names, list) else names.items()
             lists[file] = {int(index): str(name) for index, name in pairs}
-    for file in [] if lists else listing.ending("classes.txt", ".names"):
+    for file in listing.ending("classes.txt", ".names"):
         with listing.parsing(file):
-            lists[file] = dict(enumerate(listing.text(file).rstrip().splitlines()))
+            lists[file] = dict(enumerate(map(str.strip, listing.text(file).rstrip().splitlines())))
     if not lists:
         broken = [f" {p.file}: {p.message}" for p in listing.problems if "unreadable" in p.kind]
         raise UserError(
@@ -52,20 +60,16 @@ def _class_lists(listing: Listing) -> dict[str, dict[int, str]]:
 
 
 def _names_for(file: str, lists: dict[str, dict[int, str]]) -> dict[int, str]:
-    """The list in the nearest folder above the file. Lists equally near must agree."""
-
-    def depth(source: str) -> int:
-        folder = PurePosixPath(source).parent
-        return len(folder.parts) if PurePosixPath(file).is_relative_to(folder) else -1
-
-    first, *others = (source for source in lists if depth(source) == max(map(depth, lists)))
+    """The lists in the folders above the file, or else all there are. They must agree."""
+    above = [s for s in lists if PurePosixPath(file).is_relative_to(PurePosixPath(s).parent)]
+    first, *others = above or lists
     for other in others:
         if lists[other] != lists[first]:
             raise UserError(f"{first} and {other} name the classes differently. Remove one.")
     return lists[first]
 
 
-def _entry(photo: str, file: str, text: str, names: dict[int, str]) -> Entry:
+def _entry(photo: str, file: str, text: str, names: dict[int, str], keypoints: bool) -> Entry:
     entry = Entry(photo, file, relative=True)
     for number, line in enumerate(text.splitlines(), start=1):
         if not line.strip():
@@ -77,7 +81,9 @@ def _entry(photo: str, file: str, text: str, names: dict[int, str]) -> Entry:
                     f"{file}, line {number}: class {index:g} is not among the {len(names)} that "
                     "the class list names. Mend the row or the list."
                 )
-            entry.instances.append(_instance(names[int(index)], values))
+            entry.instances.append(
+                _instance(names[int(index)], values[:4] if keypoints else values)
+            )
     return entry
 
 

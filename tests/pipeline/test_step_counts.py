@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import pytest
+
+from coalray.config.overrides import resolve
+from coalray.data.storage import open_folder
+from coalray.pipeline.budget import Paces
+from coalray.pipeline.display import Display
+from coalray.pipeline.placement import Placement
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.request import Request
+from coalray.pipeline.step_counts import StepCounts
+from coalray.training.job import Pace
+
+
+@pytest.fixture
+def command(demo_survey, tmp_path, monkeypatch):
+    """Gives the step counts of a command, after all the commands before it in one run folder."""
+    past, out, pace = [], open_folder(tmp_path), [0.1]
+
+    def measure(_):
+        pace[0] *= 1.05  # no two timings are the same
+        return Paces(*[Pace(1, pace[0])] * 3, start=5)
+
+    monkeypatch.setattr("coalray.pipeline.step_counts.measure", measure)
+
+    def run(minutes, goal="model", preset="smoke", finish=True, **overrides):
+        request = Request(out, out, goal, preset, overrides, minutes)
+        counts = StepCounts(request, preset, "dataset", past)
+        plan = Plan(out, demo_survey, resolve(preset, counts.steps | overrides))
+        if counts.missing:
+            counts.make(plan, lambda _: Placement(1, 1, 0, 2), Display())
+        plan = replace(plan, settings=resolve(preset, counts.steps | overrides))
+        jobs = (
+            plan.generators * request.wants_generators + [plan.detector()] * request.wants_detector
+        )
+        for job in jobs * finish:
+            job.folder.write("manifest.json", b"")
+        past[:] = counts.budgets
+        return plan.settings.generator.steps, plan.settings.detector.steps
+
+    return run
+
+
+def test_resuming_reuses_the_counts_with_or_without_minutes(command):
+    assert command(20, finish=False) == command(20, finish=False) == command(None) != (40, 40)
+
+
+def test_other_minutes_plan_afresh_and_going_back_finds_the_old_counts(command):
+    first = command(20)
+    assert min(new / old for new, old in zip(command(40), first, strict=True)) > 1.5
+    command(20, preset="cpu")
+    assert command(20) == first
+
+
+def test_a_changed_detector_is_timed_again_and_the_generators_are_kept(command):
+    first, second = command(20), command(20, **{"detector.size": 512})
+    assert (second[0] == first[0], second[1] == first[1]) == (True, False)
+
+
+def test_a_later_command_builds_on_finished_generators(command):
+    assert command(10, "generators")[0] == command(5, "model")[0]
