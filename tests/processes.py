@@ -1,6 +1,7 @@
 """Running coalray as a user does, and waiting for what it starts."""
 
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -18,8 +19,9 @@ PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 def coalray(*arguments, **environment):
     command = [*COALRAY, *map(str, arguments)]
+    inherited = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
     return subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | environment, check=False
+        command, capture_output=True, text=True, env=inherited | environment, check=False
     )
 
 
@@ -50,15 +52,31 @@ def wait_until(condition, process=None, seconds=300):
     return result
 
 
-def wait_for_http(url, process=None):
+def wait_for_http(url, process=None, headers=None):
     def answers():
         with suppress(httpx.TransportError):
-            return httpx.get(url, trust_env=False).status_code == 200
+            return httpx.get(url, headers=headers, trust_env=False).status_code == 200
 
-    wait_until(answers, process)
+    wait_until(answers, process, seconds=120)
 
 
 def is_running(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+@contextmanager
+def no_outside_contact():
+    """An environment that sends outside HTTP to a proxy here, where nothing may arrive."""
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        yield {
+            "http_proxy": address,
+            "https_proxy": address,
+            "no_proxy": "127.0.0.1",
+            # What conftest.py switches off, the product must switch off for itself.
+            "RAY_USAGE_STATS_ENABLED": "1",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
+        }
+        assert select.select([proxy], [], [], 0)[0] == []

@@ -11,9 +11,6 @@ from coalray.data.storage import Folder, open_folder
 from coalray.detector.card import ONNX, ModelCard, find_model
 from coalray.detector.detections import Detections, as_input, select
 
-# Only its Windows build has any, and a plant's network is no place for it.
-onnxruntime.disable_telemetry_events()
-
 
 class Detector:
     """Finds objects in photos. Safe to call from several threads."""

@@ -42,7 +42,7 @@ def generate(job: SynthJob, placement: Placement, display: Display) -> None:
                 count = f"{min(parts * PART_IMAGES, job.settings.images)}/{job.settings.images}"
                 board.show(_TITLE, "making", parts / job.parts, f"{count}  {left} left")
         except ray.exceptions.RayError as error:
-            raise StageError(f"Generation failed: {str(error).strip().splitlines()[-1]}") from error
+            raise StageError(f"Generation failed: {getattr(error, 'cause', error)}") from error
         job.finish()
         board.show(_TITLE, "done", 1, f"in {duration(time.monotonic() - started)}")
 

@@ -30,7 +30,7 @@ def measure(work: Work) -> Paces:
             ray.get(_time(work.detector, work.mixed))[0] if work.detector and work.mixed else _IDLE
         )
     except ray.exceptions.RayError as error:
-        raise StageError(f"A trial step failed: {str(error).strip().splitlines()[-1]}") from error
+        raise StageError(f"A trial step failed: {getattr(error, 'cause', error)}") from error
     return Paces(
         generator=timed[0][0] if work.generators else _IDLE,
         real=timed[-1][0] if work.real else _IDLE,

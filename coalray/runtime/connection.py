@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,17 +19,23 @@ _OBJECT_STORE_BYTES = 256 * 2**20
 """Images travel through the run folder, not through Ray."""
 
 
+def is_embedded() -> bool:
+    """Ray sets RAY_ADDRESS inside a job, so a job always uses its own cluster."""
+    return os.environ.get("RAY_ADDRESS", "local") in ("", "local")
+
+
 @contextmanager
 def connect() -> Iterator[None]:
-    """Ray sets RAY_ADDRESS inside a job, so a job always uses its own cluster."""
     if ray.is_initialized():
         yield
         return
+    on_termination = signal.getsignal(signal.SIGTERM)
     try:
-        if os.environ.get("RAY_ADDRESS", "local") in ("", "local"):
+        if is_embedded():
             start_embedded()
         else:
             _join(os.environ["RAY_ADDRESS"])
+        signal.signal(signal.SIGTERM, on_termination)  # Ray's own prints a crash report
         yield
     finally:
         ray.shutdown()

@@ -1,7 +1,6 @@
 """The Ray Serve application."""
 
 import os
-from functools import partial
 
 from fastapi import FastAPI
 from pydantic import BaseModel
@@ -27,7 +26,10 @@ def application(arguments: Arguments) -> serve.Application:
 
 def bind(folder: Folder, card: ModelCard, key: str | None) -> serve.Application:
     """Replicas get the model itself, so they need no storage and never see a later one."""
-    api = partial(_api, card, card.read(folder, ONNX), key)
+    graph = card.read(folder, ONNX)
+
+    def api() -> FastAPI:
+        return create_api(Detector(card, graph, threads=1), key)
 
     @serve.deployment(name="detector", max_ongoing_requests=4, max_queued_requests=_MAX_QUEUE)
     @serve.ingress(api)
@@ -35,7 +37,3 @@ def bind(folder: Folder, card: ModelCard, key: str | None) -> serve.Application:
         pass
 
     return Replica.bind()  # type: ignore[attr-defined]
-
-
-def _api(card: ModelCard, graph: bytes, key: str | None) -> FastAPI:
-    return create_api(Detector(card, graph, threads=1), key)

@@ -11,7 +11,7 @@ from ray import serve
 from coalray.data.storage import Folder
 from coalray.detector.card import find_model
 from coalray.errors import UserError
-from coalray.runtime.connection import connect
+from coalray.runtime.connection import connect, is_embedded
 from coalray.serving.api import API_KEY, is_loopback
 from coalray.serving.deployment import bind
 
@@ -36,7 +36,8 @@ def run_server(model: Folder, host: str, port: int, ready: Callable[[], None]) -
             ready()
             threading.Event().wait()
         finally:
-            serve.shutdown()
+            if not is_embedded():
+                serve.shutdown()
 
 
 def _check_free(host: str, port: int) -> None:

@@ -29,7 +29,8 @@ def head(tmp_path_factory):
     }
     start = f"ray start --head --block --num-cpus=2 --port={port} --dashboard-port={dashboard}"
     with background(*start.split(), cwd=checkout, env=environment) as process:
-        wait_for_http(f"http://127.0.0.1:{dashboard}/api/healthz", process)
+        token = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
+        wait_for_http(f"http://127.0.0.1:{dashboard}/api/version", process, token)
         address = {
             "RAY_ADDRESS": f"127.0.0.1:{port}",
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",

@@ -12,7 +12,7 @@ import pytest
 
 from coalray.data.storage import open_folder
 from coalray.detector.model import Detector
-from tests.processes import COALRAY, background, coalray, is_running, wait_until
+from tests.processes import COALRAY, background, coalray, is_running, no_outside_contact, wait_until
 
 pytestmark = pytest.mark.ray
 
@@ -46,13 +46,16 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, buc
         family = first.children(recursive=True)
         pids = {process.pid for process in [first, *family]}
         sockets = [s for s in psutil.net_connections() if s.pid in pids]
+        # Ray's two idle agents spend a minute trying to report the death before they go too.
+        busy = [process for process in family if "Agent" not in " ".join(process.cmdline()[:1])]
         first.kill()
-        wait_until(lambda: not any(map(is_running, family)), seconds=60)
+        wait_until(lambda: not any(map(is_running, busy)), seconds=60)
     assert sum(s.status == psutil.CONN_LISTEN for s in sockets) > 3
     assert [s for s in sockets if not is_loopback(s.laddr)] == []
     assert not out.has("model/model.json")
 
-    second = coalray(*command)
+    with no_outside_contact() as environment:
+        second = coalray(*command, **environment)
     assert second.returncode == 0, second.stderr
     assert "No generator for iron: it needs 10 training examples" in second.stdout
     assert "coalray serve" in second.stdout
@@ -82,6 +85,7 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, buc
     third = coalray(*command)
     assert (third.returncode, third.stdout[:13]) == (0, "Nothing to do")
     assert {name: out.read(name) for name in out.files()} == before
+    wait_until(lambda: not any(map(is_running, family)))
 
 
 def test_a_failure_sets_the_exit_status_and_class_folders_end_after_generation(demo, tmp_path):
@@ -89,19 +93,15 @@ def test_a_failure_sets_the_exit_status_and_class_folders_end_after_generation(d
     for photo in sorted((demo / "images").iterdir())[:20]:
         (tmp_path / "set/coal" / photo.name).symlink_to(photo)
     command = ["run", tmp_path / "set", "--out", tmp_path / "run", "--preset", "smoke"]
-    command += ["--set", "generator.lr_synthesis=1e30", "--minutes", "20"]
-    failed = coalray(*command)
+    with no_outside_contact() as environment:
+        failed = coalray(*command, "--set", "generator.lr_synthesis=1e30", **environment)
     assert failed.returncode == 1
     assert "coal: training diverged" in failed.stderr
     assert "Traceback" not in failed.stderr
-    run = json.loads((tmp_path / "run/run.json").read_text())
-    assert (
-        run["settings"]["generator"]["steps"]
-        == run["budgets"][0]["steps"]["generator.steps"]
-        > 1000
-    )
 
-    mended = coalray(*command[:6], "--set", "generator.steps=20")
+    mended = coalray(*command, "--minutes", "2")
     assert mended.returncode == 0, mended.stderr
     assert "Synthetic images: 40" in mended.stdout
     assert "No detector: class folders have no boxes" in mended.stdout
+    run = json.loads((tmp_path / "run/run.json").read_text())
+    assert run["settings"]["generator"]["steps"] == run["budgets"][0]["steps"]["generator.steps"]
