@@ -1,6 +1,6 @@
 """One training step of the `paper` generator at 512 px, and its four variants' parameters.
 
-python benchmarks/paper_step.py [--batch 2]
+python -m benchmarks.paper_step [--batch 2]
 """
 
 import argparse

@@ -12,6 +12,7 @@ from coalray.data.storage import Folder
 from coalray.errors import UserError
 
 FORMAT_VERSION = 1
+_MEND = "Restore the folder, or delete it and run the command that made it again."
 
 
 class DamagedError(UserError):
@@ -41,7 +42,8 @@ class Document(Versioned):
                 )
             return cls.model_validate_json(text)
         except ValidationError as error:
-            raise DamagedError(f"{folder}/{cls.FILE} is damaged: {first_fault(error)}.") from error
+            cause = first_fault(error)
+            raise DamagedError(f"{folder}/{cls.FILE} is damaged: {cause}. Restore it.") from error
 
     @classmethod
     def load(cls, folder: Folder) -> Self:
@@ -62,13 +64,12 @@ class Manifest(Document):
     """SHA-256 by file name."""
 
     def read(self, folder: Folder, name: str) -> bytes:
-        mend = "Restore the folder, or delete it and run the command that made it again."
         try:
             data = folder.read(name)
         except FileNotFoundError as error:
-            raise DamagedError(f"{folder}/{name} is missing. {mend}") from error
+            raise DamagedError(f"{folder}/{name} is missing. {_MEND}") from error
         if checksum(data) != self.files.get(name):
-            raise DamagedError(f"{folder}/{name} does not match its checksum. {mend}")
+            raise DamagedError(f"{folder}/{name} does not match its checksum. {_MEND}")
         return data
 
 

@@ -6,12 +6,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 import ray.data
-import torch
 
 from coalray.errors import StageError
 from coalray.pipeline.display import Display, duration
 from coalray.pipeline.placement import Placement
-from coalray.pipeline.worker import tune_torch
+from coalray.pipeline.worker import assigned_device, tune_torch
 from coalray.synth.job import PART_IMAGES, Composer, SynthJob
 
 _TITLE = "synthetic images"
@@ -22,7 +21,7 @@ _MOST_TASKS = 32
 def _composer(job: SynthJob) -> Composer:
     """Ray reuses a worker for one part after another, so each loads the generators once."""
     tune_torch(1)
-    return job.composer(torch.device("cuda" if ray.get_gpu_ids() else "cpu"))
+    return job.composer(assigned_device())
 
 
 def _make_part(row: dict[str, Any], job: SynthJob) -> dict[str, Any]:

@@ -4,14 +4,13 @@ import time
 from dataclasses import replace
 
 import ray
-import torch
 
 from coalray.detector.job import DetectorJob
 from coalray.errors import StageError
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.budget import Paces, Work
 from coalray.pipeline.placement import Placement
-from coalray.pipeline.worker import WORKER_ENVIRONMENT, tune_torch
+from coalray.pipeline.worker import WORKER_ENVIRONMENT, assigned_device, tune_torch
 from coalray.training.job import AnyJob, Pace
 from coalray.training.replica import Replica
 
@@ -59,5 +58,4 @@ def _pace(job: AnyJob, cpus: float) -> tuple[Pace, float]:
     """The pace, and the Unix time at which the worker was ready."""
     began = time.time()
     tune_torch(cpus)
-    device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
-    return job.pace(Replica(device), _TRIAL_SECONDS), began
+    return job.pace(Replica(assigned_device()), _TRIAL_SECONDS), began

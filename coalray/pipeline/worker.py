@@ -33,6 +33,11 @@ def tune_torch(cpus: float) -> None:
     torch.backends.cudnn.benchmark = True
 
 
+def assigned_device() -> torch.device:
+    """The GPU that Ray gave to this process, if any."""
+    return torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
+
+
 def train(
     job: AnyJob, scratch: Folder, cpus: float, checkpoint_seconds: float, deadline: float | None
 ) -> None:
@@ -66,7 +71,7 @@ class _OneMachineBackend(Backend):
 def _join_group(meeting: str, rank: int, count: int) -> None:
     loopback = "lo" if os.uname().sysname == "Linux" else "lo0"
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-    backend = "nccl" if ray.get_gpu_ids() else "gloo"
+    backend = "nccl" if assigned_device().type == "cuda" else "gloo"
     torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=count)
 
 

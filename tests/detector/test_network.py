@@ -69,6 +69,15 @@ def test_a_timm_backbone_starts_from_the_given_weights():
     assert network(torch.rand(2, 3, 96, 160))[0].shape[1:] == network.anchors.shape
 
 
+def test_a_timm_backbones_layers_up_to_stride_4_do_not_learn():
+    network = TMRCSSD(settings(backbone="resnet10t"), 3, (96, 96)).train()
+    features = network.backbone.features
+    network(255 * torch.rand(2, 3, 96, 96))
+    for stage, learns in (features.layer1, False), (features.layer2, True):
+        assert {parameter.requires_grad for parameter in stage.parameters()} == {learns}
+        assert stage[0].bn1.running_mean.any() == learns
+
+
 def test_a_backbone_that_timm_lacks_is_named():
     with pytest.raises(UserError, match="resnet19"):
         TMRCSSD(settings(backbone="resnet19"), 3, (96, 96))

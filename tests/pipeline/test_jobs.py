@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import httpx
 import pytest
@@ -62,3 +63,27 @@ def test_serve_run_answers_detect(head, overfitted):
         photo = (photos / "images/belt-0000.jpg").read_bytes()
         reply = httpx.post(f"http://127.0.0.1:{port}/detect", content=photo, trust_env=False)
     assert "coal" in [item["class"] for item in reply.json()["predictions"]]
+
+
+def test_a_run_folder_that_another_node_cannot_see_is_refused(head, tmp_path):
+    # On one machine, /proc/self/cwd is the path that means another folder on each node.
+    script = """
+import pathlib, time, ray
+from coalray.data.storage import LocalFolder
+from coalray.pipeline.nodes import check_shared, cluster_nodes
+ray.init()
+for _ in range(300):
+    time.sleep(0.2 * (len(ray.nodes()) < 2))
+check_shared(LocalFolder(pathlib.Path.cwd()))
+print("shared among", sorted(node.cpus for node in cluster_nodes()))
+check_shared(LocalFolder(pathlib.Path("/proc/self/cwd")))
+"""
+    (tmp_path / "driver").mkdir()
+    join = ["ray", "start", "--block", "--num-cpus=1", f"--address={head['env']['RAY_ADDRESS']}"]
+    with background(*join, "--dashboard-agent-listen-port=0", cwd=tmp_path, env=head["env"]):
+        driver = subprocess.run(
+            [sys.executable, "-c", script],
+            cwd=tmp_path / "driver", env=head["env"], capture_output=True, text=True, check=False,
+        )  # fmt: skip
+    assert "shared among [1.0, 2.0]" in driver.stdout, driver.stderr
+    assert "is not shared. Give --out an s3:// address" in driver.stderr
