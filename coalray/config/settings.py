@@ -51,6 +51,8 @@ class GeneratorSettings(Section):
     """A class with fewer training examples gets no generator."""
     resolution: Side = 512
     """Side of the generated image, a power of two."""
+    double_for_boxes: bool = False
+    """Add a block for a class with no polygons, whose object is only a small part of its crop."""
     latent: PositiveInt = 512
     """Length of z and w."""
     mapping_layers: PositiveInt = 8
@@ -101,6 +103,15 @@ class GeneratorSettings(Section):
 
     def width(self, resolution: int) -> int:
         return min(self.max_width, self.final_width * self.resolution // resolution)
+
+    def doubled(self) -> Self:
+        """The same networks with one finer block, half as wide."""
+        finer = {
+            "resolution": 2 * self.resolution,
+            "start_resolution": 2 * self.start_resolution,
+            "final_width": max(1, self.final_width // 2),
+        }
+        return self.model_copy(update=finer)
 
     @model_validator(mode="after")
     def _blocks_exist(self) -> Self:

@@ -93,6 +93,8 @@ class Plan:
 
     def _generator(self, subject: Subject) -> GeneratorJob:
         settings, seed = self.settings.generator, self.settings.seed
+        if settings.double_for_boxes and subject.kind == "object" and not subject.outlined:
+            settings = settings.doubled()
         examples = [
             (
                 photo.path,
@@ -103,7 +105,7 @@ class Plan:
             if subject.examples_in(photo)
         ]
         critic = settings.feature_critic
-        recipe = settings.model_dump(exclude={"kind", "min_examples"})
+        recipe = settings.model_dump(exclude={"kind", "min_examples", "double_for_boxes"})
         name = fingerprint(subject, examples, recipe, self.weights.get(critic or ""), seed)
         folder = self.out / f"generators/{folder_name(subject)}/{name}"
         return GeneratorJob(

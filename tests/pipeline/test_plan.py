@@ -52,6 +52,18 @@ def test_a_changed_label_redoes_the_stages_that_it_affects(demo_survey, split, s
     assert redone(outputs(demo_survey), outputs(replace(demo_survey, photos=photos))) == stages
 
 
+def test_on_a_cpu_a_class_with_only_boxes_gets_twice_the_resolution(demo_survey):
+    photos = [
+        replace(
+            p, instances=tuple(replace(i, rings=()) if i.label == "bag" else i for i in p.instances)
+        )
+        for p in demo_survey.photos
+    ]
+    plan = Plan(open_folder("run"), replace(demo_survey, photos=photos), resolve("cpu"))
+    assert [job.settings.resolution for job in plan.generators] == [64, 32, 32, 32, 32, 32]
+    assert {job.settings.width(16) for job in plan.generators} == {32}
+
+
 def test_a_moved_run_redoes_nothing(demo_survey):
     assert outputs(demo_survey) == outputs(demo_survey, out="elsewhere")
 

@@ -1,6 +1,7 @@
 # Sized so that a few cores finish in well under an hour.
 generator:
   resolution: 32
+  double_for_boxes: true
   latent: 64
   mapping_layers: 2
   max_width: 64
