@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -18,9 +17,9 @@ Overrides = Mapping[str, Any]
 """Values by dotted name, such as `generator.steps`."""
 
 
-def read_overrides(config: Path | None = None, assignments: Sequence[str] = ()) -> dict[str, Any]:
-    """Gather what the user set, and refuse any name that is not a setting."""
-    overrides = flatten(read_yaml(config)) if config else {}
+def read_overrides(tree: Mapping[str, Any], assignments: Sequence[str] = ()) -> dict[str, Any]:
+    """Gather what a settings file and `--set` say, and refuse any name that is not a setting."""
+    overrides = flatten(tree)
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not equals:
@@ -59,6 +58,17 @@ def resolve(preset: str, overrides: Overrides | None = None) -> Settings:
         raise UserError(f"Bad setting {first_fault(error)}.") from error
 
 
+def resolve_early(preset: str | None, overrides: Overrides) -> Settings:
+    """With no preset yet, the settings need only suit one of the two that a cluster may get."""
+    try:
+        return resolve(preset or "cpu", overrides)
+    except UserError as error:
+        try:
+            return resolve(preset or "gpu", overrides)
+        except UserError:
+            raise error from None
+
+
 def first_fault(error: ValidationError) -> str:
     """One line from pydantic's many: where, and what is wrong."""
     fault = error.errors()[0]
@@ -69,11 +79,9 @@ def first_fault(error: ValidationError) -> str:
     return f"{place}: {message}" if place else message
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def parse_yaml(data: bytes, path: str) -> dict[str, Any]:
     try:
-        tree = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+        tree = yaml.safe_load(data)
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{path} is not YAML in UTF-8: {' '.join(str(error).split())}") from error
     if not isinstance(tree, dict | None):

@@ -17,6 +17,9 @@ from pydantic import (
 Share = Annotated[float, Field(ge=0, le=1)]
 ModelName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Side = Annotated[int, Field(ge=4, le=1024)]
+PIXELS = "pixels"
+"""The extractor that needs no weights."""
+INCEPTION, TIMM_INCEPTION = "inception", "inception_v3.tv_in1k"
 
 
 class Section(BaseModel):
@@ -47,12 +50,10 @@ class DataSettings(Section):
 class GeneratorSettings(Section):
     kind: Literal["object", "scene"] = "object"
     """What a class's generator draws: one object, or a whole photo as in the paper."""
-    min_examples: PositiveInt = 10
+    min_examples: Annotated[int, Field(ge=4)] = 10
     """A class with fewer training examples gets no generator."""
     resolution: Side = 512
     """Side of the generated image, a power of two."""
-    double_for_boxes: bool = False
-    """Add a block for a class with no polygons, whose object is only a small part of its crop."""
     latent: PositiveInt = 512
     """Length of z and w."""
     mapping_layers: PositiveInt = 8
@@ -83,6 +84,8 @@ class GeneratorSettings(Section):
     """Adam's learning rate for the synthesis network."""
     lr_discriminator: PositiveFloat = 0.0005
     """Adam's learning rate for the discriminator."""
+    loss: Literal["wgan-gp", "r1"] = "wgan-gp"
+    """The paper's loss, or the non-saturating one with a penalty on real images alone."""
     penalty_weight: PositiveFloat = 10
     """Lambda of the gradient penalty."""
     penalty_every: PositiveInt = 1
@@ -94,7 +97,17 @@ class GeneratorSettings(Section):
     feature_critic: ModelName | None = None
     """A pretrained timm model, through whose features a second discriminator looks."""
     energy_weight: Annotated[float, Field(ge=0)] = 0
-    """Weight of the energy distance to the real images' layouts and colours."""
+    """Weight of the energy distance to the real images' layouts, colours and features."""
+    augment_cap: Annotated[float, Field(ge=0, le=0.85)] = 0
+    """The greatest chance of each adaptive augmentation. Near 1 it would show in the images."""
+    shared_steps: Annotated[float, Field(ge=0)] = 0
+    """Classes start from a generator of them all, trained for this many times `steps`."""
+    start_from: str | None = None
+    """An earlier run's folder, or one generator's, whose weights the generators start from."""
+    mixed_precision: bool = True
+    """Compute in bfloat16 on a GPU that has it."""
+    compile: bool = False
+    """Pass the synthesis blocks through torch.compile, which takes a minute or more to start."""
 
     @property
     def resolutions(self) -> tuple[int, ...]:
@@ -103,15 +116,6 @@ class GeneratorSettings(Section):
 
     def width(self, resolution: int) -> int:
         return min(self.max_width, self.final_width * self.resolution // resolution)
-
-    def doubled(self) -> Self:
-        """The same networks with one finer block, half as wide."""
-        finer = {
-            "resolution": 2 * self.resolution,
-            "start_resolution": 2 * self.start_resolution,
-            "final_width": max(1, self.final_width // 2),
-        }
-        return self.model_copy(update=finer)
 
     @model_validator(mode="after")
     def _blocks_exist(self) -> Self:
@@ -123,6 +127,50 @@ class GeneratorSettings(Section):
                     f"{name} names block {missing[0]}, but the blocks are {list(self.resolutions)}"
                 )
         return self
+
+
+class QualitySettings(Section):
+    """How generators are judged, and so which checkpoint is kept."""
+
+    extractor: ModelName = INCEPTION
+    """A timm classifier, `pixels`, or `inception`: the standard weights if at hand, else timm's."""
+    side: Annotated[int, Field(ge=8, le=1024)] = 299
+    """The size at which the extractor sees an image."""
+    reviews: PositiveInt = 20
+    """How often a generator is judged while it trains."""
+    review_samples: Annotated[int, Field(ge=48)] = 512
+    """Generated images for each of those."""
+    samples: Annotated[int, Field(ge=48)] = 2048
+    """Generated images for the final figures, and the most real ones to hold them against."""
+
+
+Range = tuple[PositiveFloat, PositiveFloat]
+
+
+class SweepSettings(Section):
+    """What `coalray sweep` searches. A range is sampled evenly in its logarithm."""
+
+    trials: Annotated[int, Field(ge=2)] = 16
+    """Trials in all, with the two that have no DSAM and the paper's placement."""
+    steps: PositiveInt = 4000
+    """Steps of the shared warm start, and of a trial that is not stopped early."""
+    dsam_blocks: tuple[int, ...] | None = None
+    """Any set of these blocks may hold a DSAM. Unset: all the generator's blocks."""
+    lr_mapping: Range = (0.0002, 0.01)
+    """Range of the mapping network's rate."""
+    lr_synthesis: Range = (0.0003, 0.015)
+    """Range of the synthesis network's rate."""
+    lr_discriminator: Range = (0.0003, 0.015)
+    """Range of the discriminator's rate."""
+    penalty_weight: Range | None = None
+    """Range of the penalty's weight. Unset: it is not searched."""
+
+    @field_validator("lr_mapping", "lr_synthesis", "lr_discriminator", "penalty_weight")
+    @classmethod
+    def _rises(cls, bounds: Range | None) -> Range | None:
+        if bounds and bounds[0] > bounds[1]:
+            raise ValueError("a range is [least, greatest]")
+        return bounds
 
 
 class SynthSettings(Section):
@@ -204,7 +252,7 @@ class ClusterSettings(Section):
     checkpoint_seconds: PositiveFloat = 60
     """Time between checkpoints."""
     retries: Annotated[int, Field(ge=0)] = 2
-    """How often a trainer that lost a worker starts again from its checkpoint."""
+    """How often a trainer that loses its worker starts again without reaching a new checkpoint."""
 
 
 class Settings(Section):
@@ -214,6 +262,8 @@ class Settings(Section):
     """A folder with `NAME/model.safetensors` for each pretrained model, in place of downloads."""
     data: DataSettings = DataSettings()
     generator: GeneratorSettings = GeneratorSettings()
+    quality: QualitySettings = QualitySettings()
+    sweep: SweepSettings = SweepSettings()
     synth: SynthSettings = SynthSettings()
     detector: DetectorSettings = DetectorSettings()
     cluster: ClusterSettings = ClusterSettings()
@@ -221,5 +271,9 @@ class Settings(Section):
     def pretrained(self, generators: bool = True, detector: bool = True) -> set[str]:
         """The timm models whose weights these parts start from."""
         backbone = self.detector.backbone if self.detector.pretrained else None
-        names = generators and self.generator.feature_critic, detector and backbone
-        return {name for name in names if name}
+        extractor = (
+            TIMM_INCEPTION if self.quality.extractor == INCEPTION else self.quality.extractor
+        )
+        judges = self.generator.feature_critic, extractor
+        names = *(judges if generators else ()), detector and backbone
+        return {name for name in names if name and name != PIXELS}

@@ -12,12 +12,13 @@ from coalray.detector.loss import multibox_loss
 from coalray.detector.network import TMRCSSD
 from coalray.training.average import WeightAverage
 from coalray.training.checkpoints import Parts
+from coalray.training.loop import Training
 from coalray.training.replica import Replica
 
 _MAX_GRADIENT_NORM = 10.0
 
 
-class DetectorTraining:
+class DetectorTraining(Training):
     def __init__(
         self,
         settings: DetectorSettings,
@@ -81,5 +82,5 @@ def _optimizer(network: TMRCSSD, settings: DetectorSettings) -> torch.optim.Opti
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
     if settings.recipe == "sgd-steps":
-        return torch.optim.SGD(groups, settings.lr, momentum=0.9, weight_decay=5e-4)
+        return torch.optim.SGD(groups, settings.lr, momentum=0.9, weight_decay=5e-4, fused=True)
     return torch.optim.AdamW(groups, settings.lr, weight_decay=0.05, fused=True)

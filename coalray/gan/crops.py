@@ -1,15 +1,16 @@
 """Objects cut out of photos in one standard pose.
 
-A crop lies along its long axis and is stretched to fill a square. The generator then spends its
+A crop lies along its long axis, faces one way and fills a square. The generator then spends its
 few examples on outline and texture alone; length, breadth and angle come back from real objects
-when it is placed.
+when it is placed. So do mirror images: a generator that must draw a plank along either diagonal
+draws a cross.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from coalray.data.masks import fill
 from coalray.data.sample import Instance
@@ -75,6 +76,16 @@ def cut(photo: Image.Image, instance: Instance, side: int, outlined: bool) -> Im
     if outlined:
         filled.putalpha(crop.getchannel("A"))
     return filled
+
+
+def facing_one_way(crop: Image.Image) -> Image.Image:
+    """A mask's weight lies right and below. With no mask, coarse edges rise to the right."""
+    if crop.mode == "RGBA":
+        mask, ramp = np.asarray(crop.getchannel("A")), np.linspace(-1, 1, crop.width)
+        crop = ImageOps.mirror(crop) if mask.sum(axis=0) @ ramp < 0 else crop
+        return ImageOps.flip(crop) if mask.sum(axis=1) @ ramp < 0 else crop
+    down, across = np.gradient(np.asarray(crop.convert("L").resize((16, 16)), dtype=float))
+    return ImageOps.mirror(crop) if (down * across).sum() < 0 else crop
 
 
 def _bled(crop: Image.Image) -> Image.Image:

@@ -12,7 +12,7 @@ from coalray.gan.layers import Conv, Linear, activate
 
 def with_spread(x: Tensor) -> Tensor:
     """Append the batch's standard deviation as a channel, which gives a collapse away."""
-    spread = (x.var(dim=0, correction=0) + 1e-8).sqrt().mean()
+    spread = (x.float().var(dim=0, correction=0) + 1e-8).sqrt().mean().to(x)
     return torch.cat([x, spread.expand(len(x), 1, *x.shape[2:])], dim=1)
 
 
@@ -56,4 +56,4 @@ class Discriminator(nn.Module):
         for index in reversed(range(top)):
             x = self.blocks[index](x)
         scores: Tensor = self.score(x.flatten(1))
-        return scores[:, 0]
+        return scores[:, 0].float()

@@ -52,7 +52,7 @@ class ChannelAttention(nn.Module):
 
     def forward(self, a: Tensor) -> Tensor:
         rows = _positions(a)
-        x = torch.softmax(rows.mT @ rows / rows.shape[1], dim=-1)  # (B, C, C)
+        x = torch.softmax((rows.mT @ rows).float() / rows.shape[1], dim=-1)  # (B, C, C)
         return _as_map(torch.baddbmm(rows, rows, self.beta * x.mT), a)
 
 

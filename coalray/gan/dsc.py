@@ -23,11 +23,11 @@ class DSC(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         kernel = self.depthwise.shape[-1]
-        weight = self.depthwise / kernel
+        weight = (self.depthwise / kernel).to(x)
         if kernel % 2:
             filtered = depthwise(x, weight)
         else:
-            filtered = (x * weight[:, 0]).sum(dim=(2, 3), keepdim=True)
+            filtered = (x * weight[:, 0]).sum(dim=(2, 3), keepdim=True, dtype=x.dtype)
         return self.pointwise(filtered)
 
 

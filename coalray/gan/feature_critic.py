@@ -41,13 +41,18 @@ class FeatureCritic:
         pairs = zip(self._raw(images), self._statistics, strict=True)
         return [(maps - level) / spread for maps, (level, spread) in pairs]
 
-    def discriminator_loss(self, real: list[Tensor], fake: list[Tensor]) -> Tensor:
-        """The hinge loss, on every patch of every map."""
-        losses = []
+    def discriminator_loss(
+        self, real: list[Tensor], fake: list[Tensor]
+    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """The hinge loss on every patch of every map, and each real and fake image's score."""
+        losses, by_image = [], []
         for head, ours, theirs in zip(self.heads, real, fake, strict=True):
-            real_scores, fake_scores = head(torch.cat([ours, theirs.detach()])).chunk(2)
+            scores = head(torch.cat([ours, theirs.detach()]))
+            real_scores, fake_scores = scores.chunk(2)
             losses.append(F.relu(1 - real_scores).mean() + F.relu(1 + fake_scores).mean())
-        return torch.stack(losses).sum()
+            by_image.append(scores.mean(dim=(1, 2, 3)))
+        real_scores, fake_scores = torch.stack(by_image).sum(dim=0).chunk(2)
+        return torch.stack(losses).sum(), (real_scores, fake_scores)
 
     def generator_loss(self, fake: list[Tensor]) -> Tensor:
         scores = [head(maps).mean() for head, maps in zip(self.heads, fake, strict=True)]

@@ -2,11 +2,14 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from coalray.config.settings import GeneratorSettings
 from coalray.gan.dsam import DSAM
 from coalray.gan.growth import Growth, upsample
 from coalray.gan.layers import CALM_START, AdaIN, Conv, Linear, activate
+
+_PIXELS_AT_ONCE = 2**17
 
 
 class Mapping(nn.Module):
@@ -32,10 +35,9 @@ class StyledLayer(nn.Module):
         self.noise_strength = nn.Parameter(torch.full((channels, 1, 1), 0.1))
         self.adain = AdaIN(latent, channels)
 
-    def forward(self, x: Tensor, w: Tensor, random: torch.Generator) -> Tensor:
+    def forward(self, x: Tensor, w: Tensor, noise: Tensor) -> Tensor:
         x = self.dsam(self.conv(x))
-        noise = torch.randn(len(x), 1, *x.shape[2:], generator=random, device=x.device)
-        return self.adain(activate(torch.addcmul(x, noise, self.noise_strength)), w)
+        return self.adain(activate(x.addcmul(noise.to(x), self.noise_strength.to(x))), w)
 
 
 class SynthesisBlock(nn.Module):
@@ -53,9 +55,8 @@ class SynthesisBlock(nn.Module):
         self.to_image = Conv(width, channels, 1, gain=1)
         nn.init.normal_(self.to_image.weight, std=CALM_START)
 
-    def forward(self, x: Tensor, styles: Tensor, random: torch.Generator) -> Tensor:
-        x = self.first(x, styles[0], random)
-        return self.second(x, styles[1], random)
+    def forward(self, x: Tensor, styles: Tensor, noises: Tensor) -> Tensor:
+        return self.second(self.first(x, styles[0], noises[0]), styles[1], noises[1])
 
 
 class Synthesis(nn.Module):
@@ -70,13 +71,15 @@ class Synthesis(nn.Module):
         """styles: (blocks in use, 2, B, latent). Gives (B, channels, resolution, resolution)."""
         blocks = [block for block in self.blocks if isinstance(block, SynthesisBlock)]
         x = self.constant.expand(styles.shape[2], -1, -1, -1)
-        x = coarser = blocks[0](x.contiguous(memory_format=torch.channels_last), styles[0], random)
-        for block, pair in zip(blocks[1:], styles[1:], strict=False):
-            coarser, x = x, block(upsample(x), pair, random)
+        x = x.contiguous(memory_format=torch.channels_last)
+        for block, pair in zip(blocks, styles, strict=False):
+            coarser, x = x, x if block is blocks[0] else upsample(x)
+            noises = torch.randn(2, len(x), 1, *x.shape[2:], generator=random, device=x.device)
+            x = block(x, pair, noises)
         image: Tensor = blocks[len(styles) - 1].to_image(x)
         if growth.fade < 1:
             image = upsample(blocks[len(styles) - 2].to_image(coarser)).lerp(image, growth.fade)
-        return image
+        return image.float()
 
 
 class Generator(nn.Module):
@@ -96,10 +99,29 @@ class Generator(nn.Module):
         return self.synthesis(styles, growth, random)
 
     @torch.no_grad()
-    def draw(self, count: int, random: torch.Generator) -> Tensor:
-        """Finished images, as bytes."""
-        images = self(count, random, Growth(self.settings.resolution))
-        return (127.5 * (images + 1)).round().clamp(0, 255).to(torch.uint8)
+    def draw(self, count: int, seed: int, growth: Growth | None = None) -> Tensor:
+        """Images as bytes at the final size, even from a network that is still growing."""
+        random = torch.Generator(self.synthesis.constant.device).manual_seed(seed)
+        side, drawn = self.settings.resolution, []
+        at_once = max(1, _PIXELS_AT_ONCE // side**2)
+        for start in range(0, count, at_once):
+            images = self(min(at_once, count - start), random, growth or Growth(side))
+            images = 127.5 * (F.interpolate(images, size=side) + 1)
+            drawn.append(images.round().clamp(0, 255).to(torch.uint8))
+        return torch.cat(drawn)
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Take the weights of a generator whose DSAMs may lie elsewhere.
+
+        A new DSAM doubles its map (Eq. 5). Its layer's noise is doubled too, so that AdaIN cancels
+        both and the images stay the same.
+        """
+        own = self.state_dict()
+        for name in own.keys() & weights.keys():
+            own[name].copy_(weights[name])
+            if name.endswith("noise_strength"):
+                beta = name.replace("noise_strength", "dsam.channel.beta")
+                own[name].mul_(2 ** ((beta in own) - (beta in weights)))
 
     def styles(self, count: int, layers: int, mixing: float, random: torch.Generator) -> Tensor:
         """(layers, count, latent). With style mixing, a second w takes over at a random layer."""

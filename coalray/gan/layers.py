@@ -59,4 +59,4 @@ class AdaIN(nn.Module):
     def forward(self, x: Tensor, w: Tensor) -> Tensor:  # (B, C, H, W), (B, latent)
         y_s, y_b = self.affine(w)[:, :, None, None].chunk(2, dim=1)
         # One group per channel is instance normalisation, in a kernel that keeps channels-last.
-        return torch.addcmul(y_b, F.group_norm(x, x.shape[1]), 1 + y_s)
+        return torch.addcmul(y_b, F.group_norm(x, x.shape[1]).to(x), 1 + y_s)

@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict
 from coalray.config.settings import GeneratorSettings
 from coalray.data.images import decode
 from coalray.data.sample import Instance, Sample
-from coalray.gan.crops import cut
+from coalray.gan.crops import cut, facing_one_way, pose_of
 
 MULTI = "multi"
+POOL_TITLES = "all classes", "all boxed classes"
 
 
 class Labelled(Protocol):
@@ -28,38 +29,63 @@ class Subject(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     label: str | None
-    """The class; None for photos that hold several objects."""
+    """The class; None for photos that hold several objects, and for a pool."""
     kind: Literal["object", "scene"]
     outlined: bool = False
     """Whether it draws the object's mask too."""
+    pool: tuple[str, ...] = ()
+    """The classes that it draws together, so that each one's generator can start from it."""
 
     @property
     def title(self) -> str:
+        if self.pool:
+            return POOL_TITLES[self.kind == "object" and not self.outlined]
         if self.label is None:
             return MULTI
-        return f"{MULTI} (the class)" if self.label.casefold() == MULTI else self.label
+        taken = self.label.casefold() in (MULTI, *POOL_TITLES) or ": " in self.label
+        return f"{self.label} (the class)" if taken else self.label
+
+    @property
+    def labels(self) -> tuple[str | None, ...]:
+        return self.pool or (self.label,)
 
     def objects_in(self, photo: Labelled) -> list[Instance]:
-        own = [item for item in photo.objects if item.label == self.label]
+        own = [item for item in photo.objects if item.label in self.labels]
         return [item for item in own if item.rings or not self.outlined]
 
     def examples_in(self, photo: Labelled) -> int:
         if self.kind == "object":
             return len(self.objects_in(photo))
-        if self.label is None:
+        if self.title == MULTI:
             return int(len(photo.objects) > 1)
-        return int(photo.category == self.label or bool(self.objects_in(photo)))
+        return int(photo.category in self.labels or bool(self.objects_in(photo)))
 
-    def pictures(self, samples: Iterable[Sample], side: int) -> Iterable[Image.Image]:
-        """The square images that the generator is trained on."""
+    def pictures(self, samples: Iterable[Sample], side: int) -> Iterable[tuple[Image.Image, float]]:
+        """The square images that the generator is trained on, each with its true height / width."""
         for sample in samples:
             if not self.examples_in(sample):
                 continue
             photo = decode(sample.image)
             if self.kind == "scene":
-                yield photo.resize((side, side), Image.Resampling.BICUBIC)
-            else:
-                yield from (cut(photo, o, side, self.outlined) for o in self.objects_in(sample))
+                yield (
+                    photo.resize((side, side), Image.Resampling.BICUBIC),
+                    photo.height / photo.width,
+                )
+                continue
+            for item in self.objects_in(sample):
+                pose = pose_of(item, self.outlined)
+                yield (
+                    facing_one_way(cut(photo, item, side, self.outlined)),
+                    pose.breadth / pose.length,
+                )
+
+    def pooled_with(self, subjects: Sequence["Subject"]) -> "Subject | None":
+        """The pool of this class and any others that are drawn in the same way."""
+        alike = [s.label for s in subjects if (s.kind, s.outlined) == (self.kind, self.outlined)]
+        pool = tuple(label for label in alike if label is not None)
+        if self.label is None or len(pool) < 2:
+            return None
+        return Subject(label=None, kind=self.kind, outlined=self.outlined, pool=pool)
 
 
 def choose_subjects(

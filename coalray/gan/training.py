@@ -1,19 +1,19 @@
 """One step of adversarial training."""
 
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import GeneratorSettings
+from coalray.gan.augmentation import AdaptiveAugmentation
 from coalray.gan.discriminator import Discriminator
-from coalray.gan.energy import EnergyDistance
+from coalray.gan.energy import EnergyDistance, describe
 from coalray.gan.feature_critic import FeatureCritic
 from coalray.gan.generator import Generator
 from coalray.gan.growth import as_grown, growth_at
-from coalray.gan.losses import discriminator_loss, generator_loss, gradient_penalty
+from coalray.gan.losses import R1, WganGp
 from coalray.training.average import WeightAverage
 from coalray.training.checkpoints import Parts
+from coalray.training.loop import Training
 from coalray.training.pretrained import Weights
 from coalray.training.replica import Replica
 
@@ -23,7 +23,7 @@ _LR_FEATURE_HEADS = 0.002
 _FINAL_RATE = 0.05
 
 
-class GanTraining:
+class GanTraining(Training):
     def __init__(
         self,
         settings: GeneratorSettings,
@@ -34,22 +34,33 @@ class GanTraining:
     ) -> None:
         """images: (N, 3 or 4, resolution, resolution), uint8. They stay on the device."""
         self.settings, self.seed, self.replica = settings, seed, replica
-        self.steps = settings.steps
-        self.images = images.to(replica.device)
+        self.steps, device = settings.steps, replica.device
+        self.images = images.to(device)
+        self.bfloat16 = settings.mixed_precision and device.type == "cuda" and replica.has_bfloat16
+        self.loss = R1() if settings.loss == "r1" else WganGp()
         torch.manual_seed(seed)
-        self.generator = Generator(settings, images.shape[1]).to(replica.device)
-        self.discriminator = Discriminator(settings, images.shape[1]).to(replica.device)
+        self.generator = Generator(settings, images.shape[1]).to(device)
+        self.discriminator = Discriminator(settings, images.shape[1]).to(device)
         self.average = WeightAverage(self.generator, settings.average_share)
+        self.augmentation = AdaptiveAugmentation(settings.augment_cap, len(images), settings.batch)
+        self.augmentation.to(device)
+        # The discriminator stays as it is: compiled code cannot be differentiated twice.
+        for block in self.generator.synthesis.blocks if settings.compile else ():
+            block.compile(dynamic=False)
 
-        some = self.images[torch.randperm(len(images))[:_REFERENCE_IMAGES]] / 127.5 - 1
-        self.energy = EnergyDistance(some) if settings.energy_weight else None
+        wanted = settings.feature_critic or settings.energy_weight
+        some = self._real(
+            _REFERENCE_IMAGES if wanted else 2, torch.Generator(device).manual_seed(seed)
+        )
         self.feature_critic = None
         critics: list[tuple[nn.Module, float]] = [(self.discriminator, settings.lr_discriminator)]
         if settings.feature_critic:
             self.feature_critic = FeatureCritic(
-                settings.feature_critic, critic_weights, some, replica
+                settings.feature_critic, critic_weights, some[:64], replica
             )
             critics.append((self.feature_critic.heads, _LR_FEATURE_HEADS))
+        seen = [self._describe(chunk) for chunk in some.split(32)]
+        self.energy = EnergyDistance([torch.cat(rows) for rows in zip(*seen, strict=True)])
         self.critics = nn.ModuleList(network for network, _ in critics)
         self.critic_optimizer = _adam(*critics)
         self.generator_optimizer = _adam(
@@ -67,37 +78,64 @@ class GanTraining:
             "generator": self.generator,
             "average": self.average.model,
             "critics": self.critics,
+            "augmentation": self.augmentation,
+            "energy": self.energy,
             "generator_optimizer": self.generator_optimizer,
             "critic_optimizer": self.critic_optimizer,
         }
 
+    def start_from(self, generator: Weights, critics: Weights) -> None:
+        """A critic of another shape starts afresh."""
+        self.generator.start_from(generator)
+        self.model.start_from(generator)
+        for index, critic in enumerate(self.critics):
+            own = critic.state_dict()
+            given = {name: critics.get(f"{index}.{name}", torch.empty(0)) for name in own}
+            if all(given[name].shape == own[name].shape for name in own):
+                critic.load_state_dict(given)
+
     def step(self, step: int) -> dict[str, Tensor]:
         settings, random = self.settings, self.replica.random(self.seed, step)
         batch, growth = self.replica.share(settings.batch), growth_at(step, settings)
-        critic = partial(self.discriminator, growth=growth)
+        precision = torch.autocast(random.device.type, torch.bfloat16, self.bfloat16)
+        critic = precision(lambda images: self.discriminator(images, growth))
         self._set_rates(step)
         real = as_grown(self._real(batch, random), growth)
         # One batch of fakes serves both updates, which saves a pass through the generator.
-        fake = self.generator(batch, random, growth, settings.style_mixing)
+        fake = precision(self.generator)(batch, random, growth, settings.style_mixing)
+        if settings.augment_cap:
+            real, fake = self.augmentation(real, random), self.augmentation(fake, random)
 
-        loss = d_loss = discriminator_loss(critic(real), critic(fake.detach()))
+        scores = critic(real), critic(fake.detach())
+        loss = d_loss = self.loss.discriminator(*scores)
         if step % settings.penalty_every == 0:
             epsilon = torch.rand(batch, generator=random, device=random.device)
-            penalty = gradient_penalty(critic, real, fake.detach(), epsilon)
+            penalty = self.loss.penalty(critic, real, fake.detach(), epsilon)
             loss = loss + settings.penalty_weight * settings.penalty_every * penalty
+        real_features, features = [], []
         if second := self.feature_critic:
-            features = second.features(fake)
-            loss = loss + second.discriminator_loss(second.features(real), features)
+            real_features, features = second.features(real), second.features(fake)
+            # Its scores steer the augmentation, since it is the first to learn images by heart.
+            hinge, scores = second.discriminator_loss(real_features, features)
+            loss = loss + hinge
         self.replica.descend(loss, self.critic_optimizer)
 
-        loss = g_loss = generator_loss(critic(fake))
+        loss = g_loss = self.loss.generator(critic(fake))
         if second:
             loss = loss + _FEATURE_WEIGHT * second.generator_loss(features)
-        if self.energy:
-            loss = loss + settings.energy_weight * self.energy(fake)
+        if settings.energy_weight:
+            self.energy.remember(describe(real, real_features))
+            loss = loss + settings.energy_weight * self.energy(describe(fake, features))
         self.replica.descend(loss, self.generator_optimizer)
         self.average.update(step)
-        return {"G": g_loss.detach(), "D": d_loss.detach()}
+        losses = {"G": g_loss.detach(), "D": d_loss.detach()}
+        if settings.augment_cap:
+            self.augmentation.adapt(*scores, self.replica)
+            losses["augmentation"] = self.augmentation.strength
+        return losses
+
+    def _describe(self, images: Tensor) -> list[Tensor]:
+        return describe(images, self.feature_critic.features(images) if self.feature_critic else ())
 
     def _set_rates(self, step: int) -> None:
         left, share = 1 - step / self.steps, self.settings.settle_share
@@ -106,13 +144,8 @@ class GanTraining:
             group["lr"] = factor * group["initial_lr"]
 
     def _real(self, batch: int, random: torch.Generator) -> Tensor:
-        """A belt seen from above has no up or left, so both flips give real images."""
         chosen = torch.randint(len(self.images), (batch,), generator=random, device=random.device)
-        images = self.images[chosen] / 127.5 - 1
-        for axis in 2, 3:
-            flipped = torch.rand(batch, 1, 1, 1, generator=random, device=random.device) < 0.5
-            images = torch.where(flipped, images.flip(axis), images)
-        return images.contiguous(memory_format=torch.channels_last)
+        return (self.images[chosen] / 127.5 - 1).contiguous(memory_format=torch.channels_last)
 
 
 def _adam(*networks: tuple[nn.Module, float]) -> torch.optim.Adam:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import ImageOps
 
 from coalray.config.settings import SynthSettings
 from coalray.data.images import decode, encode
 from coalray.data.sample import Sample
 from coalray.gan.generator import Generator
-from coalray.gan.job import draw
+from coalray.gan.sheets import as_picture
 from coalray.gan.subjects import Subject
 from coalray.synth.belt import Belt
 from coalray.synth.compositing import paste
@@ -56,7 +57,8 @@ class ObjectComposer:
         for subject in subjects:
             taken = [item.box for item in instances]
             if pose := self._belt.free_pose(subject, photo.size, taken, random):
-                (crop,) = draw(self._generators[subject], 1, int(random.integers(2**62)))
+                crop = as_picture(self._generators[subject].draw(1, int(random.integers(2**62)))[0])
+                crop = ImageOps.mirror(crop) if random.random() < 0.5 else crop
                 if pasted := paste(photo, crop, pose, subject.label or ""):
                     instances.append(pasted)
         if len(instances) == len(background.instances):
@@ -87,7 +89,7 @@ class SceneComposer:
         for number in numbers:
             subject, generator = self._generators[number % len(self._generators)]
             seed = int(np.random.default_rng([self._seed, number]).integers(2**62))
-            (scene,) = draw(generator, 1, seed)
+            scene = as_picture(generator.draw(1, seed)[0])
             yield Sample(
                 id=f"gan-scene/{number:07d}",
                 image=encode(scene),

@@ -9,10 +9,10 @@ import torch
 from coalray.config.settings import SynthSettings
 from coalray.data.drawing import labelled, sheet
 from coalray.data.images import encode
-from coalray.data.manifest import Manifest, store
+from coalray.data.manifest import Manifest, damage, store
 from coalray.data.shards import ShardManifest, Shards, checksums, write_shards
 from coalray.data.storage import Folder
-from coalray.gan.job import load_generator
+from coalray.gan.stored import load_generator
 from coalray.synth.composer import ObjectComposer, SceneComposer
 
 PART_IMAGES = 100
@@ -38,8 +38,14 @@ class SynthJob:
         return math.ceil(self.settings.images / PART_IMAGES)
 
     def missing_parts(self) -> list[int]:
+        """Or damaged."""
         done = set((self.folder / "parts").files())
-        return [part for part in range(self.parts) if f"{part}/{Manifest.FILE}" not in done]
+        return [
+            part
+            for part in range(self.parts)
+            if f"{part}/{Manifest.FILE}" not in done
+            or damage(self.folder, self.folder / f"parts/{part}")
+        ]
 
     def composer(self, device: torch.device) -> Composer:
         loaded = map(load_generator, self.generators)
@@ -64,4 +70,3 @@ class SynthJob:
             picture = sheet([labelled(sample, self.classes) for sample in first], 4, cell)
             manifest.files |= store(self.folder, {"samples.jpg": encode(picture)})
         manifest.save(self.folder)
-        (self.folder / "parts").clear()

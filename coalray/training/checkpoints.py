@@ -1,10 +1,9 @@
 """Checkpoints that carry their own checksum. The newest two are kept, so one may be damaged."""
 
-import json
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import safetensors.torch
 import torch
@@ -13,49 +12,56 @@ from torch.optim import Optimizer
 
 from coalray.data.manifest import checksum
 from coalray.data.storage import Folder
+from coalray.training.record import Journal
 
 Parts = Mapping[str, nn.Module | Optimizer]
-History = list[dict[str, float]]
 
 _NAME = re.compile(r"(?P<step>\d{9})-(?P<checksum>[0-9a-f]{16})\.safetensors")
 _KEPT = 2
-logger = logging.getLogger(__name__)
 
 
 def serialize(tensors: Mapping[str, Tensor]) -> bytes:
     return safetensors.torch.save({k: v.detach().cpu().contiguous() for k, v in tensors.items()})
 
 
+class Restored(NamedTuple):
+    steps_done: int
+    journal: Journal
+    damaged: list[str]
+    """The newer checkpoints that were passed over."""
+
+
 @dataclass(frozen=True)
 class Checkpoints:
     folder: Folder
 
-    def save(self, step: int, parts: Parts, history: History) -> None:
-        text = bytearray(json.dumps(history).encode())
-        tensors = {"history": torch.frombuffer(text, dtype=torch.uint8)}
+    def save(self, step: int, parts: Parts, journal: Journal) -> None:
+        text = bytearray(journal.model_dump_json().encode())
+        tensors = {"journal": torch.frombuffer(text, dtype=torch.uint8)}
         for name, part in parts.items():
             tensors |= {f"{name}/{key}": value for key, value in _tensors_of(part).items()}
         data = serialize(tensors)
         self.folder.write(f"{step:09d}-{checksum(data)[:16]}.safetensors", data)
         # A later one than this can only be damaged, or training would have resumed from it.
         sound = [match[0] for match in self._stored() if int(match["step"]) <= step][:_KEPT]
-        for match in self._stored():
-            if match[0] not in sound:
-                self.folder.remove(match[0])
+        for name in set(self.folder.files()) - set(sound):  # half-written ones too
+            self.folder.remove(name)
 
-    def restore(self, parts: Parts) -> tuple[int, History]:
-        """Load the newest sound checkpoint. Gives the steps done, which is 0 if there is none."""
+    def restore(self, parts: Parts) -> Restored:
+        """Load the newest sound checkpoint, if there is one."""
+        damaged = []
         for match in self._stored():
             data = self.folder.read(match[0])
             if not checksum(data).startswith(match["checksum"]):
-                logger.warning("Passing over the damaged checkpoint %s/%s", self.folder, match[0])
+                damaged.append(match[0])
                 continue
             tensors = safetensors.torch.load(data)
             for name, part in parts.items():
                 own = {k: v for k, v in tensors.items() if k.startswith(f"{name}/")}
                 _load_into(part, {k.removeprefix(f"{name}/"): v for k, v in own.items()})
-            return int(match["step"]), json.loads(tensors["history"].numpy().tobytes())
-        return 0, []
+            text = tensors["journal"].numpy().tobytes()
+            return Restored(int(match["step"]), Journal.model_validate_json(text), damaged)
+        return Restored(0, Journal(), damaged)
 
     def _stored(self) -> list[re.Match[str]]:
         """Newest first."""

@@ -2,24 +2,22 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from coalray.data.manifest import Manifest
 from coalray.data.storage import Folder
-from coalray.training.checkpoints import Checkpoints
-from coalray.training.loop import Training, fit
-from coalray.training.record import Progress, TrainingRecord
+from coalray.training.loop import Attempt, DivergedError, Training, fit
+from coalray.training.record import TrainingRecord
 from coalray.training.replica import Replica
 
 T = TypeVar("T", bound=Training)
 
 
 class Pace(NamedTuple):
-    setup: float
+    fixed: float
+    """Seconds that do not depend on the number of steps."""
     step: float
-    """Both in seconds."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,11 @@ class Job(ABC, Generic[T]):
     @property
     @abstractmethod
     def batch(self) -> int: ...
+
+    @property
+    def after(self) -> Folder | None:
+        """The folder of a job that must finish first."""
+        return None
 
     @abstractmethod
     def prepare(self, replica: Replica) -> T: ...
@@ -42,23 +45,23 @@ class Job(ABC, Generic[T]):
     def finished(self) -> bool:
         return self.folder.has(Manifest.FILE)
 
-    def run(
-        self,
-        replica: Replica,
-        checkpoint_seconds: float = 60,
-        report: Callable[[Progress], None] = lambda _: None,
-        deadline: float | None = None,
-    ) -> None:
-        training, checkpoints = self.prepare(replica), Checkpoints(self.folder / "checkpoints")
-        record = fit(training, checkpoints, checkpoint_seconds, report, deadline)
-        if replica.rank == 0:
-            self.finish(training, record)
+    def run(self, replica: Replica, attempt: Attempt | None = None) -> None:
+        training = self.prepare(replica)
+        record = fit(training, self.folder, attempt or Attempt())
+        if replica.rank:
+            return
+        if record.diverged_after is not None and not training.has_fallback:
+            raise DivergedError(
+                f"training diverged after step {record.diverged_after} (a loss is not finite): "
+                "lower its rates"
+            )
+        self.finish(training, record)
 
     def pace(self, replica: Replica, patience: float) -> Pace:
         """Time a short job's steps without storing anything, for at most about 2 x `patience`."""
         started = time.perf_counter()
         training = self.prepare(replica)
-        setup = time.perf_counter() - started
+        fixed = time.perf_counter() - started + training.time_reviews()
         for _ in "warm-up", "timed":
             started, done = time.perf_counter(), 0
             while done < training.steps and (not done or time.perf_counter() - started < patience):
@@ -66,7 +69,7 @@ class Job(ABC, Generic[T]):
                 # Backwards, so that a pass cut short has seen the dearest steps, not the cheapest.
                 for loss in training.step(training.steps - done).values():
                     loss.item()
-        return Pace(setup, (time.perf_counter() - started) / done)
+        return Pace(fixed, (time.perf_counter() - started) / done)
 
 
 AnyJob = Job[Any]

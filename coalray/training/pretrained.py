@@ -1,4 +1,4 @@
-"""A timm model as a source of feature maps."""
+"""A timm model, whole or as a source of feature maps."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,19 +22,19 @@ def load_weights(folder: Folder | None) -> Weights | None:
         ) from error
 
 
-def feature_network(name: str, weights: Weights | None, strides: Sequence[int]) -> Any:
-    """A network that gives one map at each of the strides, which are among 4, 8, 16 and 32."""
+def classifier(name: str, weights: Weights | None, **options: Any) -> Any:
     import timm  # seconds to import, and the papers' own networks do without
 
     if not timm.is_model(name):
         raise UserError(f"timm has no model named {name}. Try resnet18.a1_in1k.")
-    network: Any = timm.create_model(
-        name,
-        features_only=True,
-        out_indices=tuple((4, 8, 16, 32).index(stride) - 4 for stride in strides),
-        pretrained=weights is not None,
-        pretrained_cfg_overlay={"state_dict": weights},
-    )
+    overlay = {"state_dict": weights}
+    return timm.create_model(name, weights is not None, pretrained_cfg_overlay=overlay, **options)
+
+
+def feature_network(name: str, weights: Weights | None, strides: Sequence[int]) -> Any:
+    """A network that gives one map at each of the strides, which are among 4, 8, 16 and 32."""
+    indices = tuple((4, 8, 16, 32).index(stride) - 4 for stride in strides)
+    network = classifier(name, weights, features_only=True, out_indices=indices)
     if (found := network.feature_info.reduction()) != list(strides):
         raise UserError(
             f"{name} has maps at strides {found}, not {list(strides)}. Choose a convolutional "

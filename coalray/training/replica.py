@@ -1,6 +1,7 @@
 """One of a trainer's data-parallel workers, and how it keeps in step with the others."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,12 +9,7 @@ from torch import Tensor, distributed, nn
 from torch.optim import Optimizer
 
 from coalray.data.manifest import checksum
-from coalray.errors import StageError
 from coalray.training.checkpoints import serialize
-
-
-class DivergedError(StageError):
-    """A gradient stopped being a number. Trying again would repeat it."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +17,11 @@ class Replica:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
     count: int = 1
+
+    @cached_property
+    def diverged(self) -> Tensor:
+        """1 from the first loss or gradient that is not finite, on every worker alike."""
+        return torch.zeros((), device=self.device)
 
     @property
     def has_bfloat16(self) -> bool:
@@ -39,7 +40,7 @@ class Replica:
         return torch.Generator(self.device).manual_seed(int(entropy[0]))
 
     def descend(self, loss: Tensor, optimizer: Optimizer, max_norm: float | None = None) -> None:
-        """One optimizer step on the mean of every worker's gradient.
+        """One step of a fused optimizer on the mean of every worker's gradient, unless `diverged`.
 
         The mean is taken by hand because DistributedDataParallel copes badly with a GAN: a
         gradient inside the loss, two optimizers, and blocks that join as the networks grow.
@@ -48,18 +49,23 @@ class Replica:
         optimizer.zero_grad()
         torch.autograd.backward(loss, inputs=parameters)
         gradients = [p.grad for p in parameters if p.grad is not None]
-        if self.count > 1:
-            flat = torch.cat([gradient.flatten() for gradient in gradients]) / self.count
-            distributed.all_reduce(flat)
-            means = flat.split([gradient.numel() for gradient in gradients])
-            for gradient, mean in zip(gradients, means, strict=True):
-                gradient.copy_(mean.view(gradient.shape))
+        self.average([*gradients, loss := loss.detach().clone()])
         norm = nn.utils.get_total_norm(gradients, foreach=True)
-        if not norm.isfinite():
-            raise DivergedError("training diverged (a gradient is not finite): lower its rates")
+        self.diverged.masked_fill_(~(norm + loss).isfinite(), 1)
         if max_norm is not None:
             nn.utils.clip_grads_with_norm_(parameters, max_norm, norm, foreach=True)
+        # Fused optimizers read this on the device and skip the step, so the host need not wait.
+        vars(optimizer).update(found_inf=self.diverged, grad_scale=None)
         optimizer.step()
+
+    def average(self, tensors: list[Tensor]) -> None:
+        """Replace each by its mean over the workers."""
+        if self.count > 1:
+            flat = torch.cat([tensor.flatten() for tensor in tensors]) / self.count
+            distributed.all_reduce(flat)
+            means = flat.split([tensor.numel() for tensor in tensors])
+            for tensor, mean in zip(tensors, means, strict=True):
+                tensor.copy_(mean.view(tensor.shape))
 
     def agree(self, value: int) -> int:
         """The greatest of every worker's value."""

@@ -2,15 +2,13 @@ import re
 
 import pytest
 
-from coalray.config.overrides import PRESETS, described, read_overrides, resolve
+from coalray.config.overrides import PRESETS, described, parse_yaml, read_overrides, resolve
 from coalray.errors import UserError
 
 
-def test_set_overrides_the_file_which_overrides_the_preset(tmp_path):
-    config = tmp_path / "a.yaml"
-    config.write_bytes(
-        b"\xef\xbb\xbfgenerator:\r\n  steps: 7\r\n  batch: 4\r\ndetector.lr: 1e-2\r\n"
-    )
+def test_set_overrides_the_file_which_overrides_the_preset():
+    saved = b"\xef\xbb\xbfgenerator:\r\n  steps: 7\r\n  batch: 4\r\ndetector.lr: 1e-2\r\n"
+    config = parse_yaml(saved, "a.yaml")
     settings = resolve("smoke", read_overrides(config, ["generator.steps=9", "generator.dsam=[]"]))
     generator = settings.generator
     assert (generator.steps, generator.batch, generator.dsam, generator.resolution) == (
@@ -23,10 +21,9 @@ def test_set_overrides_the_file_which_overrides_the_preset(tmp_path):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_printed_settings_read_back_the_same(tmp_path, preset):
+def test_printed_settings_read_back_the_same(preset):
     text = "\n".join(described(resolve(preset)))
-    (tmp_path / "a.yaml").write_text(text)
-    assert resolve("smoke", read_overrides(tmp_path / "a.yaml")) == resolve(preset)
+    assert resolve("smoke", read_overrides(parse_yaml(text.encode(), "a.yaml"))) == resolve(preset)
     assert "# None" not in text
 
 
@@ -43,6 +40,8 @@ def test_the_paper_preset_is_as_published():
         5e-4,
         5e-4,
     )
+    additions = generator.augment_cap, generator.shared_steps, generator.feature_critic
+    assert (generator.loss, generator.penalty_every, *additions) == ("wgan-gp", 1, 0, 0, None)
     assert (detector.backbone, detector.size, detector.batch) == ("m-densenet", 300, 16)
 
 
@@ -58,10 +57,11 @@ def test_the_paper_preset_is_as_published():
         ("generator.resolution=48", "power of two"),
         ("detector.clff=false", "set afm=false too"),
         ("detector.lr=.nan", "finite"),
+        ("sweep.lr_mapping=[0.1,0.01]", "a range is [least, greatest]"),
         ("seed=[", "not YAML"),
         ("weights=2024-13-45", "single quotes"),
     ],
 )
 def test_a_mistake_is_named(assignment, message):
     with pytest.raises(UserError, match=re.escape(message)):
-        resolve("smoke", read_overrides(None, [assignment]))
+        resolve("smoke", read_overrides({}, [assignment]))

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from coalray.data.masks import fill
 from coalray.data.sample import Instance, Sample, bounds
-from coalray.gan.crops import cut, pose_of
+from coalray.gan.crops import cut, facing_one_way, pose_of
 from coalray.gan.subjects import Subject, choose_subjects
 
 PLANK = (40, 20, 120, 80, 108, 96, 28, 36)  # 100 by 20, along a 3-4-5 slope
@@ -52,3 +52,13 @@ def test_a_crop_fills_its_square_and_holds_no_belt():
     assert crop[0, :, 3].max() < 60
     assert crop[..., 0].min() > 240
     assert crop[..., 2].max() < 15
+
+
+@pytest.mark.parametrize("outlined", [False, True])
+def test_an_objects_mirror_images_all_face_one_way(outlined):
+    photo, wedge = Image.new("RGB", (160, 120), "blue"), (30, 20, 130, 90, 120, 100, 20, 60)
+    photo.paste("white", mask=fill([wedge], photo.size))
+    crop = cut(photo, Instance("wood", bounds(wedge), (wedge,)), 32, outlined)
+    mirrored = [crop, ImageOps.mirror(crop), *[ImageOps.flip(crop)] * outlined]
+    assert len({picture.tobytes() for picture in mirrored}) == len(mirrored)
+    assert len({facing_one_way(picture).tobytes() for picture in mirrored}) == 1

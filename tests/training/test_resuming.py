@@ -6,9 +6,9 @@ import torch
 
 from coalray.data.storage import open_folder
 from coalray.pipeline.plan import Plan
-from coalray.training.checkpoints import Checkpoints
-from coalray.training.loop import fit
-from coalray.training.replica import DivergedError, Replica
+from coalray.training.loop import Attempt, fit
+from coalray.training.record import Journal
+from coalray.training.replica import Replica
 
 
 class KilledError(Exception):
@@ -23,7 +23,7 @@ def job(request, demo_survey, demo_shards, smoke, tmp_path):
     return replace(job, dataset=demo_shards, settings=short)
 
 
-def killed_at(last, training, checkpoints):
+def killed_at(last, training, folder):
     take = training.step
 
     def step(index):
@@ -33,29 +33,33 @@ def killed_at(last, training, checkpoints):
 
     training.step = step
     with pytest.raises(KilledError):
-        fit(training, checkpoints, checkpoint_seconds=0)
+        fit(training, folder, Attempt(checkpoint_seconds=0))
 
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_resumed_training_ends_with_the_weights_of_an_unbroken_one(job, tmp_path, damaged):
-    unbroken = fit(job.prepare(Replica()), Checkpoints(open_folder(tmp_path / "a")))
-    checkpoints = Checkpoints(open_folder(tmp_path / "b"))
-    killed_at(4, job.prepare(Replica()), checkpoints)
-    _, newest = sorted((tmp_path / "b").iterdir())
+    a, b = open_folder(tmp_path / "a"), open_folder(tmp_path / "b")
+    whole, again = job.prepare(Replica()), job.prepare(Replica())
+    fit(whole, a, Attempt())
+    killed_at(5, job.prepare(Replica()), b)
+    _, newest = sorted((tmp_path / "b/checkpoints").iterdir())
     if damaged:
         newest.write_bytes(newest.read_bytes()[:-100])
-    resumed = fit(job.prepare(Replica()), checkpoints)
-    assert resumed.resumed_from == (3 if damaged else 4)
-    assert (resumed.worker_checksums, resumed.history) == (
-        unbroken.worker_checksums,
-        unbroken.history,
-    )
+    assert fit(again, b, Attempt()).resumed_from == (4 if damaged else 5)
+    assert Journal.load(a) == Journal.load(b)
+    for name, part in whole.parts.items():
+        states = (p.state_dict().get("state", p.state_dict()) for p in (part, again.parts[name]))
+        torch.testing.assert_close(*states, rtol=0, atol=0)
 
 
-def test_a_gradient_that_is_not_finite_stops_before_the_optimizer_step():
-    weight = torch.nn.Parameter(torch.ones(2))
-    with pytest.raises(DivergedError):
-        Replica().descend((weight / 0).sum(), torch.optim.SGD([weight], lr=1))
+@pytest.mark.parametrize("optimizer", [torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW])
+@pytest.mark.parametrize("loss", [lambda w: w.sum() + torch.inf, lambda w: (w - 1).sqrt().sum()])
+def test_a_loss_or_gradient_that_is_not_finite_stops_that_step_and_all_after(optimizer, loss):
+    weight, replica = torch.nn.Parameter(torch.ones(2)), Replica()
+    optimizer = optimizer([weight], lr=1, fused=True)
+    replica.descend(loss(weight), optimizer)
+    replica.descend(weight.sum(), optimizer)
+    assert replica.diverged
     assert weight.tolist() == [1, 1]
 
 
@@ -72,9 +76,9 @@ def test_a_late_training_thins_its_steps_and_still_takes_the_last(
     monkeypatch.setattr("coalray.training.loop.time", SimpleNamespace(time=lambda: len(taken)))
     training = SimpleNamespace(
         replica=Replica(), steps=100, parts={}, model=torch.nn.Linear(1, 1),
-        step=lambda step: taken.append(step) or {},
+        step=lambda step: taken.append(step) or {}, reviews=0,
     )  # fmt: skip
-    record = fit(training, Checkpoints(open_folder(tmp_path)), deadline=deadline)
+    record = fit(training, open_folder(tmp_path), Attempt(deadline=deadline))
     assert (taken[:5], taken[-1]) == (list(range(5)), 99)
-    assert 50 <= len(taken) == 100 - record.skipped <= max(deadline + 1, 51)
+    assert 50 <= len(taken) == 100 - record.skipped <= max(deadline + 4, 56)
     assert bool(record.skipped) == skips

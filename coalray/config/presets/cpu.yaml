@@ -1,25 +1,35 @@
 # Sized so that a few cores finish in well under an hour.
 generator:
-  resolution: 32
-  double_for_boxes: true
+  resolution: 64
   latent: 64
   mapping_layers: 2
   max_width: 64
-  final_width: 16
+  final_width: 8
   dsam: [8, 16, 32]
   attention_size: 8
-  start_resolution: 32
+  start_resolution: 64
   style_mixing: 0.5
   steps: 3000
   batch: 8
   lr_mapping: 0.001
   lr_synthesis: 0.005
   lr_discriminator: 0.005
+  loss: r1
+  penalty_weight: 1
   penalty_every: 4
   settle_share: 0.5
   average_share: 0.03
   feature_critic: resnet18.a1_in1k
   energy_weight: 25
+quality:
+  extractor: mobilenetv3_large_100.ra_in1k  # Inception would take longer than the training.
+  side: 96
+  reviews: 5
+  review_samples: 96
+  samples: 192
+sweep:
+  trials: 8
+  steps: 300
 synth:
   images: 1000
 detector:

@@ -13,11 +13,14 @@ generator:
   lr_mapping: 0.0005
   lr_synthesis: 0.0025
   lr_discriminator: 0.0025
+  loss: r1
+  penalty_weight: 1
   penalty_every: 4
   settle_share: 0.5
   average_share: 0.03
   feature_critic: resnet18.a1_in1k
   energy_weight: 25
+  augment_cap: 0.6
 synth:
   images: 4000
 detector:

@@ -10,6 +10,15 @@ generator:
   growth_share: 0.5
   steps: 40
   batch: 8
+quality:
+  extractor: pixels
+  side: 8
+  reviews: 2
+  review_samples: 48
+  samples: 64
+sweep:
+  trials: 4
+  steps: 24
 synth:
   images: 40
 detector:

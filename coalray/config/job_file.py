@@ -1,0 +1,26 @@
+"""`jobs/job.yaml`: a training command's arguments, for a script that is given none."""
+
+from typing import Any, Self
+
+from pydantic import PositiveFloat, ValidationError
+
+from coalray.config.overrides import first_fault, parse_yaml
+from coalray.config.settings import Section
+from coalray.errors import UserError
+
+
+class JobFile(Section):
+    data: str
+    out: str
+    preset: str | None = None
+    minutes: PositiveFloat | None = None
+    settings: dict[str, Any] | None = None
+    draw_demo: bool = False
+    """Draw the demo set into `data` first."""
+
+    @classmethod
+    def parse(cls, text: bytes, source: str) -> Self:
+        try:
+            return cls.model_validate(parse_yaml(text, source))
+        except ValidationError as error:
+            raise UserError(f"In {source}, {first_fault(error)}.") from error

@@ -1,0 +1,85 @@
+"""Training that is judged as it goes, and keeps its best generator and not its last."""
+
+import copy
+import math
+import time
+
+import torch
+from torch import Tensor, nn
+
+from coalray.config.settings import GeneratorSettings, QualitySettings
+from coalray.gan.extractor import Extractor
+from coalray.gan.figures import UNSOUND, Quality
+from coalray.gan.generator import Generator
+from coalray.gan.growth import Growth, growth_at
+from coalray.gan.judge import Judge
+from coalray.gan.sheets import Sheets
+from coalray.gan.training import GanTraining
+from coalray.training.checkpoints import Parts
+from coalray.training.pretrained import Weights
+from coalray.training.record import Point
+from coalray.training.replica import Replica
+
+
+class Best(nn.Module):
+    step: Tensor
+    score: Tensor
+
+    def __init__(self, generator: Generator) -> None:
+        super().__init__()
+        self.generator = copy.deepcopy(generator)
+        self.register_buffer("step", torch.tensor(0))
+        self.register_buffer("score", torch.tensor(math.inf, dtype=torch.float64))
+
+    def offer(self, generator: Generator, step: int, quality: Quality) -> None:
+        if quality.score < self.score:
+            self.generator.load_state_dict(generator.state_dict())
+            self.step.fill_(step)
+            self.score.fill_(quality.score)
+
+
+class JudgedTraining(GanTraining):
+    def __init__(
+        self,
+        settings: GeneratorSettings,
+        images: Tensor,
+        seed: int,
+        replica: Replica,
+        critic_weights: Weights | None,
+        *,
+        quality: QualitySettings,
+        extractor: Extractor,
+        sheets: Sheets,
+    ) -> None:
+        super().__init__(settings, images, seed, replica, critic_weights)
+        self.quality, self.reviews, self.sheets = quality, quality.reviews, sheets
+        self.judge = Judge(extractor, self.images, quality.samples)
+        self.best = Best(self.model)
+
+    @property
+    def parts(self) -> Parts:
+        return {**super().parts, "best": self.best}
+
+    @property
+    def has_fallback(self) -> bool:
+        return bool(self.best.score < UNSOUND)
+
+    def review(self, done: int) -> tuple[Point, bytes]:
+        growth = growth_at(done - 1, self.settings)
+        # The same latents every time, so that reviews differ only by the weights. Not the seed
+        # itself: z would repeat the numbers that the mapping network started from.
+        images = self.model.draw(self.quality.review_samples, self.seed + 1, growth)
+        quality = self.judge(images)
+        if growth == Growth(self.settings.resolution):
+            self.best.offer(self.model, done, quality)
+        return quality.point, self.sheets.samples(images, "JPEG")
+
+    def final_samples(self) -> Tensor:
+        """From latents that took no part in the choice, which would flatter it."""
+        return self.best.generator.draw(self.quality.samples, self.seed + 2)
+
+    def time_reviews(self) -> float:
+        started = time.perf_counter()
+        self.review(self.steps)
+        final = self.quality.samples / self.quality.review_samples
+        return (time.perf_counter() - started) * (self.reviews + final)

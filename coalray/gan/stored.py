@@ -1,0 +1,42 @@
+"""A finished generator's folder."""
+
+import safetensors.torch
+
+from coalray.config.settings import GeneratorSettings
+from coalray.data.storage import Folder
+from coalray.gan.figures import Quality
+from coalray.gan.generator import Generator
+from coalray.gan.subjects import Subject
+from coalray.training.pretrained import Weights
+from coalray.training.record import Trained
+
+GENERATOR, CRITICS = "generator.safetensors", "critics.safetensors"
+_SHAPE = {"resolution", "latent", "mapping_layers", "max_width", "final_width"}
+
+
+class GeneratorManifest(Trained):
+    subject: Subject
+    settings: GeneratorSettings
+    examples: int
+    kept_step: int
+    """The step of the review that the weights are from."""
+    quality: Quality
+
+    def weights(self, folder: Folder, name: str) -> Weights:
+        return safetensors.torch.load(self.read(folder, name))
+
+    def misfit(self, subject: Subject, settings: GeneratorSettings) -> str | None:
+        """Why such a generator cannot start from this one."""
+        if self.subject.outlined != subject.outlined:
+            return "only one of the two draws masks"
+        for name in sorted(_SHAPE):
+            if (theirs := getattr(self.settings, name)) != (ours := getattr(settings, name)):
+                return f"its {name} is {theirs}, not {ours}"
+        return None
+
+
+def load_generator(folder: Folder) -> tuple[Subject, Generator]:
+    manifest = GeneratorManifest.load(folder)
+    generator = Generator(manifest.settings, 4 if manifest.subject.outlined else 3)
+    generator.load_state_dict(manifest.weights(folder, GENERATOR))
+    return manifest.subject, generator.eval()

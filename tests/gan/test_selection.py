@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from coalray.config.overrides import resolve
+from coalray.data.storage import open_folder
+from coalray.errors import UserError
+from coalray.gan.stored import GeneratorManifest, load_generator
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.pretrained import gather_starts
+from coalray.training.loop import DivergedError
+from coalray.training.record import Journal
+from coalray.training.replica import Replica
+from tests.jobs import with_hook
+
+SHORT = {"generator.steps": 16, "generator.start_resolution": 16, "quality.reviews": 4}
+
+
+@pytest.fixture
+def job(demo_survey, demo_shards, tmp_path):
+    plan = Plan(open_folder(tmp_path), demo_survey, resolve("smoke", SHORT))
+    return replace(plan.generators[0], dataset=demo_shards)
+
+
+def collapse(training):
+    """From now on it draws one image, whatever the latent."""
+    with torch.no_grad():
+        training.generator.synthesis.blocks[-1].to_image.weight.zero_()
+
+
+def test_the_best_checkpoint_is_kept_and_not_the_last(job):
+    seen = {}
+
+    def collapse_late(training, step):
+        seen[step] = Replica().checksums(training.model)
+        if step >= 9:
+            collapse(training)
+
+    with_hook(job, collapse_late).run(Replica())
+    reviews, manifest = Journal.load(job.folder).reviews, GeneratorManifest.load(job.folder)
+    assert [(r["step"], r["diversity"] > 0.4) for r in reviews] == [
+        (4, True), (8, True), (12, False), (16, False),
+    ]  # fmt: skip
+    assert manifest.kept_step == min(reviews, key=lambda review: review["score"])["step"]
+    assert Replica().checksums(load_generator(job.folder)[1]) == seen[manifest.kept_step]
+    assert manifest.quality.verdict == "sound"
+
+
+def test_a_generator_that_was_never_sound_is_named(job):
+    with_hook(job, lambda training, _: collapse(training)).run(Replica())
+    assert GeneratorManifest.load(job.folder).quality.verdict == "collapsed"
+
+
+def poisoned_at(when):
+    def poison(training, step):
+        if step == when:
+            training.discriminator.score.bias.data.fill_(torch.nan)
+
+    return poison
+
+
+def test_a_late_divergence_keeps_the_last_good_checkpoint_and_delivers_the_best(job):
+    with_hook(job, poisoned_at(9)).run(Replica())
+    manifest = GeneratorManifest.load(job.folder)
+    assert (manifest.training.diverged_after, manifest.kept_step <= 8) == (9, True)
+    assert int((job.folder / "checkpoints").files()[-1][:9]) == 8
+    weights = [manifest.weights(job.folder, f"{n}.safetensors") for n in ("generator", "critics")]
+    assert all(tensor.isfinite().all() for tensor in weights[0].values())
+
+
+def test_a_divergence_before_any_review_is_a_failure(job):
+    with pytest.raises(DivergedError, match="diverged after step 2"):
+        with_hook(job, poisoned_at(2)).run(Replica())
+    assert not job.finished
+
+
+def test_generators_start_from_the_users_own_where_it_fits(job, demo_survey, demo_shards, tmp_path):
+    job.run(Replica())
+
+    def plan(**more):
+        settings = resolve("smoke", {"generator.start_from": str(job.folder)} | more)
+        plan = Plan(open_folder(tmp_path / "next"), demo_survey, settings)
+        return replace(plan, weights=gather_starts(plan, None, said.append))
+
+    said = []
+    *classes, multi = plan().generators
+    assert multi.start is None
+    assert said == [f"multi does not start from {job.folder}: only one of the two draws masks."]
+    started = replace(classes[1], dataset=demo_shards).prepare(Replica())
+    assert Replica().checksums(started.model) == Replica().checksums(load_generator(job.folder)[1])
+    with pytest.raises(UserError, match="its latent is 16, not 32"):
+        plan(**{"generator.latent": 32})
