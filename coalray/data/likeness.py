@@ -15,7 +15,7 @@ _NEAR = 0.2
 _NEAR_FOR_NEIGHBOURS = 0.5
 _COPY_LEVELS = 4
 _COPY_SHIFT = 0.005
-_BLOCK = 1024
+_PAIRS_AT_ONCE = 2**21
 _NEAREST = 8
 
 
@@ -32,8 +32,9 @@ def alike(photos: Sequence[Photo]) -> list[tuple[int, int]]:
     some = rows[:: max(1, len(rows) // 256)]
     typical = float(np.median(_distances(some, some)))
     pairs: dict[tuple[int, int], float] = {}
-    for start in range(0, len(rows), _BLOCK):
-        block = _distances(rows[start : start + _BLOCK], rows)
+    step = max(1, _PAIRS_AT_ONCE // len(rows))
+    for start in range(0, len(rows), step):
+        block = _distances(rows[start : start + step], rows)
         for a, distances in enumerate(block, start):
             near = np.flatnonzero(distances <= _NEAR * typical)
             for b in near[np.argsort(distances[near])][:_NEAREST].tolist():
@@ -59,7 +60,7 @@ def same_objects(a: Photo, b: Photo) -> bool:
 
 
 def _distances(a: NDArray[np.float32], b: NDArray[np.float32]) -> NDArray[np.float32]:
-    squared = np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
+    squared = np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * a @ b.T
     return np.sqrt(squared.clip(min=0))
 
 

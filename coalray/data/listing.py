@@ -25,7 +25,10 @@ _SPLIT_WORD = re.compile(
 _SPLIT_NAMES: dict[str, Split] = {"train": "train", "val": "val", "test": "test"}
 _VOC_MASKS = re.compile(r"(^|/)Segmentation(Class|Object)\w*/")
 _OUTPUTS = [
-    *(("run.json", f"{stage}/") for stage in ("generators", "synthetic", "detectors", "scratch")),
+    *(
+        ("run.json", f"{stage}/")
+        for stage in ("generators", "synthetic", "detectors", "scratch", "sweep", "pretrained")
+    ),
     ("predictions.json", "annotated/"),
 ]
 

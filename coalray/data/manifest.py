@@ -12,11 +12,18 @@ from coalray.data.storage import Folder
 from coalray.errors import UserError
 
 FORMAT_VERSION = 1
-_MEND = "Restore the folder, or delete it and run the command that made it again."
+_MEND = "Run the command that made it again, which redoes it."
 
 
 class DamagedError(UserError):
     """A stored file is not what its manifest promised."""
+
+    def __init__(self, finding: str, mend: str = _MEND) -> None:
+        super().__init__(finding, mend)
+        self.finding = finding
+
+    def __str__(self) -> str:
+        return "{}. {}".format(*self.args)
 
 
 class Versioned(BaseModel):
@@ -43,7 +50,7 @@ class Document(Versioned):
             return cls.model_validate_json(text)
         except ValidationError as error:
             cause = first_fault(error)
-            raise DamagedError(f"{folder}/{cls.FILE} is damaged: {cause}. Restore it.") from error
+            raise DamagedError(f"{folder}/{cls.FILE} is damaged: {cause}", "Restore it.") from error
 
     @classmethod
     def load(cls, folder: Folder) -> Self:
@@ -67,10 +74,23 @@ class Manifest(Document):
         try:
             data = folder.read(name)
         except FileNotFoundError as error:
-            raise DamagedError(f"{folder}/{name} is missing. {_MEND}") from error
+            raise DamagedError(f"{folder}/{name} is missing") from error
         if checksum(data) != self.files.get(name):
-            raise DamagedError(f"{folder}/{name} does not match its checksum. {_MEND}")
+            raise DamagedError(f"{folder}/{name} does not match its checksum")
         return data
+
+
+def damage(
+    folder: Folder, home: Folder | None = None, kind: type[Manifest] = Manifest
+) -> str | None:
+    """What is wrong with a folder's files, by the manifest there or in `home`, if anything."""
+    try:
+        if manifest := kind.find(home or folder):
+            for name in manifest.files:
+                manifest.read(folder, name)
+    except DamagedError as error:
+        return error.finding
+    return None
 
 
 def store(folder: Folder, files: dict[str, bytes]) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """A folder in an S3 bucket, on AWS or any compatible store, by the usual AWS settings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import random
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,16 +14,20 @@ from botocore.config import Config
 
 from coalray.data.storage import Folder, StorageError
 
-_PATIENT_ATTEMPTS = 8
+_OUTAGE_SECONDS = 120
+_LONGEST_PAUSE = 5
+_FULL = 507
+
+
+class PreconditionError(StorageError):
+    """A conditional write lost to another."""
 
 
 @cache
-def client(attempts: int = _PATIENT_ATTEMPTS) -> Any:
-    config = Config(
-        connect_timeout=3,
-        read_timeout=60 if attempts == _PATIENT_ATTEMPTS else 5,
-        retries={"mode": "standard", "total_max_attempts": attempts},
-    )
+def client(read_seconds: float = 60) -> Any:
+    # botocore's own retries count attempts, not time, and end where a reply's body begins.
+    once = {"mode": "standard", "total_max_attempts": 1}
+    config = Config(connect_timeout=3, read_timeout=read_seconds, retries=once)
     return boto3.Session().client("s3", config=config)
 
 
@@ -38,69 +44,108 @@ class S3Folder(Folder):
 
     def reach(self) -> "S3Folder":
         """First contact is impatient: a wrong address fails now, a later outage is sat out."""
-        with self._explained("reach"):
-            client(attempts=2).list_objects_v2(Bucket=self.bucket, Prefix=self._key(""), MaxKeys=1)
+        self.request("reach", "list_objects_v2", patience=1, Prefix=self._key(""), MaxKeys=1)
         return self
 
     def read(self, name: str) -> bytes:
-        with self._explained(f"read {name} in"):
-            try:
-                reply = client().get_object(Bucket=self.bucket, Key=self._key(name))
-            except client().exceptions.NoSuchKey as error:
-                raise FileNotFoundError(f"{self}/{name}") from error
-            return bytes(reply["Body"].read())
+        return self.get(name)["Body"]
+
+    def get(self, name: str) -> dict[str, Any]:
+        """The store's whole reply."""
+        return self.request(f"read {name} in", "get_object", Key=self._key(name))
 
     def write(self, name: str, data: bytes) -> None:
-        with self._explained("write to"):
-            client().put_object(Bucket=self.bucket, Key=self._key(name), Body=data)
+        self.put(name, data)
+
+    def put(self, name: str, data: bytes, **condition: Any) -> str:
+        """Gives the new ETag."""
+        reply = self.request("write to", "put_object", Key=self._key(name), Body=data, **condition)
+        return reply["ETag"]
 
     def has(self, name: str) -> bool:
-        key = self._key(name)
-        with self._explained("list"):
-            reply = client().list_objects_v2(Bucket=self.bucket, Prefix=key, MaxKeys=1)
-        return any(item["Key"] == key for item in reply.get("Contents", ()))
+        reply = self.request("list", "list_objects_v2", Prefix=self._key(name), MaxKeys=1)
+        return any(item["Key"] == self._key(name) for item in reply.get("Contents", ()))
 
     def files(self) -> list[str]:
-        start = self._key("")
-        with self._explained("list"):
-            pages = client().get_paginator("list_objects_v2")
-            keys = [
-                item["Key"]
-                for page in pages.paginate(Bucket=self.bucket, Prefix=start)
-                for item in page.get("Contents", ())
-            ]
-        return sorted(key.removeprefix(start) for key in keys if not key.endswith("/"))
+        return sorted(name for name in self._names() if name and not name.endswith("/"))
+
+    def _names(self) -> list[str]:
+        """With the empty objects that some tools write for folders."""
+        start, keys = self._key(""), []
+        page: dict[str, Any] = {}
+        while True:
+            reply = self.request("list", "list_objects_v2", Prefix=start, **page)
+            keys += [item["Key"] for item in reply.get("Contents", ())]
+            if not reply.get("IsTruncated"):
+                return [key.removeprefix(start) for key in keys]
+            page = {"ContinuationToken": reply["NextContinuationToken"]}
 
     def remove(self, name: str) -> None:
-        with self._explained(f"remove {name} in"):
-            client().delete_object(Bucket=self.bucket, Key=self._key(name))
+        self.request(f"remove {name} in", "delete_object", Key=self._key(name))
 
     def clear(self) -> None:
-        for name in self.files():
+        for name in self._names():
             self.remove(name)
+
+    def hold(self, say: Callable[[str], None]) -> AbstractContextManager[None]:
+        from coalray.data.lease import lease
+
+        return lease(self, say)
+
+    def request(
+        self, action: str, operation: str, patience: float = _OUTAGE_SECONDS, **fields: Any
+    ) -> dict[str, Any]:
+        """One operation, tried again after growing pauses for `patience` seconds of an outage."""
+        give_up, pause = time.monotonic() + patience, 0.25
+        while True:
+            try:
+                store = client(60 if patience == _OUTAGE_SECONDS else 5)
+                reply = getattr(store, operation)(Bucket=self.bucket, **fields)
+                return reply | ({"Body": reply["Body"].read()} if "Body" in reply else {})
+            except (exceptions.ClientError, exceptions.BotoCoreError, ValueError) as error:
+                if not _may_pass(error) or time.monotonic() > give_up:
+                    raise self._explained(error, action, fields.get("Key")) from error
+            time.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, _LONGEST_PAUSE)
 
     def _key(self, name: str) -> str:
         return f"{self.prefix}/{name}" if self.prefix else name
 
-    @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except (exceptions.ClientError, exceptions.BotoCoreError, ValueError) as error:
-            raise StorageError(f"Cannot {action} {self}: {self._cause(error)}") from error
+    def _explained(self, error: Exception, action: str, key: str | None) -> Exception:
+        status, code = _answer(error)
+        if code == "NoSuchKey":
+            return FileNotFoundError(f"s3://{self.bucket}/{key}")
+        cause = str(error)
+        if isinstance(error, exceptions.NoCredentialsError):
+            cause = "no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        elif isinstance(error, exceptions.SSLError):
+            cause = "the store's certificate is not trusted. Set AWS_CA_BUNDLE."
+        elif isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
+            endpoint = client().meta.endpoint_url.rpartition("@")[2]
+            cause = f"no answer from {endpoint}. Check AWS_ENDPOINT_URL and the network."
+        elif isinstance(error, exceptions.ParamValidationError):
+            cause = f"'{self.bucket}' cannot be a bucket's name."
+        elif code == "NoSuchBucket":
+            cause = f"the bucket '{self.bucket}' does not exist. Create it, or check its name."
+        elif status == _FULL:
+            cause = "the store is full. Free some space, and run the same command again."
+        elif code:
+            advice = "Try again later" if status >= 500 else "Check the credentials and permissions"
+            cause = f"the store answered {code}. {advice}."
+        kind = PreconditionError if status in (409, 412) else StorageError
+        return kind(f"Cannot {action} {self}: {cause}")
 
-    def _cause(self, error: Exception) -> str:
-        match error:
-            case exceptions.NoCredentialsError():
-                return "no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-            case exceptions.ConnectionError() | exceptions.HTTPClientError():
-                endpoint = client().meta.endpoint_url
-                return f"no answer from {endpoint}. Check AWS_ENDPOINT_URL and the network."
-            case exceptions.ParamValidationError():
-                return f"'{self.bucket}' cannot be a bucket's name."
-            case exceptions.ClientError() if error.response["Error"]["Code"] == "NoSuchBucket":
-                return f"the bucket '{self.bucket}' does not exist. Create it, or check its name."
-            case exceptions.ClientError():
-                code = error.response["Error"]["Code"]
-                return f"the store answered {code}. Check the credentials and their permissions."
-        return str(error)
+
+def _answer(error: Exception) -> tuple[int, str]:
+    """The HTTP status and S3's error code, if the store answered at all."""
+    if not isinstance(error, exceptions.ClientError):
+        return 0, ""
+    return error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]["Code"]
+
+
+def _may_pass(error: Exception) -> bool:
+    status, code = _answer(error)
+    if status:
+        return status == 429 or code == "RequestTimeout" or (status >= 500 and status != _FULL)
+    lost = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
+    return isinstance(error, lost)

@@ -99,8 +99,14 @@ def _divide(
         for pin, lot in zip(pinned, lots, strict=True)
     ]
 
-    def photos_in(split: Split) -> int:
-        return sum(len(group) for group, own in zip(groups, splits, strict=True) if own == split)
+    photos_in = Counter(own for group, own in zip(groups, splits, strict=True) for _ in group)
+    groups_in = Counter(splits)
+
+    def move(index: int, split: Split) -> None:
+        for own, sign in (splits[index], -1), (split, 1):
+            photos_in[own] += sign * len(groups[index])
+            groups_in[own] += sign
+        splits[index] = split
 
     for held, share in shares.items():
         wanted = share * sum(map(len, groups))
@@ -108,11 +114,11 @@ def _divide(
         free = [index for index, pin in enumerate(pinned) if not pin]
         free.sort(key=lots.__getitem__, reverse=held == "test")
         for index in free:
-            if splits[index] == "train" and photos_in(held) < least:
-                # The last groups stay: a class that is only held out cannot be learnt.
-                splits[index] = held if splits.count("train") > 2 else "train"
+            # The last groups stay: a class that is only held out cannot be learnt.
+            if splits[index] == "train" and photos_in[held] < least and groups_in["train"] > 2:
+                move(index, held)
         for index in reversed(free):
-            size, spare = len(groups[index]), "train" not in splits
-            if splits[index] == held and (spare or photos_in(held) > max(most, least + size)):
-                splits[index] = "train"
+            size, spare = len(groups[index]), not groups_in["train"]
+            if splits[index] == held and (spare or photos_in[held] > max(most, least + size)):
+                move(index, "train")
     return splits

@@ -1,19 +1,26 @@
 """A folder on a disk or in a bucket. Every write appears whole or not at all."""
 
+import fcntl
 import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from coalray.errors import UserError
 
+LOCK = ".lock"
+
 
 class StorageError(UserError):
     """A folder could not be read or written."""
+
+
+def in_use(folder: "Folder") -> UserError:
+    return UserError(f"Another command is working in {folder}. Wait for it, or stop it.")
 
 
 class Folder(ABC):
@@ -43,9 +50,18 @@ class Folder(ABC):
     def clear(self) -> None:
         """Remove the folder and everything below it."""
 
+    @abstractmethod
+    def hold(self, say: Callable[[str], None]) -> AbstractContextManager[None]:
+        """Keep other commands out while the block runs and this process lives."""
+
+    def reach(self) -> "Folder":
+        """Itself, if its store answers."""
+        return self
+
     def check_writable(self) -> None:
         probe = f".probe-{uuid.uuid4().hex}"
-        self.write(probe, b"")
+        self.write(probe, b"probe")
+        self.read(probe)
         self.remove(probe)
 
 
@@ -60,7 +76,17 @@ def open_folder(address: str | Path) -> Folder:
     from coalray.data.s3 import S3Folder  # boto3 takes a while to import
 
     bucket, _, prefix = rest.partition("/")
+    if "@" in bucket or ":" in bucket:
+        raise UserError("An s3:// address takes no credentials or host. Use the AWS_* variables.")
     return S3Folder(bucket, prefix.strip("/")).reach()
+
+
+def read_file(address: str) -> bytes:
+    parent, slash, name = address.rpartition("/")
+    try:
+        return open_folder(parent + slash).read(name)
+    except FileNotFoundError as error:
+        raise UserError(f"There is no file {address}.") from error
 
 
 @dataclass(frozen=True)
@@ -112,6 +138,19 @@ class LocalFolder(Folder):
 
     def clear(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
+
+    @contextmanager
+    def hold(self, say: Callable[[str], None]) -> Iterator[None]:
+        with self._explained("write", LOCK):
+            self.path.mkdir(parents=True, exist_ok=True)
+            file = (self.path / LOCK).open("a")
+        with file:
+            with self._explained("lock", LOCK):
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise in_use(self) from None
+            yield
 
     @contextmanager
     def _explained(

@@ -1,5 +1,6 @@
 """Pretrained weights: the only thing that coalray ever downloads."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from coalray.data.storage import open_folder
 from coalray.errors import UserError
 
 FILE = "model.safetensors"
+STANDARD_INCEPTION = "inception-v3-compat"
+"""torch-fidelity's name for the network that published FIDs are measured by."""
+STANDARD_INCEPTION_FILE = "weights-inception-2015-12-05-6726825d.pth"
 
 
 def fetch_weights(name: str, folder: str | None, announce: Callable[[str], None]) -> bytes:
@@ -23,6 +27,16 @@ def fetch_weights(name: str, folder: str | None, announce: Callable[[str], None]
             f"The weights folder {folder} has no {name}/{FILE}. Fill it with "
             "`coalray fetch --out FOLDER` on a machine that has a network."
         ) from error
+
+
+def standard_inception(folder: str | None) -> bytes | None:
+    """From the user's weights folder, or where torch-fidelity keeps it. It is never downloaded."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "torch")
+    hub = Path(os.environ.get("TORCH_HOME", cache), "hub/checkpoints")
+    for place in map(open_folder, filter(None, (folder, str(hub)))):
+        if place.has(STANDARD_INCEPTION_FILE):
+            return place.read(STANDARD_INCEPTION_FILE)
+    return None
 
 
 def _cached(repository: str, announce: Callable[[str], None]) -> str:
