@@ -4,11 +4,13 @@ import shlex
 import time
 from typing import TYPE_CHECKING
 
-from coalray.cli.printing import figure, print_scores
+from coalray.cli.printing import figure, print_scores, print_table
 from coalray.pipeline.display import duration
 from coalray.pipeline.request import Outcome, Request
 
 if TYPE_CHECKING:
+    from coalray.gan.search import Ranking
+    from coalray.gan.stored import GeneratorManifest
     from coalray.pipeline.delivery import Metrics
 
 _TRAINED_ON = {"real": "real photos alone", "gan": "real and synthetic images"}
@@ -20,8 +22,12 @@ def print_outcome(outcome: Outcome, request: Request, out: str) -> None:
     elif not outcome.failures:
         print(f"Finished {out} in {duration(time.monotonic() - request.started)}.")
     if outcome.generators:
-        names = ", ".join(outcome.generators)
-        print(f"Generators: {names}. Each has a samples.png under {request.out}/generators.")
+        _print_generators(outcome.generators)
+        print(f"Each generator has a samples.png and a closest.png under {request.out}/generators.")
+    if outcome.ranking:
+        _print_ranking(outcome.ranking)
+        best = shlex.quote(f"{out.rstrip('/')}/sweep/best.yaml")
+        print(f"Train with the winner: add --config {best}")
     if outcome.synthetic_images:
         print(f"Synthetic images: {outcome.synthetic_images}. See {outcome.synthetic}/samples.jpg.")
     for note in outcome.notes:
@@ -29,6 +35,55 @@ def print_outcome(outcome: Outcome, request: Request, out: str) -> None:
     if outcome.metrics:
         _print_metrics(outcome.metrics)
         print(f"Serve the model: coalray serve {shlex.quote(out)}")
+
+
+def _print_generators(generators: "list[GeneratorManifest]") -> None:
+    rows = []
+    for manifest in generators:
+        quality = manifest.quality
+        ours, floor = quality.generated, quality.floor
+        rows.append(
+            [
+                manifest.subject.title,
+                ours.references,
+                f"{ours.kid:.3f} ({floor.kid:.3f})",
+                f"{ours.fid:.0f} ({floor.fid:.0f})",
+                f"{ours.recall:.2f} ({floor.recall:.2f})",
+                f"{quality.diversity:.2f}",
+                f"{quality.copies:.0%}",
+            ]
+        )
+    print_table(["generator", "real", "KID", "FID", "recall", "diversity", "copies"], rows)
+    print(
+        f"By {quality.extractor} at {quality.side} px, {ours.samples} samples against the real "
+        "training images. In brackets, one half of those against the other."
+    )
+    for manifest in generators:
+        if (verdict := manifest.quality.verdict) != "sound":
+            print(f"The {manifest.subject.title} generator is {verdict}: its images are not used.")
+
+
+def _print_ranking(ranking: "Ranking") -> None:
+    searched = len({standing.choice.penalty_weight for standing in ranking.standings}) > 1
+    rows = []
+    for standing in ranking.standings:
+        choice = standing.choice
+        rates = choice.lr_mapping, choice.lr_synthesis, choice.lr_discriminator
+        rows.append(
+            [
+                standing.number,
+                choice.placement,
+                *(f"{value:g}" for value in (*rates, *[choice.penalty_weight] * searched)),
+                "" if standing.score is None else f"{standing.score:.4f}",
+                standing.remark,
+            ]
+        )
+    print_table(
+        ["trial", "DSAM", "lr map", "lr syn", "lr disc", *["penalty"] * searched, "score", ""], rows
+    )
+    print(f"Lower is better. For {ranking.label}, by {ranking.standings[0].figures[0].method}.")
+    if not ranking.clear:
+        print("The winner's lead is within the difference between seeds.")
 
 
 def _print_metrics(metrics: "Metrics") -> None:

@@ -3,8 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
@@ -20,7 +19,7 @@ Preset = Annotated[
     str | None, Option(help="smoke, cpu, gpu or paper. By default gpu if there is one, else cpu.")
 ]
 NamedPreset = Annotated[str, Option(help="smoke, cpu, gpu or paper.")]
-Config = Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML.")]
+Config = Annotated[str | None, Option(metavar="FILE", help="Settings in YAML, local or s3://.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")
 ]
@@ -35,6 +34,21 @@ COMMANDS: dict[str, tuple["Goal", str]] = {
 }
 
 
+def overrides_from(
+    config: str | None, assignments: list[str] | None, seed: int | None = None
+) -> dict[str, Any]:
+    from coalray.config.overrides import parse_yaml, read_overrides
+    from coalray.data.storage import read_file
+
+    tree = parse_yaml(read_file(config), config) if config else {}
+    return read_overrides(tree, assignments or ()) | ({} if seed is None else {"seed": seed})
+
+
+def check_minutes(minutes: float | None) -> None:
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise UserError(f"--minutes must be more than 0, not {minutes:g}.")
+
+
 def command(goal: "Goal") -> Callable[..., None]:
     def up_to_goal(
         data: Data,
@@ -45,12 +59,7 @@ def command(goal: "Goal") -> Callable[..., None]:
         seed: Seed = None,
         minutes: Minutes = None,
     ) -> None:
-        from coalray.config.overrides import read_overrides
-
-        overrides = read_overrides(config, assignments or ())
-        train(
-            goal, data, out, preset, overrides | ({} if seed is None else {"seed": seed}), minutes
-        )
+        train(goal, data, out, preset, overrides_from(config, assignments, seed), minutes)
 
     return up_to_goal
 
@@ -76,9 +85,9 @@ def settings(
     assignments: Assignments = None,
 ) -> None:
     """Print every setting with its meaning, as YAML that --config takes."""
-    from coalray.config.overrides import described, read_overrides, resolve
+    from coalray.config.overrides import described, resolve
 
-    print("\n".join(described(resolve(preset, read_overrides(config, assignments or ())))))
+    print("\n".join(described(resolve(preset, overrides_from(config, assignments)))))
 
 
 def fetch(
@@ -90,11 +99,11 @@ def fetch(
     assignments: Assignments = None,
 ) -> None:
     """Download the pretrained weights now, so that a run needs no network."""
-    from coalray.config.overrides import read_overrides, resolve
+    from coalray.config.overrides import resolve
     from coalray.data.storage import open_folder
     from coalray.data.weights import FILE, fetch_weights
 
-    resolved = resolve(preset, read_overrides(config, assignments or ()))
+    resolved = resolve(preset, overrides_from(config, assignments))
     for name in sorted(resolved.pretrained()):
         data = fetch_weights(name, resolved.weights, print)
         if out:
@@ -109,6 +118,7 @@ def train(
     preset: str | None,
     overrides: "Overrides",
     minutes: float | None,
+    label: str | None = None,
 ) -> None:
     from coalray.cli.outcome import print_outcome
     from coalray.data.storage import open_folder
@@ -116,15 +126,14 @@ def train(
     from coalray.pipeline.preflight import preflight
     from coalray.pipeline.request import Request
 
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise UserError(f"--minutes must be more than 0, not {minutes:g}.")
-    request = Request(open_folder(data), open_folder(out), goal, preset, overrides, minutes)
+    check_minutes(minutes)
+    request = Request(open_folder(data), open_folder(out), goal, preset, overrides, minutes, label)
     display = Display()
     try:
-        dataset, earlier = preflight(request, display)
-        from coalray.pipeline.run import execute  # Ray and torch, only once the request is sound
+        with preflight(request, display) as (dataset, earlier):
+            from coalray.pipeline.run import execute  # Ray and torch, once the request is sound
 
-        outcome = execute(request, dataset, earlier, display)
+            outcome = execute(request, dataset, earlier, display)
     except KeyboardInterrupt:
         print("Stopped. The same command continues from the last checkpoints.", file=sys.stderr)
         raise Exit(130) from None

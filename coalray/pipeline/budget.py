@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from coalray.config.overrides import Overrides
+from coalray.data.storage import Folder
 from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
@@ -17,7 +18,7 @@ from coalray.training.job import Pace
 _AIM, _LIMIT = 0.97, 1.03
 """Shares of the budget: where the plan ends, and where the deadlines do."""
 _LEAST_STEPS = 20
-GENERATOR_STEPS, DETECTOR_STEPS = "generator.steps", "detector.steps"
+GENERATOR_STEPS, DETECTOR_STEPS, SWEEP_STEPS = "generator.steps", "detector.steps", "sweep.steps"
 _IN_EARNEST = 1.2
 """Steps are this much slower than in the trial, beside Ray Train's processes and checkpoints."""
 _STARTS_PER_TRAINER = 3
@@ -40,6 +41,11 @@ class Work:
     """Where the detector on real and synthetic images trains, afterwards."""
     validation_photos: int
     test_photos: int
+    shared_steps: float = 0
+
+    def turns(self, job: GeneratorJob) -> float:
+        """Its steps, in units of `generator.steps`."""
+        return self.shared_steps if job.subject.pool else 1
 
     @property
     def real(self) -> DetectorJob | None:
@@ -59,10 +65,13 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     """By setting, the most steps that end within `seconds`. Counts in `fixed` stay as they are.
 
     The real-only detector gets the slots that the generators leave idle in their last round, and
-    no less than about a sixth of their time. Both detectors take the same steps, to be comparable.
+    no less than about a third of their time. Both detectors take the same steps, to be comparable.
     """
-    count, slots = len(work.generators), work.side_by_side.at_once
-    rounds = math.ceil((count + max(1, round(count / 6))) / slots)
+    count, slots = sum(map(work.turns, work.generators)), work.side_by_side.at_once
+    pooled = any(job.subject.pool for job in work.generators)
+    rounds = max(
+        math.ceil((count + max(1, round(count / 3))) / slots), 1 + pooled * work.shared_steps
+    )
     detector_turns = min(rounds, rounds * slots - count)
     costs = {
         GENERATOR_STEPS: paces.generator.step,
@@ -85,23 +94,35 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     return steps(_largest(lambda turn: total(turn) <= _AIM * seconds, 0, seconds))
 
 
-def timeline(work: Work, paces: Paces, steps: Overrides) -> tuple[list[float], float]:
-    """Seconds from now to each trainer's last step, in the order they start, and to the end."""
-
-    def trainer(pace: Pace, setting: str) -> float:
-        return (
-            _STARTS_PER_TRAINER * paces.start
-            + pace.setup
-            + int(steps[setting]) * pace.step * _IN_EARNEST
+def fit_sweep(pace: Pace, start: float, rounds: float, seconds: float) -> int:
+    """The steps with which so many rounds of trials end in time, even if none is stopped early."""
+    fixed = (_STARTS_PER_TRAINER + 4) * start + rounds * pace.fixed
+    cost = rounds * pace.step * _IN_EARNEST
+    if (missing := fixed + _LEAST_STEPS * cost - seconds) > 0:
+        raise UserError(
+            f"--minutes is too small for so many trials. Add at least {math.ceil(missing / 60)}."
         )
+    return max(_LEAST_STEPS, int((_AIM * seconds - fixed) / cost))
+
+
+def timeline(work: Work, paces: Paces, steps: Overrides) -> tuple[list[float], float]:
+    """Seconds from now to each trainer's last step, in the order of `work`, and to the end."""
+
+    def trainer(pace: Pace, setting: str, turns: float = 1) -> float:
+        stepping = turns * int(steps[setting]) * pace.step * _IN_EARNEST
+        return _STARTS_PER_TRAINER * paces.start + pace.fixed + stepping
 
     validation = work.validation_photos * _SECONDS_PER_IMAGE + paces.start
     free_at, last_steps = [0.0] * work.side_by_side.at_once, []
-    queue = [(trainer(paces.real, DETECTOR_STEPS), validation)] if work.real else []
-    queue += [(trainer(paces.generator, GENERATOR_STEPS), paces.start / 2) for _ in work.generators]
-    for training, ending in queue:
-        last_steps.append(free_at[0] + training)
-        heapq.heapreplace(free_at, last_steps[-1] + ending)
+    if work.real:
+        last_steps.append(trainer(paces.real, DETECTOR_STEPS))
+        heapq.heapreplace(free_at, last_steps[-1] + validation)
+    ends: dict[Folder | None, float] = {}
+    for job in work.generators:
+        begins = max(free_at[0], ends.get(job.after, 0))
+        last_steps.append(begins + trainer(paces.generator, GENERATOR_STEPS, work.turns(job)))
+        ends[job.folder] = last_steps[-1] + paces.start / 2
+        heapq.heapreplace(free_at, ends[job.folder])
     end = max(free_at)
     if work.synthetic_images:
         end += 2 * paces.start + work.synthetic_images * _SECONDS_PER_IMAGE / min(4, len(free_at))

@@ -1,8 +1,9 @@
 """Choosing between the detectors on validation, scoring the winner on test, and `RUN/model`."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
-from coalray.data.manifest import Document, store
+from coalray.data.manifest import Document, damage, store
 from coalray.detector.card import ONNX, ModelCard
 from coalray.detector.job import DetectorJob
 from coalray.detector.model import Detector
@@ -33,14 +34,18 @@ def _inputs(plan: Plan, detectors: dict[Arm, DetectorJob]) -> list[str]:
     return [plan.within(f) for f in (plan.dataset.folder, *(d.folder for d in detectors.values()))]
 
 
-def delivered(plan: Plan, detectors: dict[Arm, DetectorJob]) -> Metrics | None:
+def delivered(
+    plan: Plan, detectors: dict[Arm, DetectorJob], say: Callable[[str], None]
+) -> Metrics | None:
     """The metrics, if `RUN/model` already holds the winner of these detectors."""
     metrics = Metrics.find(plan.out)
     if not metrics or metrics.inputs != _inputs(plan, detectors):
         return None
+    if finding := damage(plan.out / "model", kind=ModelCard):
+        say(f"{finding}. It is made again.")
+        return None
     card, winner = ModelCard.find(plan.out / "model"), detectors[metrics.delivered]
-    whole = card and all((plan.out / "model").has(name) for name in card.files)
-    return metrics if card and whole and card.files == ModelCard.load(winner.model).files else None
+    return metrics if card and card.files == ModelCard.load(winner.model).files else None
 
 
 def deliver(plan: Plan, detectors: dict[Arm, DetectorJob]) -> Metrics:

@@ -10,8 +10,9 @@ import ray.data
 from coalray.errors import StageError
 from coalray.pipeline.display import Display, duration
 from coalray.pipeline.placement import Placement
-from coalray.pipeline.worker import assigned_device, tune_torch
+from coalray.pipeline.worker import assigned_device
 from coalray.synth.job import PART_IMAGES, Composer, SynthJob
+from coalray.training.process import tune_torch
 
 _TITLE = "synthetic images"
 _MOST_TASKS = 32

@@ -1,31 +1,39 @@
 """What the connected cluster has, and whether all of it can reach the run folder."""
 
 import uuid
+from collections.abc import Callable
 
 import ray
-from ray._private.state import state as global_state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from coalray.data.storage import Folder
 from coalray.errors import UserError
+from coalray.pipeline.node_types import NODE_TYPES, possible_workers
 from coalray.pipeline.placement import Node
+from coalray.runtime.connection import is_embedded
 
-_UNBOUNDED = 1000
 
-
-def cluster_nodes() -> list[Node]:
-    """The nodes at the autoscaler's limit where there is one, else those that are up."""
-    config = global_state.get_cluster_config()
-    possible = [
-        Node(group.resources.get("CPU", 0), group.resources.get("GPU", 0))
-        for group in (config.node_group_configs if config else ())
-        for _ in range(_UNBOUNDED if group.max_count < 0 else min(group.max_count, _UNBOUNDED))
-    ]
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    up = [Node(resources.get("CPU", 0), resources.get("GPU", 0)) for resources in alive]
+def cluster_nodes(say: Callable[[str], None]) -> list[Node]:
+    """The nodes at the autoscaler's limit, where that is known and more than those that are up."""
+    possible = [] if is_embedded() else possible_workers()
+    if not any(node.cpus for node in (*possible, *_nodes_up())):
+        say(f"The cluster has no worker yet. Waiting for one, since {NODE_TYPES} names none.")
+        ray.get(_occupy_a_core.remote())
     return max(
-        up, possible, key=lambda nodes: (sum(n.gpus for n in nodes), sum(n.cpus for n in nodes))
+        _nodes_up(),
+        possible,
+        key=lambda nodes: (sum(n.gpus for n in nodes), sum(n.cpus for n in nodes)),
     )
+
+
+def _nodes_up() -> list[Node]:
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [Node(resources.get("CPU", 0), resources.get("GPU", 0)) for resources in alive]
+
+
+@ray.remote(num_cpus=1)
+def _occupy_a_core() -> None:
+    """Asking for it makes an autoscaler add a node."""
 
 
 def check_shared(folder: Folder) -> None:
@@ -51,7 +59,8 @@ def check_shared(folder: Folder) -> None:
 @ray.remote(num_cpus=0)
 def _fault(folder: Folder, probe: str) -> str | None:
     try:
-        if folder.has(probe):
+        if folder.reach().has(probe):
+            folder.check_writable()
             return None
     except UserError as error:
         return str(error)

@@ -1,18 +1,20 @@
 """Every job of a run, each in a folder named by the fingerprint of what it is made from."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from coalray.config.settings import Settings
+from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
 from coalray.data.manifest import fingerprint
 from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS
 from coalray.data.shards import Shards
 from coalray.data.storage import Folder
 from coalray.data.survey import Survey
+from coalray.data.weights import STANDARD_INCEPTION
 from coalray.detector.job import DetectorJob, input_size
 from coalray.gan.job import GeneratorJob
 from coalray.gan.subjects import MULTI, Subject, choose_subjects
@@ -20,6 +22,8 @@ from coalray.synth.job import SynthJob
 
 Arm = Literal["real", "gan"]
 ARM_TITLES: dict[Arm, str] = {"real": "detector: real", "gan": "detector: real + synthetic"}
+_NOT_IN_A_RECIPE = {"kind", "min_examples", "shared_steps", "start_from", "compile"}
+"""These choose a generator's subject, shape or start, or change nothing in its result."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Plan:
     data: Survey
     settings: Settings
     weights: Mapping[str, str] = field(default_factory=dict)
-    """By pretrained model, the fingerprint of its weights."""
+    """By pretrained model or `start_key`, the fingerprint of its weights."""
 
     @cached_property
     def dataset(self) -> Shards:
@@ -40,7 +44,18 @@ class Plan:
 
     @cached_property
     def generators(self) -> list[GeneratorJob]:
-        return [self._generator(subject) for subject in self.subjects[0]]
+        """One for each subject."""
+        return [self.generator(s, start=self._start(s)) for s in self.subjects[0]]
+
+    @cached_property
+    def all_generators(self) -> list[GeneratorJob]:
+        """With the pools that classes start from, in the order in which they can train."""
+        pools = {job.folder: job for subject in self.subjects[0] if (job := self._pool(subject))}
+        return [*pools.values(), *sorted(self.generators, key=lambda job: job.after in pools)]
+
+    def users_start(self, subject: Subject) -> Folder | None:
+        address = self.settings.generator.start_from
+        return self.pretrained(start_key(address, subject)) if address else None
 
     def pretrained(self, name: str | None) -> Folder | None:
         found = self.weights.get(name or "")
@@ -91,26 +106,56 @@ class Plan:
     def _split(self) -> dict[str, str]:
         return {split: _fingerprint_of(self.data.split(split)) for split in SPLITS}
 
-    def _generator(self, subject: Subject) -> GeneratorJob:
-        settings, seed = self.settings.generator, self.settings.seed
-        if settings.double_for_boxes and subject.kind == "object" and not subject.outlined:
-            settings = settings.doubled()
+    def generator(
+        self,
+        subject: Subject,
+        changes: Mapping[str, object] | None = None,
+        start: Folder | None = None,
+        stage: str | None = None,
+        trial: int | None = None,
+    ) -> GeneratorJob:
+        settings, seed = self.settings.generator.model_copy(update=changes), self.settings.seed
+        if start:  # it has grown already
+            settings = settings.model_copy(update={"start_resolution": settings.resolution})
+        quality = self.settings.quality
+        if quality.extractor == INCEPTION:
+            found = STANDARD_INCEPTION if STANDARD_INCEPTION in self.weights else TIMM_INCEPTION
+            quality = quality.model_copy(update={"extractor": found})
         examples = [
-            (
-                photo.path,
-                photo.pixels,
-                subject.objects_in(photo) if subject.kind == "object" else (),
-            )
-            for photo in self.data.split("train")
-            if subject.examples_in(photo)
+            (p.path, p.pixels, subject.objects_in(p) if subject.kind == "object" else ())
+            for p in self.data.split("train")
+            if subject.examples_in(p)
         ]
-        critic = settings.feature_critic
-        recipe = settings.model_dump(exclude={"kind", "min_examples", "double_for_boxes"})
-        name = fingerprint(subject, examples, recipe, self.weights.get(critic or ""), seed)
-        folder = self.out / f"generators/{folder_name(subject)}/{name}"
+        critic, extractor = map(self.pretrained, (settings.feature_critic, quality.extractor))
+        sources = [folder and self.within(folder) for folder in (critic, extractor, start)]
+        recipe = settings.model_dump(exclude=_NOT_IN_A_RECIPE)
+        name = fingerprint(subject, examples, recipe, quality, sources, seed, trial)
         return GeneratorJob(
-            subject.title, folder, subject, self.dataset, self.pretrained(critic), settings, seed
+            title=subject.title,
+            folder=self.out / f"{stage or f'generators/{folder_name(subject)}'}/{name}",
+            subject=subject,
+            dataset=self.dataset,
+            settings=settings,
+            quality=quality,
+            seed=seed,
+            critic=critic,
+            extractor=extractor,
+            start=start,
         )
+
+    def _start(self, subject: Subject) -> Folder | None:
+        pool = self._pool(subject)
+        return pool.folder if pool else self.users_start(subject)
+
+    def _pool(self, subject: Subject) -> GeneratorJob | None:
+        settings, pool = self.settings.generator, subject.pooled_with(self.subjects[0])
+        if not (pool and settings.shared_steps) or self.users_start(subject):
+            return None
+        return self.generator(pool, {"steps": math.ceil(settings.shared_steps * settings.steps)})
+
+
+def start_key(address: str, subject: Subject) -> str:
+    return f"{subject.title} from {address}"
 
 
 def _fingerprint_of(photos: Sequence[Photo]) -> str:
@@ -120,7 +165,7 @@ def _fingerprint_of(photos: Sequence[Photo]) -> str:
 def folder_name(subject: Subject) -> str:
     """The class's own name where that is safe as a path and is no other's."""
     if subject.label is None:
-        return MULTI
+        return subject.title.replace(" ", ".")
     safe = re.sub(r"[^\w-]+", "_", subject.label)[:40]
     if safe == subject.label and safe.casefold() != MULTI:
         return safe

@@ -1,8 +1,10 @@
 """Every mistake that can be found before Ray or torch is even imported."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from coalray.config.overrides import resolve
+from coalray.config.overrides import resolve_early
 from coalray.config.settings import DataSettings
 from coalray.data.storage import Folder
 from coalray.data.survey import Survey, survey
@@ -19,21 +21,23 @@ _OURS = (
     "synthetic/",
     "detectors/",
     "scratch/",
+    "sweep/",
 )
 
 
-def preflight(request: Request, display: Display) -> tuple[Survey, RunFile | None]:
-    """The dataset, and the run's file if this is not its first start."""
+@contextmanager
+def preflight(request: Request, display: Display) -> Iterator[tuple[Survey, RunFile | None]]:
+    """Holds the run folder. Gives the dataset, and the run's file if it has started before."""
+    data, earlier = _check(request, display)  # first, so that a mistake leaves no folder behind
+    with request.out.hold(display.say):
+        yield (data, earlier) if RunFile.find(request.out) == earlier else _check(request, display)
+
+
+def _check(request: Request, display: Display) -> tuple[Survey, RunFile | None]:
     earlier = RunFile.find(request.out)
-    preset = request.preset or (earlier and earlier.preset)
-    # With no preset yet, the settings need only suit one of the two that the cluster may choose.
-    try:
-        settings = resolve(preset or "cpu", request.overrides).data
-    except UserError as error:
-        try:
-            settings = resolve(preset or "gpu", request.overrides).data
-        except UserError:
-            raise error from None
+    settings = resolve_early(
+        request.preset or (earlier.preset if earlier else None), request.overrides
+    ).data
     if not earlier:
         _check_unused(request)
     data = _survey(request.data, settings, earlier)

@@ -9,6 +9,8 @@ from coalray.data.storage import Folder
 from coalray.pipeline.run_file import Goal
 
 if TYPE_CHECKING:
+    from coalray.gan.search import Ranking
+    from coalray.gan.stored import GeneratorManifest
     from coalray.pipeline.delivery import Metrics
 
 
@@ -21,6 +23,8 @@ class Request:
     """Unset: the run's own, or at its first start `gpu` or `cpu`, by what the cluster has."""
     overrides: Overrides = field(default_factory=dict)
     minutes: float | None = None
+    label: str | None = None
+    """The class that a sweep is of."""
     started: float = field(default_factory=time.monotonic)
 
     @property
@@ -40,7 +44,8 @@ class Request:
 class Outcome:
     worked: bool = False
     """False if everything had been done before."""
-    generators: list[str] = field(default_factory=list)
+    generators: "list[GeneratorManifest]" = field(default_factory=list)
+    ranking: "Ranking | None" = None
     synthetic: Folder | None = None
     synthetic_images: int = 0
     metrics: "Metrics | None" = None

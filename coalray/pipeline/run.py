@@ -6,25 +6,29 @@ from dataclasses import replace
 from functools import cached_property
 
 from coalray.config.overrides import resolve
-from coalray.data import weights
 from coalray.data.ingest import ingest
-from coalray.data.manifest import Manifest, checksum
+from coalray.data.manifest import Manifest
 from coalray.data.shards import ShardManifest
 from coalray.data.storage import Folder
 from coalray.data.survey import Survey
 from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
+from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.delivery import Metrics, deliver, delivered
 from coalray.pipeline.display import Display
 from coalray.pipeline.generation import generate
 from coalray.pipeline.nodes import check_shared, cluster_nodes
 from coalray.pipeline.placement import Node, Placement, place
 from coalray.pipeline.plan import Arm, Plan
+from coalray.pipeline.pretrained import gather_models, gather_starts
+from coalray.pipeline.repair import reopen_if_damaged
 from coalray.pipeline.request import Outcome, Request
 from coalray.pipeline.run_file import RunFile, versions
 from coalray.pipeline.step_counts import StepCounts
+from coalray.pipeline.sweep import Sweep, Trials
 from coalray.pipeline.trainers import train_all
+from coalray.pipeline.tuning import run_trials
 from coalray.runtime.connection import connect
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
@@ -59,14 +63,15 @@ class _Run:
 
     def execute(self) -> Outcome:
         self._check_goal()
-        self._fetch_weights()
+        self._gather_weights()
         self._take_step_counts()
+        if self.request.goal == "sweep":
+            self._sweep()
+            return self.outcome
+        self._reopen_if_damaged(self._first_jobs())
         if pending := self._side_by_side():
             self._place(pending)  # what can never fit fails now
-        self._record()
-        if not self.plan.dataset.folder.has(Manifest.FILE):
-            self.outcome.worked = True
-            ingest(self.plan.data, self.plan.dataset.folder)
+        self._ingest()
         if self.counts.missing:
             self.counts.make(self.plan, self._place, self.display)
             self._take_step_counts()
@@ -74,11 +79,11 @@ class _Run:
 
         self._train(self._side_by_side())
         generators = [job for job in self._generators() if job.finished]
-        self.outcome.generators = [job.title for job in generators]
-        synthetic = self._generate(generators) if self.request.wants_synthetic else None
+        sound = self._sound(generators)
+        synthetic = self._generate(sound) if self.request.wants_synthetic else None
         self._record(synthetic)
         detectors = self._deliver(synthetic) if self.wants_detector else []
-        self._note_thinned([*generators, *detectors])
+        self._note_mishaps([*generators, *detectors])
         return self.outcome
 
     @cached_property
@@ -86,7 +91,13 @@ class _Run:
         """The first use starts or joins Ray, so a finished run never does."""
         self.cleanup.enter_context(connect())
         check_shared(self.request.out)
-        return cluster_nodes()
+        return cluster_nodes(self.display.say)
+
+    @cached_property
+    def _scratch(self) -> Folder:
+        """For Ray's own state. Whatever a killed command left there goes."""
+        (scratch := self.request.out / "scratch").clear()
+        return scratch
 
     def _default_preset(self) -> str | None:
         if self.request.goal == "ingest":
@@ -109,27 +120,65 @@ class _Run:
         if self.request.goal == "model" and not data.boxed:
             notes.append("No detector: class folders have no boxes, so the run ends at generation.")
 
-    def _fetch_weights(self) -> None:
-        """The run folder takes them to workers that have no internet and no shared disk."""
-        settings, earlier = self.plan.settings, self.earlier
-        downloaded = earlier and not earlier.settings.weights and not settings.weights
-        known = dict(earlier.pretrained) if earlier and downloaded else {}
-        for name in sorted(settings.pretrained(self.request.wants_generators, self.wants_detector)):
-            if not (
-                name in known and self.plan.out.has(f"pretrained/{known[name]}/{weights.FILE}")
-            ):
-                data = weights.fetch_weights(name, settings.weights, self.display.say)
-                known[name] = checksum(data)[:16]
-                self.plan.out.write(f"pretrained/{known[name]}/{weights.FILE}", data)
+    def _gather_weights(self) -> None:
+        settings, say = self.plan.settings, self.display.say
+        names = settings.pretrained(self.request.wants_generators, self.wants_detector)
+        known = gather_models(self.plan.out, settings, names, self.earlier, say)
+        if self.request.wants_generators:
+            known = {name: found for name, found in known.items() if " from " not in name}
+            known |= gather_starts(self.plan, self.earlier, say)
         self.plan = replace(self.plan, weights=known)
 
+    def _ingest(self) -> None:
+        self._record()
+        reopen_if_damaged(self.plan.dataset.folder, self.display.say)
+        if not self.plan.dataset.folder.has(Manifest.FILE):
+            self.outcome.worked = True
+            ingest(self.plan.data, self.plan.dataset.folder)
+
+    def _reopen_if_damaged(self, jobs: Sequence[AnyJob]) -> None:
+        for job in jobs:
+            reopen_if_damaged(job.folder, self.display.say, isinstance(job, DetectorJob))
+
     def _generators(self) -> list[GeneratorJob]:
-        return self.plan.generators if self.request.wants_generators else []
+        wanted = self.request.wants_generators and self.request.goal != "sweep"
+        return self.plan.all_generators if wanted else []
+
+    def _first_jobs(self) -> list[AnyJob]:
+        """The detector goes first, since it may be the longest."""
+        return [*([self.plan.detector()] if self.wants_detector else []), *self._generators()]
 
     def _side_by_side(self) -> list[AnyJob]:
-        """The detector goes first, since it may be the longest."""
-        jobs: list[AnyJob] = [self.plan.detector()] if self.wants_detector else []
-        return [job for job in (*jobs, *self._generators()) if not job.finished]
+        return [job for job in self._first_jobs() if not job.finished]
+
+    def _sweep(self) -> None:
+        sweep = Sweep(self.plan, self.request.label)
+        cluster = self.plan.settings.cluster.model_copy(update={"workers": 1})
+
+        def placement(trials: Trials) -> Placement:
+            return place([job.batch for _, job in trials], self._nodes, cluster)
+
+        def run(trials: Trials, prune: bool) -> dict[str, str]:
+            self._reopen_if_damaged([job for _, job in trials])
+            scratch = self._scratch / "tune"
+            failures = run_trials(trials, placement(trials), cluster, scratch, self.display, prune)
+            scratch.clear()
+            self.outcome.failures |= failures
+            return failures
+
+        self.display.say(f"Sweeping {sweep.subject.title} in {len(sweep.trials)} trials.")
+        self._ingest()
+        if self.counts.missing:
+            self.counts.make_for_sweep(sweep, placement(sweep.trials), self.display)
+            self._take_step_counts()
+            self._record()
+            sweep = Sweep(self.plan, self.request.label)
+        self.outcome.ranking = sweep.ranking()
+        if not self.outcome.ranking:
+            self.outcome.worked = True
+            self._reopen_if_damaged([sweep.warm_start])
+            self._train([] if sweep.warm_start.finished else [sweep.warm_start])
+            self.outcome.ranking = None if self.outcome.failures else sweep.conduct(run)
 
     def _place(self, jobs: Sequence[AnyJob]) -> Placement:
         return place([job.batch for job in jobs], self._nodes, self.plan.settings.cluster)
@@ -147,23 +196,47 @@ class _Run:
             f"Training {len(jobs)} with the {self.preset} preset, "
             f"{min(len(jobs), placement.at_once)} at a time, on {placement}."
         )
-        scratch = self.request.out / "scratch"
         self.outcome.failures |= train_all(
-            jobs, placement, cluster, scratch, self.display, self.counts.deadlines
+            jobs,
+            placement,
+            cluster,
+            self._scratch,
+            self.display,
+            self.cleanup,
+            self.counts.deadlines,
         )
-        scratch.clear()
 
-    def _note_thinned(self, jobs: Sequence[AnyJob]) -> None:
+    def _sound(self, generators: Sequence[GeneratorJob]) -> list[GeneratorJob]:
+        """Those whose images may be used."""
+        manifests = {
+            job: GeneratorManifest.load(job.folder) for job in generators if not job.subject.pool
+        }
+        self.outcome.generators = list(manifests.values())
+        return [job for job, manifest in manifests.items() if manifest.quality.verdict == "sound"]
+
+    def _note_mishaps(self, jobs: Sequence[AnyJob]) -> None:
         records = {job.title: Trained.load(job.folder).training for job in jobs if job.finished}
         thinned = [f"{title} {r.skipped}/{r.steps}" for title, r in records.items() if r.skipped]
         if thinned:
             self.outcome.notes.append(f"Steps left out to keep to --minutes: {', '.join(thinned)}.")
+        self.outcome.notes += [
+            f"{title} diverged after step {record.diverged_after} of {record.steps}, and keeps its "
+            "best checkpoint from before. Lower its rates."
+            for title, record in records.items()
+            if record.diverged_after is not None
+        ]
+        self.outcome.notes += [
+            f"{title} passed over the damaged checkpoint {name}."
+            for title, record in records.items()
+            for name in record.damaged_checkpoints
+        ]
 
     def _generate(self, generators: Sequence[GeneratorJob]) -> SynthJob | None:
         if not (job := self.plan.synthetic(generators)):
-            if generators:
-                self.outcome.notes.append("No synthetic images: scenes come without boxes.")
+            if self.outcome.generators:
+                self.outcome.notes.append("No synthetic images: no sound generator gives labels.")
             return None
+        reopen_if_damaged(job.folder, self.display.say)
         if not job.finished:
             self.outcome.worked = True
             cluster = self.plan.settings.cluster.model_copy(update={"workers": 1})
@@ -178,9 +251,10 @@ class _Run:
         detectors: dict[Arm, DetectorJob] = {"real": self.plan.detector()}
         if synthetic:
             detectors["gan"] = self.plan.detector(synthetic)
+            self._reopen_if_damaged([detectors["gan"]])
             self._train([] if detectors["gan"].finished else [detectors["gan"]])
         if finished := {arm: job for arm, job in detectors.items() if job.finished}:
-            self.outcome.metrics = delivered(self.plan, finished)
+            self.outcome.metrics = delivered(self.plan, finished, self.display.say)
             if not self.outcome.metrics:
                 self.outcome.worked = True
                 before = Metrics.find(self.plan.out)

@@ -9,7 +9,7 @@ from coalray.config.settings import Settings
 from coalray.data.manifest import Document
 from coalray.data.sample import Split
 
-Goal = Literal["ingest", "generators", "synthetic", "real-detector", "model"]
+Goal = Literal["ingest", "generators", "synthetic", "real-detector", "model", "sweep"]
 """How far a command goes."""
 
 
@@ -36,7 +36,7 @@ class RunFile(Document):
     budgets: list[Budget]
     """Every one so far, the current one last, so that going back finds the old outputs."""
     pretrained: dict[str, str]
-    """By model, the fingerprint of its weights in the run folder."""
+    """By model or generator's start, the fingerprint of its weights in the run folder."""
     outputs: dict[str, str]
     """By stage, its current folder within the run: `<stage>/<fingerprint>`."""
     splits: dict[str, Split]

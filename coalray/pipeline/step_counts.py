@@ -1,16 +1,19 @@
 """Which step counts a command keeps from the run's past, and how it makes those it lacks."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
 from coalray.data.manifest import fingerprint
+from coalray.gan.search import CONTROLS
 from coalray.pipeline import budget
-from coalray.pipeline.budget import DETECTOR_STEPS, GENERATOR_STEPS
+from coalray.pipeline.budget import DETECTOR_STEPS, GENERATOR_STEPS, SWEEP_STEPS
 from coalray.pipeline.display import Display
 from coalray.pipeline.placement import Placement
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Request
 from coalray.pipeline.run_file import Budget
+from coalray.pipeline.sweep import FINALISTS, Sweep
 from coalray.pipeline.trial import measure
 from coalray.training.job import AnyJob
 
@@ -19,7 +22,7 @@ class StepCounts:
     def __init__(self, request: Request, preset: str, dataset: str, past: Sequence[Budget]) -> None:
         self._request, self._preset = request, preset
         overrides = {k: v for k, v in request.overrides.items() if not k.startswith("cluster.")}
-        self._basis = fingerprint(dataset, overrides)
+        self._basis = fingerprint(dataset, overrides, request.label)
         self.budgets = list(past)
         self.deadlines: dict[str, float] = {}
         ours = [old for old in past if old.preset == preset]
@@ -40,7 +43,7 @@ class StepCounts:
         """Fit what is left of `plan` into the budget. Finished work is built upon, not redone."""
         request, minutes, old = self._request, self._request.minutes or 0, self._current
         afresh = old is not None and old.goal == request.goal and old.minutes != minutes
-        everyone = plan.generators if request.wants_generators else []
+        everyone = plan.all_generators if request.wants_generators else []
         generators = [job for job in everyone if afresh or not job.finished]
         detector = plan.detector() if request.wants_detector and plan.data.boxed else None
         real = [detector] if detector and (afresh or not detector.finished) else []
@@ -56,7 +59,7 @@ class StepCounts:
 
         planned = {}
         if (generators and GENERATOR_STEPS not in fixed) or (real and DETECTOR_STEPS not in fixed):
-            synthetic = request.wants_synthetic and plan.synthetic(everyone)
+            synthetic = request.wants_synthetic and plan.synthetic(plan.generators)
             work = budget.Work(
                 generators=generators,
                 detector=detector,
@@ -66,20 +69,39 @@ class StepCounts:
                 mixed=place([detector]) if detector and synthetic else None,
                 validation_photos=len(plan.data.split("val")) if detector else 0,
                 test_photos=len(plan.data.split("test")) if detector else 0,
+                shared_steps=plan.settings.generator.shared_steps,
             )
-            display.say(f"Timing a few steps, to fit the training into {minutes:g} minutes.")
-            paces = measure(work)
-            left = 60 * minutes - (time.monotonic() - request.started)
+            paces, left = self._measure(work, display)
             planned = budget.fit_steps(work, paces, left, fixed)
             self.deadlines = budget.deadlines(work, paces, planned, fixed, left)
-        steps = self.steps | planned
+        self._keep(planned)
+
+    def make_for_sweep(self, sweep: Sweep, placement: Placement, display: Display) -> None:
+        if SWEEP_STEPS in self._request.overrides:
+            display.say(f"--minutes leaves {SWEEP_STEPS} as you set it.")
+            return self._keep({})
+        trials = [job for _, job in sweep.trials]
+        work = budget.Work(trials[:CONTROLS], None, False, placement, 0, None, 0, 0)
+        paces, left = self._measure(work, display)
+        rounds = 1 + sum(math.ceil(n / placement.at_once) for n in (len(trials), FINALISTS))
+        return self._keep(
+            {SWEEP_STEPS: budget.fit_sweep(paces.generator, paces.start, rounds, left)}
+        )
+
+    def _measure(self, work: budget.Work, display: Display) -> tuple[budget.Paces, float]:
+        """The paces, and the seconds that are then left."""
+        minutes = self._request.minutes or 0
+        display.say(f"Timing a few steps, to fit the training into {minutes:g} minutes.")
+        return measure(work), 60 * minutes - (time.monotonic() - self._request.started)
+
+    def _keep(self, planned: dict[str, int]) -> None:
         self._adopt(
             Budget(
-                goal=request.goal,
-                minutes=minutes,
+                goal=self._request.goal,
+                minutes=self._request.minutes or 0,
                 preset=self._preset,
                 basis=self._basis,
-                steps=steps,
+                steps=self.steps | planned,
             )
         )
 

@@ -6,22 +6,21 @@ import threading
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any
 
-import pyarrow.fs
 import ray
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchConfig, TorchTrainer
 
 from coalray.config.settings import ClusterSettings
-from coalray.data import s3
 from coalray.data.storage import Folder, StorageError
 from coalray.pipeline import worker
 from coalray.pipeline.display import Board, Display, duration
 from coalray.pipeline.placement import Placement
+from coalray.pipeline.ray_storage import ray_storage
 from coalray.training.job import AnyJob
+from coalray.training.process import WORKER_ENVIRONMENT
 from coalray.training.record import Progress
 
 _POLL_SECONDS = 1
@@ -33,9 +32,13 @@ def train_all(
     settings: ClusterSettings,
     scratch: Folder,
     display: Display,
+    cleanup: ExitStack,
     deadlines: Mapping[str, float] | None = None,
 ) -> dict[str, str]:
-    """Train every job to its end, or by its title's deadline. Gives, by title, why any failed."""
+    """Train every job to its end, or by its title's deadline. Gives, by title, why any failed.
+
+    A finished trainer's controller takes up to 12 s to go. Only `cleanup` waits for that.
+    """
     # Our checkpoints already cover a lost node, and the watcher costs a process per trainer.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
@@ -45,23 +48,39 @@ def train_all(
         for job in jobs
     ]
     running: list[_Trainer] = []
-    failures = {}
+    failures: dict[str, str] = {}
+    titles = {job.folder: job.title for job in jobs}
     with display.board([job.title for job in jobs]) as board:
         while waiting or running:
-            while waiting and len(running) < placement.at_once:
-                running.append(waiting.pop(0))
-                running[-1].start()
+            for trainer in list(waiting):
+                before = titles.get(trainer.job.after) if trainer.job.after else None
+                if before in failures:
+                    waiting.remove(trainer)
+                    failures[trainer.job.title] = f"it starts from '{before}', which failed"
+                    board.show(trainer.job.title, "failed", 0, failures[trainer.job.title])
+                elif len(running) < placement.at_once and all(
+                    other.job.title != before for other in waiting + running
+                ):
+                    waiting.remove(trainer)
+                    running.append(trainer)
+                    trainer.start()
             time.sleep(_POLL_SECONDS)
             for trainer in list(running):
-                if trainer.is_alive():
+                if trainer.is_alive() and not trainer.has_finished():
                     trainer.show(board)
                     continue
                 running.remove(trainer)
+                cleanup.callback(trainer.join)
                 if trainer.failure:
                     failures[trainer.job.title] = trainer.failure
                     board.show(trainer.job.title, "failed", 0, trainer.failure)
                 else:
-                    board.show(trainer.job.title, "done", 1, f"in {duration(trainer.seconds)}")
+                    board.show(
+                        trainer.job.title,
+                        "done",
+                        1,
+                        f"in {duration(time.monotonic() - trainer.began)}",
+                    )
     return failures
 
 
@@ -76,25 +95,47 @@ class _Trainer(threading.Thread):
         scratch: Folder,
         deadline: float | None,
     ) -> None:
-        # Ray Train answers a finished name with its old result, so every start has a new one.
-        # Resuming rests on the job's own checkpoints.
-        super().__init__(name=f"coalray-{uuid.uuid4().hex[:12]}", daemon=True)
+        super().__init__(daemon=True)
         self.job, self._placement, self._settings = job, placement, settings
-        self._scratch, self._deadline = scratch / self.name, deadline
+        self._scratch, self._deadline = scratch / uuid.uuid4().hex[:12], deadline
         self.failure: str | None = None
-        self.seconds = 0.0
+        self.began = 0.0
 
     def run(self) -> None:
-        started = time.monotonic()
+        self.began = time.monotonic()
         try:
-            self._torch_trainer().fit()
+            self._fit()
             if not self.job.finished:
                 self.failure = self._scratch.read(worker.FAILURE).decode()
         except Exception as error:  # whatever ends one trainer must not end the others
             self.failure = _cause(error)
         with suppress(StorageError):
             self._scratch.clear()
-        self.seconds = time.monotonic() - started
+
+    def has_finished(self) -> bool:
+        with suppress(StorageError):
+            return self.job.finished
+        return False
+
+    def _fit(self) -> None:
+        """Ray Train replaces lost workers so many times. On spot nodes, a long job needs more.
+
+        So a trainer that has made headway starts again however often it is cut down. So does one
+        whose controller failed, which Ray Train leaves alone: on a storage error, for one.
+        """
+        checkpoints, spare = self.job.folder / "checkpoints", self._settings.retries
+        while not self.job.finished:
+            before = checkpoints.files()
+            try:
+                self._torch_trainer().fit()
+                return
+            except Exception as error:
+                self._scratch.check_writable()  # sits out an outage, and names a full disk plainly
+                spare -= 1
+                if self._settings.retries and checkpoints.files() != before:
+                    spare = self._settings.retries
+                elif hasattr(error, "worker_failures") or spare < 0:
+                    raise
 
     def show(self, board: Board) -> None:
         try:
@@ -106,6 +147,8 @@ class _Trainer(threading.Thread):
                 board.show(self.job.title, "starting", 0, str(self._placement))
             return
         detail = f"{progress.step}/{progress.steps}  {duration(progress.seconds_left)} left"
+        if self._placement.gpus and progress.device == "cpu":
+            detail += "  ON A CPU: torch cannot use this node's GPU"
         if progress.resumed_from:
             detail += f"  resumed at {progress.resumed_from}"
         detail += "".join(f"  {name} {value:.2f}" for name, value in progress.losses.items())
@@ -134,26 +177,14 @@ class _Trainer(threading.Thread):
                 resources_per_worker={"CPU": placement.cpus, "GPU": placement.gpus},
             ),
             run_config=RunConfig(  # type: ignore[call-arg]  # mypy sees Train V1's class
-                name=self.name,
+                # Ray Train answers a finished name with its old result, so every start has a new
+                # one. Resuming rests on the job's own checkpoints.
+                name=f"coalray-{uuid.uuid4().hex[:12]}",
                 failure_config=FailureConfig(max_failures=settings.retries),
-                worker_runtime_env={"env_vars": worker.WORKER_ENVIRONMENT},
-                **_ray_storage(self._scratch),
+                worker_runtime_env={"env_vars": WORKER_ENVIRONMENT},
+                **ray_storage(self._scratch),
             ),
         )
-
-
-def _ray_storage(folder: Folder) -> dict[str, Any]:
-    if not isinstance(folder, s3.S3Folder):
-        return {"storage_path": str(folder)}
-    # Left to itself, pyarrow would ask AWS for the bucket's region, whatever the endpoint.
-    store = s3.client().meta
-    region = "us-east-1" if store.region_name == "aws-global" else store.region_name
-    on_aws = store.endpoint_url.endswith(".amazonaws.com")
-    filesystem = pyarrow.fs.S3FileSystem(
-        region=pyarrow.fs.resolve_s3_region(folder.bucket) if on_aws else region,
-        endpoint_override=None if on_aws else store.endpoint_url,
-    )
-    return {"storage_path": f"{folder.bucket}/{folder.prefix}", "storage_filesystem": filesystem}
 
 
 def _cause(error: Exception) -> str:

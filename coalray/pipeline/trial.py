@@ -10,8 +10,9 @@ from coalray.errors import StageError
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.budget import Paces, Work
 from coalray.pipeline.placement import Placement
-from coalray.pipeline.worker import WORKER_ENVIRONMENT, assigned_device, tune_torch
+from coalray.pipeline.worker import assigned_device
 from coalray.training.job import AnyJob, Pace
+from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
 from coalray.training.replica import Replica
 
 _IDLE = Pace(0, 0)
@@ -21,7 +22,7 @@ _TRIAL_SECONDS = 4
 
 def measure(work: Work) -> Paces:
     """A generator and the detector are timed together, as they will run."""
-    together = [job for job in (*work.generators[:1], work.real) if job]
+    together = [job for job in (*work.generators[-1:], work.real) if job]
     try:
         asked = time.time()
         timed = ray.get([_time(job, work.side_by_side) for job in together])
@@ -45,6 +46,7 @@ def _time(
     """One worker, on its share of the batch, through every phase of a training in miniature."""
     short = {"steps": _TRIAL_STEPS, "batch": job.batch // placement.workers}
     trial = replace(job, settings=job.settings.model_copy(update=short))  # type: ignore[arg-type]
+    trial = replace(trial, start=None) if isinstance(trial, GeneratorJob) else trial
     on_worker = _pace.options(
         num_cpus=placement.cpus,
         num_gpus=placement.gpus,

@@ -15,22 +15,11 @@ from ray.train.torch import TorchConfig
 from coalray.data.storage import Folder, StorageError
 from coalray.errors import UserError
 from coalray.training.job import AnyJob
-from coalray.training.replica import DivergedError, Replica
+from coalray.training.loop import Attempt, DivergedError
+from coalray.training.process import tune_torch
+from coalray.training.replica import Replica
 
 FAILURE = "failure.txt"
-WORKER_ENVIRONMENT = {
-    # glibc would hand each large tensor back to the kernel, and fault it in again the next step.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
-    # Threads that spin for long while they wait make a step ten times slower on a busy machine.
-    "GOMP_SPINCOUNT": "3000",
-}
-
-
-def tune_torch(cpus: float) -> None:
-    torch.set_num_threads(max(1, int(cpus)))
-    torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
 
 
 def assigned_device() -> torch.device:
@@ -44,10 +33,14 @@ def train(
     """Progress goes to the driver through `scratch`, since Ray Train's reports hold steps up."""
     context = ray.train.get_context()
     tune_torch(cpus)
-    device = ray.train.torch.get_device()
+    device = assigned_device()
+    if (
+        device.type == "cuda"
+    ):  # workers on one node see each other's GPUs, and this says which is ours
+        device = ray.train.torch.get_device()
     replica = Replica(device, context.get_world_rank(), context.get_world_size())
     try:
-        job.run(replica, checkpoint_seconds, lambda progress: progress.save(scratch), deadline)
+        job.run(replica, Attempt(checkpoint_seconds, deadline, lambda now: now.save(scratch)))
     except StorageError:
         raise
     except (DivergedError, UserError) as error:

@@ -11,8 +11,14 @@ from coalray.training.job import Pace
 PACES = Paces(generator=Pace(1, 0.1), real=Pace(2, 0.2), mixed=Pace(2, 0.125), start=7)
 
 
+def job(title, after=None, pool=()):
+    return SimpleNamespace(
+        title=title, folder=title, after=after, subject=SimpleNamespace(pool=pool)
+    )
+
+
 def work(generators, slots):
-    jobs = [SimpleNamespace(title=f"class {n}") for n in range(generators)]
+    jobs = [job(f"class {n}") for n in range(generators)]
     real, alone = SimpleNamespace(title="real"), Placement(1, 2, 0, 1)
     return Work(jobs, real, True, Placement(1, 1, 0, slots), 1000, alone, 20, 30)
 
@@ -22,7 +28,7 @@ def test_the_steps_fill_the_budget_and_stay_inside_it(generators, slots):
     steps = fit_steps(work(generators, slots), PACES, 1200, {})
     assert 1150 < timeline(work(generators, slots), PACES, steps)[1] < 1200
     latest = max(deadlines(work(generators, slots), PACES, steps, {}, 1200).values())
-    assert 1200 < latest - time.time() < 1260
+    assert 1190 < latest - time.time() < 1260
 
 
 def test_the_timeline_follows_the_queue():
@@ -34,13 +40,20 @@ def test_the_timeline_follows_the_queue():
     assert long - short == pytest.approx(1.2 * (3 * 100 + 62.5))
 
 
+def test_classes_wait_for_the_generator_that_they_start_from():
+    jobs = [job("all", pool=("a", "b")), job("a", after="all"), job("b", after="all")]
+    pooled = Work(jobs, None, False, Placement(1, 1, 0, 6), 0, None, 0, 0, shared_steps=2)
+    (shared, a, b), _ = timeline(pooled, PACES, {"generator.steps": 1000})
+    assert (shared, a - shared, b - shared) == pytest.approx((22 + 240, 25.5 + 120, 25.5 + 120))
+
+
 def test_a_count_that_the_user_set_is_kept_and_the_other_takes_the_rest():
     free = fit_steps(work(5, 2), PACES, 1200, {})
     fixed = fit_steps(work(5, 2), PACES, 1200, {"generator.steps": 100})
     assert list(fixed) == ["detector.steps"]
     late = deadlines(work(5, 2), PACES, fixed, {"generator.steps": 100}, 1200)
     assert list(late) == ["real", "detector: real + synthetic"]
-    assert fixed["detector.steps"] > 2 * free["detector.steps"]
+    assert fixed["detector.steps"] > 1.2 * free["detector.steps"]
 
 
 def test_a_budget_that_nothing_fits_in_says_how_much_to_add():

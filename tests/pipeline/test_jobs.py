@@ -9,6 +9,7 @@ import sys
 import httpx
 import pytest
 
+from benchmarks.testbed import node_command
 from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http
 
 pytestmark = pytest.mark.ray
@@ -75,12 +76,11 @@ ray.init()
 for _ in range(300):
     time.sleep(0.2 * (len(ray.nodes()) < 2))
 check_shared(LocalFolder(pathlib.Path.cwd()))
-print("shared among", sorted(node.cpus for node in cluster_nodes()))
+print("shared among", sorted(node.cpus for node in cluster_nodes(print)))
 check_shared(LocalFolder(pathlib.Path("/proc/self/cwd")))
 """
     (tmp_path / "driver").mkdir()
-    join = ["ray", "start", "--block", "--num-cpus=1", f"--address={head['env']['RAY_ADDRESS']}"]
-    with background(*join, "--dashboard-agent-listen-port=0", cwd=tmp_path, env=head["env"]):
+    with background(*node_command(head["env"]["RAY_ADDRESS"], 1), cwd=tmp_path, env=head["env"]):
         driver = subprocess.run(
             [sys.executable, "-c", script],
             cwd=tmp_path / "driver", env=head["env"], capture_output=True, text=True, check=False,

@@ -4,7 +4,8 @@ import io
 import os
 import signal
 import time
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 import ray
@@ -12,7 +13,7 @@ from rich.console import Console
 
 from coalray.config.settings import ClusterSettings
 from coalray.data.storage import open_folder
-from coalray.gan.job import GeneratorJob, GeneratorManifest
+from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.display import Display
 from coalray.pipeline.nodes import cluster_nodes
 from coalray.pipeline.placement import place
@@ -20,6 +21,7 @@ from coalray.pipeline.plan import Plan
 from coalray.pipeline.trainers import train_all
 from coalray.runtime.connection import start_embedded
 from coalray.training.replica import Replica
+from tests.jobs import with_hook
 
 pytestmark = pytest.mark.ray
 
@@ -39,30 +41,20 @@ def jobs(demo_survey, demo_shards, smoke, tmp_path):
 
 def train(jobs, tmp_path, **wanted):
     settings, log = ClusterSettings(**wanted), io.StringIO()
-    placement = place([job.batch for job in jobs], cluster_nodes(), settings)
+    placement = place([job.batch for job in jobs], cluster_nodes(print), settings)
     scratch = open_folder(tmp_path / "scratch")
-    return train_all(jobs, placement, settings, scratch, Display(Console(file=log))), log.getvalue()
-
-
-def with_hook(job, hook):
-    """The job, calling `hook(step)` before each step. Defined here so that it travels by value."""
-
-    @dataclass(frozen=True)
-    class Hooked(GeneratorJob):
-        def prepare(self, replica):
-            training = GeneratorJob.prepare(self, replica)
-            take = training.step
-            training.step = lambda step: (hook(step), take(step))[1]
-            return training
-
-    return Hooked(**vars(job))
+    with ExitStack() as cleanup:
+        failures = train_all(
+            jobs, placement, settings, scratch, Display(Console(file=log)), cleanup
+        )
+    return failures, log.getvalue()
 
 
 def test_six_trainers_train_at_the_same_time(jobs, tmp_path):
     arrived = tmp_path / "arrived"
     arrived.mkdir()
 
-    def wait_for_the_others(step):
+    def wait_for_the_others(_, step):
         # These trainings are shorter than the spread of their starts. Were any of them queued
         # behind another, this would time out.
         if step == 1:
@@ -89,7 +81,7 @@ def test_two_data_parallel_workers_end_with_identical_weights(jobs, tmp_path):
 def test_a_failing_class_stops_no_other_and_a_killed_worker_resumes(jobs, tmp_path):
     killed = tmp_path / "killed"
 
-    def die_once(step):
+    def die_once(_, step):
         if step == 10 and not killed.exists():
             killed.touch()
             os.kill(os.getpid(), signal.SIGKILL)

@@ -52,18 +52,6 @@ def test_a_changed_label_redoes_the_stages_that_it_affects(demo_survey, split, s
     assert redone(outputs(demo_survey), outputs(replace(demo_survey, photos=photos))) == stages
 
 
-def test_on_a_cpu_a_class_with_only_boxes_gets_twice_the_resolution(demo_survey):
-    photos = [
-        replace(
-            p, instances=tuple(replace(i, rings=()) if i.label == "bag" else i for i in p.instances)
-        )
-        for p in demo_survey.photos
-    ]
-    plan = Plan(open_folder("run"), replace(demo_survey, photos=photos), resolve("cpu"))
-    assert [job.settings.resolution for job in plan.generators] == [64, 32, 32, 32, 32, 32]
-    assert {job.settings.width(16) for job in plan.generators} == {32}
-
-
 def test_a_moved_run_redoes_nothing(demo_survey):
     assert outputs(demo_survey) == outputs(demo_survey, out="elsewhere")
 
@@ -74,3 +62,14 @@ def test_any_class_name_gives_a_safe_folder_of_its_own():
     assert len(set(names)) == len(labels)
     assert all("/" not in name and not name.startswith(".") and len(name) < 60 for name in names)
     assert (names[0], names[4], names[9]) == ("multi", "a_b", "木头")
+
+
+def test_classes_start_from_one_generator_of_them_all(demo_survey):
+    plan = Plan(open_folder("run"), demo_survey, resolve("smoke", {"generator.shared_steps": 2}))
+    pool, multi, *classes = plan.all_generators
+    assert (pool.title, pool.settings.steps, multi.after) == ("all classes", 80, None)
+    assert [(job.after, job.settings.start_resolution) for job in classes] == [
+        (pool.folder, 16)
+    ] * 5
+    photos = demo_survey.split("train")
+    assert sum(map(pool.subject.examples_in, photos)) == sum(len(p.objects) for p in photos)

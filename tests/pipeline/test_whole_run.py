@@ -53,10 +53,13 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, buc
     assert sum(s.status == psutil.CONN_LISTEN for s in sockets) > 3
     assert [s for s in sockets if not is_loopback(s.laddr)] == []
     assert not out.has("model/model.json")
+    dataset = out / json.loads(out.read("run.json"))["outputs"]["dataset"]
+    dataset.write("train-00000.arrow", dataset.read("train-00000.arrow")[:-100])
 
     with no_outside_contact() as environment:
         second = coalray(*command, **environment)
     assert second.returncode == 0, second.stderr
+    assert "train-00000.arrow does not match its checksum. It is made again." in second.stderr
     assert "No generator for iron: it needs 10 training examples" in second.stdout
     assert "coalray serve" in second.stdout
     assert "pid=" not in second.stderr and "INFO" not in second.stderr

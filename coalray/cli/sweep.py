@@ -1,0 +1,62 @@
+"""Commands that tune the generators and watch a run."""
+
+import sys
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from coalray.cli.data import Data
+from coalray.cli.training import (
+    Assignments,
+    Config,
+    Minutes,
+    Out,
+    Preset,
+    Seed,
+    overrides_from,
+    train,
+)
+from coalray.errors import UserError
+
+
+def sweep(
+    data: Data,
+    out: Out,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    seed: Seed = None,
+    minutes: Minutes = None,
+    trials: Annotated[int | None, Option(min=2, help="How many settings to try.")] = None,
+    label: Annotated[
+        str | None, Option("--class", metavar="NAME", help="By default the one with most examples.")
+    ] = None,
+) -> None:
+    """Tune DSAM placement and learning rates on one class, on Ray Tune."""
+    overrides = overrides_from(config, assignments, seed)
+    overrides |= {"sweep.trials": trials} if trials else {}
+    train("sweep", data, out, preset, overrides, minutes, label)
+
+
+def dashboard(
+    run: Annotated[str, Argument(metavar="RUN", help="A run folder, local or an s3:// address.")],
+    port: Annotated[int, Option(min=1, max=65535)] = 6006,
+    wait: Annotated[bool, Option("--wait", help="Start even if RUN is not a run yet.")] = False,
+) -> None:
+    """Show a run's curves, samples and trials in TensorBoard, live."""
+    from coalray.data.storage import open_folder
+
+    folder = open_folder(run)
+    if not wait and not folder.has("run.json"):
+        raise UserError(f"{run} is not a run folder. Check the path, or add --wait for a new run.")
+    from coalray.report.dashboard import run_dashboard
+
+    try:
+        run_dashboard(
+            folder,
+            port,
+            lambda url: print(f"The dashboard of {run} is at {url} until Ctrl-C.", flush=True),
+            lambda text: print(f"Cannot refresh, and trying on. {text}", file=sys.stderr),
+        )
+    except KeyboardInterrupt:
+        raise Exit from None

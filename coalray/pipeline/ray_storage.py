@@ -1,0 +1,25 @@
+"""A folder as the place where Ray Train or Tune keeps its own state."""
+
+import os
+from typing import Any
+
+import pyarrow.fs
+
+from coalray.data import s3
+from coalray.data.storage import Folder
+
+
+def ray_storage(folder: Folder) -> dict[str, Any]:
+    """Arguments for a `RunConfig`."""
+    if not isinstance(folder, s3.S3Folder):
+        return {"storage_path": str(folder)}
+    # Left to itself, pyarrow would ask AWS for the bucket's region, whatever the endpoint.
+    store = s3.client().meta
+    region = "us-east-1" if store.region_name == "aws-global" else store.region_name
+    on_aws = store.endpoint_url.endswith(".amazonaws.com")
+    filesystem = pyarrow.fs.S3FileSystem(
+        region=pyarrow.fs.resolve_s3_region(folder.bucket) if on_aws else region,
+        endpoint_override=None if on_aws else store.endpoint_url,
+        tls_ca_file_path=os.environ.get("AWS_CA_BUNDLE"),
+    )
+    return {"storage_path": f"{folder.bucket}/{folder.prefix}", "storage_filesystem": filesystem}
