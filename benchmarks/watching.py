@@ -14,7 +14,7 @@ def watch(*arguments: str) -> tuple[float, int]:
         while process.poll() is None:
             peak = max(peak, _memory(process))
             with suppress(psutil.TimeoutExpired):
-                process.wait(3)
+                process.wait(0.5 if time.monotonic() - started < 60 else 3)
     if process.returncode:
         sys.exit(process.returncode)
     return time.monotonic() - started, peak

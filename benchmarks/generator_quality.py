@@ -1,0 +1,165 @@
+"""Generators trained on a real class, and judged by a network that training never used."""
+
+import json
+import math
+import multiprocessing
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from benchmarks.generator_speed import VARIANTS, parameters
+from coalray.config.overrides import Overrides, resolve
+from coalray.data.ingest import ingest
+from coalray.data.manifest import Manifest
+from coalray.data.storage import open_folder
+from coalray.data.survey import Survey, survey
+from coalray.data.weights import fetch_weights
+from coalray.gan.extractor import Extractor
+from coalray.gan.job import GeneratorJob
+from coalray.gan.judge import Judge
+from coalray.gan.stored import GeneratorManifest, load_generator
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.pretrained import gather_models
+from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
+from coalray.training.replica import Replica
+
+JUDGE, JUDGE_SIDE, SAMPLES = "densenet121.ra_in1k", 96, 256
+_PAPERS = resolve("paper").generator.model_dump(
+    include={
+        *("start_resolution", "growth_share", "style_mixing", "batch", "loss", "penalty_every"),
+        *("lr_mapping", "lr_synthesis", "lr_discriminator", "settle_share", "average_share"),
+        *("feature_critic", "energy_weight", "augment_cap", "shared_steps", "penalty_weight"),
+    }
+)
+RECIPES: dict[str, dict[str, object]] = {
+    "default": {},
+    "paper": _PAPERS,
+    "no-feature-critic": {"feature_critic": None},
+    "wgan-gp": {"loss": "wgan-gp", "penalty_weight": 10},
+    "augmented": {"augment_cap": 0.6},
+    "shared": {},
+}
+"""By name, how each departs from the `cpu` preset. `shared` gives half its time to the pool."""
+_COST_ANOTHER_STEP = "paper", "no-feature-critic"
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@cache
+def _survey(data: str) -> Survey:
+    return survey(open_folder(data))
+
+
+def jobs_for(subject: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
+    """The generator of `DATA:CLASS`, after the one that it starts from, if any."""
+    data, _, label = subject.rpartition(":")
+    out, settings = open_folder(work), resolve("cpu", overrides)
+    weights = gather_models(out, settings, settings.pretrained(detector=False), None, _say)
+    plan = Plan(out, _survey(data), settings, weights)
+    if not plan.dataset.folder.has(Manifest.FILE):
+        ingest(plan.data, plan.dataset.folder)
+    (job,) = (job for job in plan.generators if job.title == label)
+    return [*(pool for pool in plan.all_generators if pool.folder == job.after), job]
+
+
+def _pace(job: GeneratorJob) -> float:
+    tune_torch(1)
+    return (
+        replace(job, settings=job.settings.model_copy(update={"steps": 24}))
+        .pace(Replica(), 10)
+        .step
+    )
+
+
+def _trained(jobs: list[GeneratorJob]) -> dict[str, Any]:
+    tune_torch(1)
+    for job in jobs:
+        if not job.finished:
+            job.run(Replica())
+    if not job.folder.has("judged.json"):
+        weights = safetensors.torch.load(fetch_weights(JUDGE, None, _say))
+        extractor, real = (
+            Extractor(JUDGE, JUDGE_SIDE, weights, torch.device("cpu")),
+            job.prepare(Replica()),
+        )
+        images = load_generator(job.folder)[1].draw(SAMPLES, seed=1000)
+        quality = Judge(extractor, real.images, SAMPLES)(images)
+        record = GeneratorManifest.load(job.folder).training
+        row = {"real": len(real.images), "steps": record.steps}
+        row |= {"seconds": round(record.ended - record.started)}
+        shown = "kid", "kid/floor", "fid", "fid/floor", "inception_score", "precision", "recall"
+        figures = {name: round(quality.point[name], 3) for name in (*shown, "diversity", "copies")}
+        job.folder.write("judged.json", json.dumps(row | figures).encode())
+    _say(f"{job.folder} {job.folder.read('judged.json').decode()}")
+    return json.loads(job.folder.read("judged.json"))
+
+
+def _pool() -> ProcessPoolExecutor:
+    """One training on each core."""
+    os.environ.update(WORKER_ENVIRONMENT)
+    return ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))
+
+
+def recipes(
+    subjects: Sequence[str],
+    only: Sequence[str] | None,
+    seconds: float,
+    work: Path,
+    overrides: Overrides,
+) -> list[dict[str, Any]]:
+    def jobs(subject: str, recipe: str, **more: object) -> list[GeneratorJob]:
+        changes = {f"generator.{name}": value for name, value in (RECIPES[recipe] | more).items()}
+        return jobs_for(subject, work, {**overrides, **changes})
+
+    names, kept = only or list(RECIPES), work / "paces.json"
+    with _pool() as pool:
+        # Kept, since another timing would give other step counts, and train everything again.
+        paces = json.loads(kept.read_text()) if kept.exists() else {}
+        timed = [name for name in ("default", *_COST_ANOTHER_STEP) if name not in paces]
+        paces.update(
+            zip(timed, pool.map(_pace, [jobs(subjects[0], n)[0] for n in timed]), strict=True)
+        )
+        kept.write_text(json.dumps(paces))
+        cells = {}
+        for subject in subjects:
+            for name in names:
+                steps = math.ceil(seconds / paces.get(name, paces["default"]))
+                classes = len(_survey(subject.rpartition(":")[0]).classes)
+                halved = {"steps": steps // 2, "shared_steps": classes} if name == "shared" else {}
+                cells[Path(subject).name, name] = jobs(subject, name, **{"steps": steps} | halved)
+        rows = zip(cells, pool.map(_trained, cells.values()), strict=True)
+        return [{"class": subject, "recipe": name} | row for (subject, name), row in rows]
+
+
+def table1(subject: str, steps: int, work: Path, overrides: Overrides) -> list[dict[str, Any]]:
+    last_three = list(resolve("cpu", overrides).generator.resolutions[-3:])
+    overrides = {"generator.dsam": last_three, **overrides}
+    cells = {
+        (name, seed): jobs_for(
+            subject, work, {**overrides, **variant, "generator.steps": steps, "seed": seed}
+        )
+        for name, variant in VARIANTS.items()
+        for seed in (0, 1)
+    }
+    with _pool() as pool:
+        return [
+            {
+                "variant": name,
+                "seed": seed,
+                "parameters": parameters(job.settings, 3 + job.subject.outlined),
+            }
+            | row
+            for ((name, seed), (*_, job)), row in zip(
+                cells.items(), pool.map(_trained, cells.values()), strict=True
+            )
+        ]

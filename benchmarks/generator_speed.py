@@ -1,0 +1,105 @@
+"""Step times of the `paper` networks, at the end of their growth, on random images."""
+
+import resource
+import statistics
+import sys
+import time
+from typing import Any
+
+import torch
+
+from coalray.config.overrides import Overrides, resolve
+from coalray.config.settings import GeneratorSettings
+from coalray.gan.discriminator import Discriminator
+from coalray.gan.generator import Generator
+from coalray.gan.training import GanTraining
+from coalray.training.process import tune_torch
+from coalray.training.replica import Replica
+
+VARIANTS: dict[str, dict[str, object]] = {
+    "StyleGAN": {"generator.dsam": [], "generator.dsc": False},
+    "StyleGAN-DSAM": {"generator.dsc": False},
+    "StyleGAN-DSC": {"generator.dsam": []},
+    "StyleGAN-DSAD": {},
+}
+_ROUNDS = 3
+
+
+def parameters(settings: GeneratorSettings, channels: int = 3) -> int:
+    with torch.device("meta"):
+        networks = Generator(settings, channels), Discriminator(settings, channels)
+    return sum(p.numel() for network in networks for p in network.parameters())
+
+
+def _paper(side: int, overrides: Overrides, device: torch.device) -> GanTraining:
+    """Below 512 px, the paper's networks without their finest blocks."""
+    size = {
+        "generator.resolution": side,
+        "generator.start_resolution": side,
+        "generator.final_width": min(512, 32 * 512 // side),
+        "generator.dsam": [side // 4, side // 2, side],
+    }
+    settings = resolve("paper", {**size, **overrides}).generator
+    images = torch.randint(256, (settings.batch, 3, side, side), dtype=torch.uint8)
+    return GanTraining(settings, images, 0, Replica(device))
+
+
+def _seconds(training: GanTraining, steps: int) -> float:
+    """For one step, over whole periods of the penalty."""
+    started, steps = time.perf_counter(), steps * training.settings.penalty_every
+    for step in range(steps):
+        losses = training.step(step)
+    losses["G"].item()  # waits for a GPU
+    return (time.perf_counter() - started) / steps
+
+
+def step_ratio(side: int, overrides: Overrides) -> dict[str, Any]:
+    """The two take turns in one process, so that a change in the machine's speed meets both."""
+    tune_torch(torch.get_num_threads())
+    gpu = torch.cuda.is_available()
+    device, steps = torch.device("cuda" if gpu else "cpu"), 10 if gpu else 1
+    sized = {} if gpu else {"generator.batch": 2, "generator.attention_size": 8}
+    plain, dsad = (
+        _paper(side, {**sized, **overrides, **VARIANTS[name]}, device)
+        for name in ("StyleGAN", "StyleGAN-DSAD")
+    )
+    rounds = [(_seconds(plain, steps), _seconds(dsad, steps)) for _ in range(1 + _ROUNDS)][1:]
+    return {
+        "dsad_over_stylegan": round(statistics.median(ours / theirs for theirs, ours in rounds), 3),
+        "seconds_stylegan_and_dsad": [[round(value, 2) for value in pair] for pair in rounds],
+        "resolution": side,
+        "batch": dsad.settings.batch,
+        "attention_size": dsad.settings.attention_size,
+        "device": torch.cuda.get_device_name() if gpu else "cpu",
+        "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 1),
+        "parameters": {n: parameters(resolve("paper", o).generator) for n, o in VARIANTS.items()},
+    }
+
+
+def on_a_gpu(side: int, overrides: Overrides) -> list[dict[str, Any]]:
+    """Each row adds one measure to those above it."""
+    if not torch.cuda.is_available():
+        sys.exit("--gpu needs a CUDA GPU.")
+    tune_torch(torch.get_num_threads())
+    rows, settings = [], dict(overrides)
+    measures: dict[str, dict[str, object]] = {
+        "TF32": {"generator.mixed_precision": False},
+        "bfloat16 (the paper preset)": {"generator.mixed_precision": True},
+        "penalty every 16 steps": {"generator.penalty_every": 16},
+        "torch.compile": {"generator.compile": True},
+    }
+    for name, change in measures.items():
+        training = _paper(side, settings := settings | change, torch.device("cuda"))
+        _seconds(training, 2)
+        torch.cuda.reset_peak_memory_stats()
+        step = _seconds(training, 32 // training.settings.penalty_every)
+        rows.append(
+            {
+                "with": name,
+                "seconds per 1,000 images": round(1000 * step / training.settings.batch, 1),
+                "GB": round(torch.cuda.max_memory_allocated() / 1e9, 1),
+                "finite": not training.replica.diverged,
+            }
+        )
+        print(rows[-1], file=sys.stderr, flush=True)
+    return rows

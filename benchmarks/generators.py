@@ -1,0 +1,72 @@
+"""The generators' published figures. Only --overhead needs Ray.
+
+    python -m benchmarks.generators --speed [--resolution 512] [--json]
+    python -m benchmarks.generators --gpu
+    python -m benchmarks.generators --recipes DATA:CLASS [DATA:CLASS ...] --work DIR
+    python -m benchmarks.generators --table1 DATA:CLASS --work DIR
+    python -m benchmarks.generators --overhead DATA:CLASS
+
+Results are kept in --work, so a stopped benchmark goes on where it was.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from benchmarks import generator_quality, generator_speed
+from coalray.config.overrides import read_overrides
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    add = parser.add_argument
+    add("--speed", action="store_true", help="step time of DSAD against plain StyleGAN")
+    add("--gpu", action="store_true", help="seconds per thousand images of the paper's networks")
+    add("--recipes", nargs="+", metavar="DATA:CLASS", help="the recipes at equal time")
+    add("--table1", metavar="DATA:CLASS", help="the paper's four variants at equal steps")
+    add("--overhead", metavar="DATA:CLASS", help="Ray Train against the bare loop")
+    add("--resolution", type=int, default=512, help="for --speed and --gpu")
+    add("--seconds", type=float, default=75, help="of training, for each recipe")
+    add("--only", nargs="+", choices=generator_quality.RECIPES, help="of the recipes")
+    add("--steps", type=int, default=300, help="for --table1 and --overhead")
+    add("--work", type=Path, default=Path("runs/benchmarks"))
+    add("--set", action="append", default=[], metavar="KEY=VALUE")
+    add("--json", action="store_true")
+    given = parser.parse_args()
+    overrides = read_overrides({}, given.set)
+
+    figures: dict[str, Any] = {}
+    if given.speed:
+        figures |= generator_speed.step_ratio(given.resolution, overrides)
+    if given.gpu:
+        figures["gpu"] = generator_speed.on_a_gpu(given.resolution, overrides)
+    if given.recipes:
+        figures["recipes"] = generator_quality.recipes(
+            given.recipes, given.only, given.seconds, given.work, overrides
+        )
+    if given.table1:
+        figures["table1"] = generator_quality.table1(
+            given.table1, given.steps, given.work, overrides
+        )
+    if given.overhead:
+        from benchmarks.train_overhead import overhead
+
+        figures |= overhead(given.overhead, given.steps, overrides)
+    if not figures:
+        parser.error("name at least one benchmark")
+    if given.json:
+        print(json.dumps(figures, indent=1))
+        return
+    for name, value in figures.items():
+        if isinstance(value, list) and isinstance(value[0], dict):
+            for row in [list(value[0]), ["---"] * len(value[0]), *(r.values() for r in value)]:
+                print("|", " | ".join(map(str, row)), "|")
+        else:
+            print(f"{name}: {value}")
+
+
+if __name__ == "__main__":
+    main()
