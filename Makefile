@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
+SERVERS := minio-server etcd kubernetes-server kubernetes-helm
+KUBERAY := https://raw.githubusercontent.com/ray-project/kuberay/v1.7.0/ray-operator/config/crd/bases
+export KUBERAY_CRDS ?= $(CURDIR)/.tools/kuberay-crds
 
 .PHONY: demo test test-fast lint setup servers weights
 
@@ -34,9 +37,13 @@ setup: .venv/installed servers weights
 	touch $@
 
 servers:
-	@command -v minio >/dev/null \
-	  || { test -n "$(CONDA)" && "$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge minio-server; } \
-	  || echo "MinIO is not on PATH and conda could not install it, so the S3 tests will be skipped."
+	@( for tool in minio etcd kube-apiserver helm; do command -v $$tool || exit; done >/dev/null ) \
+	  || { test -n "$(CONDA)" && "$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge $(SERVERS); } \
+	  || echo "Not every test server is on PATH and conda could not install them, so their tests will be skipped."
+	@for kind in clusters jobs services; do file=ray.io_ray$$kind.yaml; \
+	  test -s "$(KUBERAY_CRDS)/$$file" \
+	  || curl --fail --silent --show-error --max-time 60 --create-dirs --output "$(KUBERAY_CRDS)/$$file" $(KUBERAY)/$$file \
+	  || { echo "KubeRay's CRDs could not be fetched, so the Kubernetes tests will be skipped."; break; }; done
 
 weights: .venv/installed
 	$(BIN)/coalray fetch

@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from benchmarks.datasets import draw_one_class
 from coalray.config.overrides import resolve
 from coalray.data.demo import draw_demo
 from coalray.data.ingest import ingest
@@ -19,6 +20,7 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_ADDRES
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_CONFIG_FILE=os.devnull,
+    KUBECONFIG=os.devnull,
     AWS_ACCESS_KEY_ID="test-user",
     AWS_SECRET_ACCESS_KEY=uuid.uuid4().hex,
     AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}",
@@ -81,6 +83,13 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def one_class(tmp_path_factory):
+    """The path of a set that gives a single generator, of wood."""
+    draw_one_class(path := tmp_path_factory.mktemp("one-class"))
+    return path
+
+
+@pytest.fixture(scope="session")
 def demo_survey(demo):
     return survey(open_folder(demo))
 
@@ -103,5 +112,5 @@ def overfitted(tmp_path_factory):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "overfitted" in item.fixturenames:
+        if {"overfitted", "kubernetes", "bare_kubernetes"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)

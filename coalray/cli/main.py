@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import typer
 
 from coalray import __version__
-from coalray.cli import data, model, training
+from coalray.cli import cluster, data, model, sweep, training
 from coalray.errors import StageError, UserError
 
 app = typer.Typer(
@@ -23,11 +23,14 @@ app.command()(data.check)
 for name, (goal, summary) in training.COMMANDS.items():
     app.command(name, help=summary)(training.command(goal))
 app.command()(training.train_detector)
+app.command()(sweep.sweep)
+app.command()(sweep.dashboard)
 app.command()(training.settings)
 app.command()(training.fetch)
 app.command()(model.evaluate)
 app.command()(model.predict)
 app.command()(model.serve)
+app.add_typer(cluster.app, name="cluster")
 
 
 @app.callback(invoke_without_command=True)

@@ -1,0 +1,191 @@
+"""`coalray cluster`: the same work on Kubernetes, where the chart is installed."""
+
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from coalray.cli.data import Json
+from coalray.cli.model import Model
+from coalray.cli.printing import track
+from coalray.cli.training import (
+    Assignments,
+    Config,
+    Minutes,
+    Preset,
+    Seed,
+    check_minutes,
+    overrides_from,
+)
+from coalray.errors import UserError
+
+if TYPE_CHECKING:
+    from coalray.kube.release import Release
+
+app = Typer(help="Train and serve on Kubernetes.", no_args_is_help=True, rich_markup_mode=None)
+
+Context = Annotated[str | None, Option(help="Of the kubeconfig. By default its current one.")]
+Namespace = Annotated[str | None, Option("--namespace", "-n", help="By default the context's.")]
+Name = Annotated[str, Option("--release", help="The name that helm install was given.")]
+Job = Annotated[str | None, Argument(metavar="[JOB]", help="By default the newest.")]
+Script = Literal["run", "train_all_classes", "generate", "train_detector", "sweep"]
+
+
+def _release(context: str | None, namespace: str | None, name: str) -> "Release":
+    from coalray.kube import api
+    from coalray.kube.release import Release
+
+    return Release(api.Namespace(context, namespace), name)
+
+
+def _next(command: str, context: str | None, namespace: str | None, name: str) -> str:
+    given = {"--context": context, "-n": namespace, "--release": name != "coalray" and name}
+    return " ".join(
+        [f"coalray cluster {command}", *(f"{k} {shlex.quote(v)}" for k, v in given.items() if v)]
+    )
+
+
+@app.command()
+def submit(
+    data: Annotated[
+        str | None,
+        Argument(metavar="[DATA]", help="A folder to upload, or s3://. By default job.data."),
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="RUN", help="An s3:// address. By default job.out.")
+    ] = None,
+    script: Annotated[Script, Option(help="Of those in jobs/.")] = "run",
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    seed: Seed = None,
+    minutes: Minutes = None,
+    context: Context = None,
+    namespace: Namespace = None,
+    name: Name = "coalray",
+) -> None:
+    """Start a RayJob. What is not given comes from the chart's `job`."""
+    from coalray.config.job_file import JobFile
+    from coalray.config.overrides import read_overrides, resolve_early
+    from coalray.data.storage import LocalFolder, open_folder
+    from coalray.data.survey import survey
+    from coalray.kube.uploads import upload_data
+
+    check_minutes(minutes)
+    overrides, release = (
+        overrides_from(config, assignments, seed),
+        _release(context, namespace, name),
+    )
+    usual = release.usual_job
+    overrides = read_overrides(usual.settings or {}) | overrides
+    preset, out = preset or usual.preset, out or usual.out
+    settings = resolve_early(preset, overrides)
+    places = {
+        "--out": out,
+        "weights": settings.weights,
+        "generator.start_from": settings.generator.start_from,
+    }
+    for what, place in places.items():
+        if place and not place.startswith("s3://"):
+            raise UserError(
+                f"{what} must be an s3:// address: pods cannot see this machine's disk."
+            )
+    release.check_free(out)
+    data = data or usual.data
+    if isinstance(folder := open_folder(data), LocalFolder):
+        photos, root = len(survey(folder, settings.data).photos), open_folder(release.root)
+        data = str(upload_data(folder, root, track))
+        print(f"The {photos} photos are in {data}.")
+    elif not folder.files():
+        raise UserError(f"{data} holds no files. Give a folder of labelled photos to upload.")
+    job = JobFile(
+        data=data, out=out, preset=preset, minutes=minutes or usual.minutes, settings=overrides
+    )
+    started = release.submit(script, job)
+    print(f"Started {started} in {release.namespace}. It trains into {out}.")
+    print(f"Follow it: {_next('status', context, namespace, name)}")
+
+
+@app.command()
+def status(
+    job: Annotated[str | None, Argument(metavar="[JOB]", help="By default every job.")] = None,
+    json: Json = False,
+    context: Context = None,
+    namespace: Namespace = None,
+    name: Name = "coalray",
+) -> None:
+    """Say what the jobs and the service are doing, and what any of them waits for."""
+    from coalray.kube.status import status_of
+
+    found = status_of(_release(context, namespace, name), job)
+    if json:
+        print(found.model_dump_json(indent=1))
+        return
+    for kind, state in [*(("Job", one) for one in found.jobs), ("Service", found.service)]:
+        if state:
+            print(f"{kind} {state.name}: {state.state}  {state.address}")
+            print("".join(f"  {reason}\n" for reason in state.reasons), end="")
+    if not found.jobs and not found.service:
+        print(
+            f"There is nothing yet. Start with: {_next('submit PHOTOS', context, namespace, name)}"
+        )
+
+
+@app.command()
+def logs(
+    job: Job = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on until the job ends.")] = False,
+    context: Context = None,
+    namespace: Namespace = None,
+    name: Name = "coalray",
+) -> None:
+    """Print a job's output."""
+    release = _release(context, namespace, name)
+    job = release.job(job)["metadata"]["name"]
+    pods = [
+        p for p in release.namespace.pods(f"job-name={job}") if p["status"]["phase"] != "Pending"
+    ]
+    if not pods:
+        raise UserError(
+            f"{job} has no output now. `{_next('status', context, namespace, name)}` says why."
+        )
+    for chunk in release.namespace.log(pods[-1]["metadata"]["name"], follow):
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.flush()
+
+
+@app.command()
+def stop(
+    job: Job = None, context: Context = None, namespace: Namespace = None, name: Name = "coalray"
+) -> None:
+    """End a job and give back its nodes. Submitting it again goes on from its checkpoints."""
+    from coalray.kube.release import is_active
+
+    release = _release(context, namespace, name)
+    found, active = release.job(job), [one for one in release.jobs() if is_active(one)]
+    if not job and len(active) > 1:
+        raise UserError(
+            f"Name the job to stop: {', '.join(j['metadata']['name'] for j in active)}."
+        )
+    found = active[0] if active and not job else found
+    if is_active(found):
+        release.stop(found)
+        print(f"Stopped {found['metadata']['name']}. The same submit goes on from its checkpoints.")
+    else:
+        print(f"{found['metadata']['name']} has already ended.")
+
+
+@app.command()
+def deploy(
+    model: Model, context: Context = None, namespace: Namespace = None, name: Name = "coalray"
+) -> None:
+    """Roll the RayService to a model. Later runs and helm upgrades leave it in place."""
+    from coalray.data.storage import open_folder
+    from coalray.kube.uploads import upload_model
+
+    release = _release(context, namespace, name)
+    copy = str(upload_model(open_folder(model), open_folder(release.root)))
+    release.deploy(copy)
+    print(f"The service {name} in {release.namespace} is changing to {copy}.")
+    print(f"Follow it: {_next('status', context, namespace, name)}")

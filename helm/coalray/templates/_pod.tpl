@@ -1,0 +1,128 @@
+{{/* Every pod of the chart. Takes root, role, cpu and memory, and perhaps command and ports. */}}
+{{- define "coalray.pod" -}}
+{{- $values := .root.Values }}
+{{- $trains := eq .role "worker" }}
+{{- $drives := has .role (list "head" "job-head") }}
+{{- $place := ternary $values.workers $values.steady $trains }}
+{{- $gpus := ternary (int $values.workers.gpus) 0 $trains }}
+metadata:
+  labels:
+    {{- include "coalray.labels" .root | nindent 4 }}
+    app.kubernetes.io/component: {{ .role }}
+  {{- if $drives }}
+  annotations:
+    coalray/job: {{ include "coalray.job" .root | quote }}
+    cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+    karpenter.sh/do-not-disrupt: "true"
+  {{- end }}
+spec:
+  serviceAccountName: {{ .root.Release.Name }}
+  {{- /* Only Ray's autoscaler, beside a head, talks to Kubernetes. */}}
+  automountServiceAccountToken: {{ $drives }}
+  enableServiceLinks: false
+  {{- if eq .role "submitter" }}
+  restartPolicy: Never
+  {{- end }}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 1000
+    runAsGroup: 1000
+    fsGroup: 1000
+    seccompProfile: {type: RuntimeDefault}
+  {{- with $values.image.pullSecrets }}
+  imagePullSecrets:
+    {{- range . }}
+    - name: {{ quote . }}
+    {{- end }}
+  {{- end }}
+  {{- with $place.nodeSelector }}
+  nodeSelector: {{ toJson . }}
+  {{- end }}
+  {{- $forGpus := list (dict "key" "nvidia.com/gpu" "operator" "Exists" "effect" "NoSchedule") }}
+  {{- with concat $place.tolerations (ternary $forGpus list (gt $gpus 0)) }}
+  tolerations: {{ toJson . }}
+  {{- end }}
+  {{- if $place.avoidSpot }}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: eks.amazonaws.com/capacityType, operator: NotIn, values: [SPOT]}
+              - {key: karpenter.sh/capacity-type, operator: NotIn, values: [spot]}
+              - {key: cloud.google.com/gke-spot, operator: NotIn, values: ["true"]}
+              - {key: cloud.google.com/gke-preemptible, operator: NotIn, values: ["true"]}
+              - {key: kubernetes.azure.com/scalesetpriority, operator: NotIn, values: [spot]}
+  {{- end }}
+  containers:
+    - name: {{ .role }}
+      {{- $repository := required "Set image.repository to where you pushed coalray's image." $values.image.repository }}
+      image: {{ printf "%s:%s" $repository ($values.image.tag | default .root.Chart.AppVersion) | quote }}
+      imagePullPolicy: {{ $values.image.pullPolicy }}
+      {{- with .command }}
+      command: {{ toJson . }}
+      {{- end }}
+      {{- with .ports }}
+      ports:
+        {{- range $name, $port := . }}
+        - {name: {{ $name }}, containerPort: {{ $port }}, protocol: TCP}
+        {{- end }}
+      {{- end }}
+      securityContext: {{- include "coalray.confined" . | nindent 8 }}
+      resources:
+        {{- $amounts := dict "cpu" (toString .cpu) "memory" .memory }}
+        {{- if $gpus }}{{ $_ := set $amounts "nvidia.com/gpu" (toString $gpus) }}{{ end }}
+        requests: {{ toJson $amounts }}
+        limits: {{ toJson $amounts }}
+      env: {{- include "coalray.env" . | trim | nindent 8 }}
+      {{- if $drives }}
+      volumeMounts:
+        - {name: job, mountPath: /opt/coalray/jobs/job.yaml, subPath: job.yaml, readOnly: true}
+  volumes:
+    {{- /* From an annotation, so that each RayJob carries its own and no shell ever sees it. */}}
+    - name: job
+      downwardAPI:
+        items:
+          - path: job.yaml
+            fieldRef: {fieldPath: "metadata.annotations['coalray/job']"}
+      {{- end }}
+{{- end }}
+
+{{- define "coalray.confined" -}}
+allowPrivilegeEscalation: false
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* Each role gets only the secrets that it uses. */}}
+{{- define "coalray.env" -}}
+{{- $storage := .root.Values.storage }}
+{{- $secret := include "coalray.secret" .root }}
+{{- if ne .role "dashboard" }}
+- {name: RAY_AUTH_MODE, value: token}
+- name: RAY_AUTH_TOKEN
+  valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: auth_token}}
+{{- end }}
+{{- if has .role (list "head" "job-head") }}
+{{- $workers := .root.Values.workers }}
+{{- $each := dict "CPU" $workers.cpu "GPU" $workers.gpus }}
+- name: COALRAY_NODE_TYPES
+  value: {{ dict "workers" (dict "resources" $each "max_workers" $workers.max) | toJson | quote }}
+{{- end }}
+{{- if hasPrefix "serve-" .role }}
+- name: COALRAY_API_KEY
+  valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: api_key}}
+{{- end }}
+{{- if ne .role "submitter" }}
+{{- range $name := list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
+{{- with $storage.credentialsSecret }}
+- name: {{ $name }}
+  valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ $name }}}}
+{{- end }}
+{{- end }}
+{{- range $name, $value := dict "AWS_ENDPOINT_URL" $storage.endpoint "AWS_DEFAULT_REGION" $storage.region }}
+{{- with $value }}
+- {name: {{ $name }}, value: {{ quote . }}}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

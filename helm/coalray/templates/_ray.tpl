@@ -1,0 +1,85 @@
+{{/* What all three kinds of Ray cluster share. Takes root, role, cpu and memory. */}}
+{{- define "coalray.headed" -}}
+rayVersion: {{ quote .root.Values.image.rayVersion }}
+authOptions: {mode: token, secretName: {{ include "coalray.secret" .root | quote }}}
+headGroupSpec:
+  serviceType: ClusterIP
+  rayStartParams:
+    num-cpus: "0"
+    dashboard-host: 0.0.0.0
+    disable-usage-stats: "true"
+    object-store-memory: "536870912"
+  {{- $ports := dict "gcs-server" 6379 "dashboard" 8265 }}
+  {{- if eq .role "serve-head" }}{{ $_ := set $ports "serve" 8000 }}{{ end }}
+  template: {{- include "coalray.pod" (merge (dict "ports" $ports) .) | nindent 4 }}
+{{- end }}
+
+{{/* A cluster that trains. Takes root and the head's role. */}}
+{{- define "coalray.trainingCluster" -}}
+{{- $workers := .root.Values.workers }}
+{{- include "coalray.headed" (merge (dict) . .root.Values.head) }}
+enableInTreeAutoscaling: true
+autoscalerOptions:
+  version: v2
+  idleTimeoutSeconds: {{ int $workers.idleSeconds }}
+  securityContext: {{- include "coalray.confined" . | nindent 4 }}
+workerGroupSpecs:
+  - groupName: workers
+    replicas: {{ int $workers.min }}
+    minReplicas: {{ int $workers.min }}
+    maxReplicas: {{ int $workers.max }}
+    rayStartParams: {object-store-memory: "536870912"}
+    {{- $pod := dict "root" .root "role" "worker" "cpu" $workers.cpu "memory" $workers.memory }}
+    template: {{- include "coalray.pod" $pod | nindent 6 }}
+{{- end }}
+
+{{/* A RayJob's spec. With a cluster of its own, it can start again when it loses its head. */}}
+{{- define "coalray.rayJob" -}}
+entrypoint: python jobs/{{ .Values.training.script }}.py
+backoffLimit: {{ int .Values.training.retries }}
+shutdownAfterJobFinishes: true
+{{- /* The submitter holds the log, and needs a moment to read its end. */}}
+ttlSecondsAfterFinished: 30
+rayClusterSpec: {{- include "coalray.trainingCluster" (dict "root" . "role" "job-head") | nindent 2 }}
+submitterPodTemplate:
+  {{- include "coalray.pod" (dict "root" . "role" "submitter" "cpu" "500m" "memory" "1Gi") | nindent 2 }}
+{{- end }}
+
+{{/* The RayService. Takes root and model. */}}
+{{- define "coalray.rayService" -}}
+{{- $serve := .root.Values.serve }}
+apiVersion: ray.io/v1
+kind: RayService
+metadata:
+  name: {{ .root.Release.Name }}
+  labels:
+    {{- include "coalray.labels" .root | nindent 4 }}
+    {{- /* With these three, Helm adopts one that `coalray cluster deploy` made. */}}
+    app.kubernetes.io/managed-by: Helm
+  annotations:
+    meta.helm.sh/release-name: {{ .root.Release.Name }}
+    meta.helm.sh/release-namespace: {{ .root.Release.Namespace }}
+    coalray/model: {{ quote .model }}
+    coalray/model-in-values: {{ quote $serve.model }}
+spec:
+  serveConfigV2: |
+    http_options: {host: 0.0.0.0, port: 8000}
+    applications:
+      - name: coalray
+        route_prefix: /
+        import_path: coalray.serving.deployment:application
+        args: {model: {{ toJson .model }}}
+        deployments:
+          - {name: detector, num_replicas: {{ int $serve.replicas }}}
+  rayClusterConfig:
+    {{- $head := dict "root" .root "role" "serve-head" "cpu" 1 "memory" $serve.headMemory }}
+    {{- include "coalray.headed" $head | nindent 4 }}
+    workerGroupSpecs:
+      - groupName: replicas
+        replicas: {{ int $serve.replicas }}
+        minReplicas: {{ int $serve.replicas }}
+        maxReplicas: {{ int $serve.replicas }}
+        rayStartParams: {object-store-memory: "536870912"}
+        {{- $pod := dict "root" .root "role" "serve-worker" "cpu" $serve.cpu "memory" $serve.memory "ports" (dict "serve" 8000) }}
+        template: {{- include "coalray.pod" $pod | nindent 10 }}
+{{- end }}

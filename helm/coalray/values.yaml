@@ -1,0 +1,115 @@
+# Required: `image.repository` and `storage.root`. Examples are in clusters/.
+
+image:
+  # Where you pushed the image that clusters/Dockerfile builds.
+  repository: ""
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of existing Secrets for a private registry.
+  pullSecrets: []
+  # The Ray in the image. KubeRay checks that it has token authentication.
+  rayVersion: 2.61.0
+
+storage:
+  # s3://BUCKET or s3://BUCKET/PREFIX, which holds uploads, runs and deployed models.
+  root: ""
+  # For MinIO and other compatible stores, as the pods reach it. Empty for AWS.
+  endpoint: ""
+  region: ""
+  # An existing Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. For a role, leave it empty
+  # and annotate the service account.
+  credentialsSecret: ""
+
+serviceAccount:
+  # Such as eks.amazonaws.com/role-arn.
+  annotations: {}
+
+# What the scripts in jobs/ do on this cluster: the head has it as jobs/job.yaml.
+job:
+  # Labelled photos in the bucket. By default ROOT/data.
+  data: ""
+  # The run folder, which the dashboard shows. By default ROOT/run.
+  out: ""
+  # smoke, cpu, gpu or paper. By default gpu if the workers have GPUs, else cpu.
+  preset: ""
+  # A wall-clock budget. 0 trains the preset's steps.
+  minutes: 0
+  # As in a --config file.
+  settings: {}
+# A job file in place of the section above: --set-file jobFile=jobs/job.yaml
+jobFile: ""
+
+training:
+  # Also start a RayJob, on a Ray cluster of its own. A changed job starts a new one.
+  enabled: false
+  # The script in jobs/: run, train_all_classes, generate, train_detector or sweep.
+  script: run
+  # How often any RayJob starts again, on a new cluster, after it lost its head or failed.
+  retries: 4
+
+# The standing Ray cluster, for `ray job submit`. RayJobs do not need it.
+cluster:
+  enabled: true
+
+# The head of the standing cluster and of each RayJob. It trains nothing, but holds the driver and
+# a controller of about 0.6 GiB for each trainer.
+head:
+  cpu: 2
+  memory: 10Gi
+
+workers:
+  min: 0
+  max: 6
+  # Each worker's.
+  gpus: 1
+  cpu: 4
+  memory: 14Gi
+  # An idle worker is given back after so long.
+  idleSeconds: 120
+  nodeSelector: {}
+  # Beside that for nvidia.com/gpu.
+  tolerations: []
+
+# Where every pod but the workers runs.
+steady:
+  # Keep off nodes that EKS, Karpenter, GKE or AKS label as spot.
+  avoidSpot: true
+  nodeSelector: {}
+  tolerations: []
+
+serve:
+  # A model's s3:// address. Until this or `coalray cluster deploy` names one there is no
+  # RayService. Whichever named one last holds.
+  model: ""
+  replicas: 2
+  # Each replica's pod.
+  cpu: 1
+  memory: 3Gi
+  headMemory: 4Gi
+
+dashboard:
+  # TensorBoard for job.out. It listens on the pod's loopback, for kubectl port-forward.
+  enabled: true
+  cpu: 250m
+  memory: 1Gi
+
+auth:
+  # An existing Secret with `auth_token` for Ray and `api_key` for the endpoint. By default the
+  # chart makes both and keeps them across upgrades. Argo CD and `helm template` need this.
+  existingSecret: ""
+
+networkPolicy:
+  enabled: true
+  # The KubeRay operator, which may reach the heads. Narrow it to the operator's namespace.
+  operator:
+    namespaceSelector: {}
+    podSelector:
+      matchLabels:
+        app.kubernetes.io/component: kuberay-operator
+  # Who may reach the endpoint. By default the pods of this namespace.
+  clients:
+    - podSelector: {}
+
+# RoleBinding subjects who may run `coalray cluster`, such as {kind: Group, name: vision}.
+users: []
