@@ -11,15 +11,15 @@ export KUBERAY_CRDS ?= $(CURDIR)/.tools/kuberay-crds
 # Draw the demo set and run every stage on it.
 demo: .venv/installed
 	$(BIN)/coalray demo runs/demo-data
-	$(BIN)/coalray run runs/demo-data --out runs/demo --minutes 8
+	$(BIN)/coalray run runs/demo-data --out runs/demo --minutes 9
 	@echo "First put coalray on your PATH: source $(BIN)/activate"
 
 test: lint servers
-	$(BIN)/pytest --durations=10
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=loadgroup --durations=15
 
 # Everything that needs no Ray and is quick.
 test-fast: .venv/installed
-	$(BIN)/pytest -q -m "not ray and not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 -m "not ray and not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -42,12 +42,12 @@ _PAPERS = resolve("paper").generator.model_dump(
 RECIPES: dict[str, dict[str, object]] = {
     "default": {},
     "paper": _PAPERS,
-    "no-feature-critic": {"feature_critic": None},
-    "wgan-gp": {"loss": "wgan-gp", "penalty_weight": 10},
-    "augmented": {"augment_cap": 0.6},
-    "shared": {},
+    "alone": {"shared_steps": 0},
+    "no-feature-critic": {"shared_steps": 0, "feature_critic": None},
+    "wgan-gp": {"shared_steps": 0, "loss": "wgan-gp", "penalty_weight": 10},
+    "augmented": {"shared_steps": 0, "augment_cap": 0.6},
 }
-"""By name, how each departs from the `cpu` preset. `shared` gives half its time to the pool."""
+"""By name, how each departs from the `cpu` preset."""
 _COST_ANOTHER_STEP = "paper", "no-feature-critic"
 
 
@@ -81,6 +81,11 @@ def _pace(job: GeneratorJob) -> float:
     )
 
 
+def _seconds_for_one_class(job: GeneratorJob) -> float:
+    record = GeneratorManifest.load(job.folder).training
+    return (record.ended - record.started) / (len(job.subject.pool) or 1)
+
+
 def _trained(jobs: list[GeneratorJob]) -> dict[str, Any]:
     tune_torch(1)
     for job in jobs:
@@ -96,7 +101,7 @@ def _trained(jobs: list[GeneratorJob]) -> dict[str, Any]:
         quality = Judge(extractor, real.images, SAMPLES)(images)
         record = GeneratorManifest.load(job.folder).training
         row = {"real": len(real.images), "steps": record.steps}
-        row |= {"seconds": round(record.ended - record.started)}
+        row |= {"seconds": round(sum(map(_seconds_for_one_class, jobs)))}
         shown = "kid", "kid/floor", "fid", "fid/floor", "inception_score", "precision", "recall"
         figures = {name: round(quality.point[name], 3) for name in (*shown, "diversity", "copies")}
         job.folder.write("judged.json", json.dumps(row | figures).encode())
@@ -127,23 +132,26 @@ def recipes(
         paces = json.loads(kept.read_text()) if kept.exists() else {}
         timed = [name for name in ("default", *_COST_ANOTHER_STEP) if name not in paces]
         paces.update(
-            zip(timed, pool.map(_pace, [jobs(subjects[0], n)[0] for n in timed]), strict=True)
+            zip(
+                timed,
+                pool.map(_pace, [jobs(subjects[0], n, shared_steps=0)[0] for n in timed]),
+                strict=True,
+            )
         )
         kept.write_text(json.dumps(paces))
         cells = {}
         for subject in subjects:
             for name in names:
                 steps = math.ceil(seconds / paces.get(name, paces["default"]))
-                classes = len(_survey(subject.rpartition(":")[0]).classes)
-                halved = {"steps": steps // 2, "shared_steps": classes} if name == "shared" else {}
-                cells[Path(subject).name, name] = jobs(subject, name, **{"steps": steps} | halved)
+                pooled = len(jobs(subject, name)) > 1  # then half of the time is the pool's
+                cells[Path(subject).name, name] = jobs(subject, name, steps=steps // (1 + pooled))
         rows = zip(cells, pool.map(_trained, cells.values()), strict=True)
         return [{"class": subject, "recipe": name} | row for (subject, name), row in rows]
 
 
 def table1(subject: str, steps: int, work: Path, overrides: Overrides) -> list[dict[str, Any]]:
     last_three = list(resolve("cpu", overrides).generator.resolutions[-3:])
-    overrides = {"generator.dsam": last_three, **overrides}
+    overrides = {"generator.dsam": last_three, "generator.shared_steps": 0, **overrides}
     cells = {
         (name, seed): jobs_for(
             subject, work, {**overrides, **variant, "generator.steps": steps, "seed": seed}

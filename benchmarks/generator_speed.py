@@ -35,7 +35,7 @@ def _paper(side: int, overrides: Overrides, device: torch.device) -> GanTraining
     """Below 512 px, the paper's networks without their finest blocks."""
     size = {
         "generator.resolution": side,
-        "generator.start_resolution": side,
+        "generator.start_resolution": side // 2,
         "generator.final_width": min(512, 32 * 512 // side),
         "generator.dsam": [side // 4, side // 2, side],
     }
@@ -47,7 +47,7 @@ def _paper(side: int, overrides: Overrides, device: torch.device) -> GanTraining
 def _seconds(training: GanTraining, steps: int) -> float:
     """For one step, over whole periods of the penalty."""
     started, steps = time.perf_counter(), steps * training.settings.penalty_every
-    for step in range(steps):
+    for step in range(training.steps - steps, training.steps):
         losses = training.step(step)
     losses["G"].item()  # waits for a GPU
     return (time.perf_counter() - started) / steps
@@ -90,6 +90,7 @@ def on_a_gpu(side: int, overrides: Overrides) -> list[dict[str, Any]]:
     }
     for name, change in measures.items():
         training = _paper(side, settings := settings | change, torch.device("cuda"))
+        training.step(training.steps // 2)  # while the last block fades in
         _seconds(training, 2)
         torch.cuda.reset_peak_memory_stats()
         step = _seconds(training, 32 // training.settings.penalty_every)

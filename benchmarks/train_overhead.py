@@ -36,7 +36,8 @@ def overhead(subject: str, steps: int, overrides: Overrides) -> dict[str, Any]:
     cores, cluster = os.cpu_count() or 1, resolve("cpu", overrides).cluster
     os.environ.update(WORKER_ENVIRONMENT)
     with tempfile.TemporaryDirectory() as work:
-        job = jobs_for(subject, Path(work), {**overrides, "generator.steps": steps})[-1]
+        alone = {"generator.steps": steps, "generator.shared_steps": 0}
+        (job,) = jobs_for(subject, Path(work), {**overrides, **alone})
 
         def speed(name: str, on_ray: bool) -> float:
             folder = open_folder(work) / name

@@ -25,11 +25,11 @@ WORKDIR /opt/coalray
 FROM base AS cpu
 RUN --mount=target=/source \
     /source/clusters/install.sh /opt/coalray https://download.pytorch.org/whl/cpu
-ENV HF_HUB_OFFLINE=1
+ENV HF_HUB_OFFLINE=1 HOME=/home/coalray
 USER 1000
 
 # PyPI's torch brings its own CUDA libraries. The node supplies the driver.
 FROM base AS gpu
 RUN --mount=target=/source /source/clusters/install.sh /opt/coalray
-ENV HF_HUB_OFFLINE=1
+ENV HF_HUB_OFFLINE=1 HOME=/home/coalray
 USER 1000

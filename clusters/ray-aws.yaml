@@ -1,7 +1,7 @@
 # Without Kubernetes: Ray's own launcher, on AWS, with spot GPU workers.
 #
 #   ray up clusters/ray-aws.yaml
-#   ray exec clusters/ray-aws.yaml 'coalray run s3://BUCKET/photos --out s3://BUCKET/run'
+#   ray exec clusters/ray-aws.yaml 'RAY_ADDRESS=auto coalray run s3://BUCKET/photos --out s3://BUCKET/run'
 #
 # Fill in the image, the region, an AMI with Docker and NVIDIA's driver, and an instance profile
 # that reaches the bucket. The head's profile must also be allowed to start and end workers.
@@ -20,6 +20,7 @@ auth:
 docker:
   image: coalray:0.1.0  # Prefix your registry.
   container_name: coalray
+  worker_run_options: [--gpus=all]
 
 head_node_type: head
 available_node_types:

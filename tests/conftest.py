@@ -114,3 +114,4 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"overfitted", "kubernetes", "bare_kubernetes"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: not item.get_closest_marker("ray"))  # the longest first

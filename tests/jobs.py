@@ -15,3 +15,8 @@ def with_hook(job, hook):
             return training
 
     return Hooked(**vars(job))
+
+
+def collapse(training):
+    """From now on it draws one image, whatever the latent."""
+    training.generator.synthesis.blocks[-1].to_image.weight.data.zero_()

@@ -24,7 +24,7 @@ def demo(
 
     draw_demo(open_folder(folder), photos)
     print(f"Drew {photos} belts with coal, gangue, wood, bags and iron in {folder}.")
-    print(f"Train on them: coalray run {shlex.quote(folder)} --out runs/demo --minutes 8")
+    print(f"Train on them: coalray run {shlex.quote(folder)} --out runs/demo --minutes 9")
 
 
 def check(data: Data, json: Json = False) -> None:

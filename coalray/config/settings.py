@@ -101,7 +101,7 @@ class GeneratorSettings(Section):
     augment_cap: Annotated[float, Field(ge=0, le=0.85)] = 0
     """The greatest chance of each adaptive augmentation. Near 1 it would show in the images."""
     shared_steps: Annotated[float, Field(ge=0)] = 0
-    """Classes start from a generator of them all, trained for this many times `steps`."""
+    """Classes start from a generator of all their objects, given this many `steps` for each."""
     start_from: str | None = None
     """An earlier run's folder, or one generator's, whose weights the generators start from."""
     mixed_precision: bool = True

@@ -5,6 +5,7 @@ command that finds the object watches it: if it stops changing, its holder is de
 """
 
 import _thread
+import signal
 import threading
 import time
 import uuid
@@ -77,7 +78,7 @@ class _Holder(threading.Thread):
             with suppress(StorageError):
                 self.lost = not self.write(self._etag)
         if not self._released.is_set():
-            _thread.interrupt_main()
+            _thread.interrupt_main(signal.SIGTERM)  # a background command ignores SIGINT
 
     def release(self) -> None:
         """With the store down, the object is left for the next command to wait out."""

@@ -25,7 +25,7 @@ def growth_at(step: int, settings: GeneratorSettings) -> Growth:
 
 
 def upsample(x: Tensor) -> Tensor:
-    return F.interpolate(x, scale_factor=2, mode="bilinear")
+    return F.interpolate(x, scale_factor=2, mode="bilinear").to(x)  # CUDA's autocast widens it
 
 
 def as_grown(images: Tensor, growth: Growth) -> Tensor:

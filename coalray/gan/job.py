@@ -66,7 +66,7 @@ class GeneratorJob(Job[JudgedTraining]):
         images, judge, sheets = training.final_samples(), training.judge, training.sheets
         files = {
             GENERATOR: serialize(training.best.generator.state_dict()),
-            CRITICS: serialize(training.critics.state_dict()),
+            CRITICS: serialize(training.best.critics.state_dict()),
             "samples.png": sheets.samples(images),
             "real.png": sheets.real(),
             "closest.png": sheets.closest_pairs(images, judge.nearest(images)),

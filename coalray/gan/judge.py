@@ -13,7 +13,9 @@ FLIPS: tuple[tuple[int, ...], ...] = ((), (-1,), (-2,), (-1, -2))
 _COPY_SIDE = 32
 _COPY_RATIO = 1 / 3
 _PEER = 4
-"""A copy is held against its fourth nearest image, since the others may be frames of one object."""
+"""A copy is held against its fourth nearest distinct image, since one or two may be much alike."""
+_SAME = 0.2
+"""Of the usual distance. Nearer images are frames of one object, and make all else seem far."""
 _KID_PAIRS = 200_000
 _AT_ONCE = 256
 
@@ -33,7 +35,10 @@ class Judge:
         """real: every training image, as bytes. At most `most` of them are the reference set."""
         self._extractor, self._thumbnails = extractor, _thumbnails(real)
         random = torch.Generator().manual_seed(0)
-        self._real = extractor(real[torch.randperm(len(real), generator=random)[:most]])
+        chosen = torch.randperm(len(real), generator=random)[:most]
+        self._real = extractor(real[chosen])
+        distinct = _distinct(self._thumbnails[chosen])
+        self._distinct, self._peers = self._real.vectors[distinct], chosen[distinct]
         vectors, logits = self._real
         half = len(vectors) // 2
         self._floor = likeness(Features(vectors[:half], logits), vectors[half:])
@@ -45,7 +50,7 @@ class Judge:
             side=self._extractor.side,
             generated=likeness(features, self._real.vectors),
             floor=self._floor,
-            diversity=_diversity(features.vectors, self._real.vectors),
+            diversity=_diversity(features.vectors, self._distinct),
             copies=(self.nearest(images).ratio < _COPY_RATIO).float().mean().item(),
         )
 
@@ -54,9 +59,11 @@ class Judge:
         ours, theirs = _thumbnails(images), self._thumbnails.flatten(1)
         by_flip = torch.stack([torch.cdist(ours.flip(axes).flatten(1), theirs) for axes in FLIPS])
         distances, flips = by_flip.min(dim=0)
-        least, indices = distances.topk(_PEER, largest=False)
-        ratio = least[:, 0] / least[:, -1].clamp(min=1e-6)
-        return Nearest(indices[:, 0], flips.gather(1, indices[:, :1])[:, 0], ratio)
+        least, indices = distances.min(dim=1)
+        peer = distances[:, self._peers].kthvalue(min(_PEER, len(self._peers))).values
+        return Nearest(
+            indices, flips.gather(1, indices[:, None])[:, 0], least / peer.clamp(min=1e-6)
+        )
 
 
 def likeness(features: Features, reference: Tensor) -> Likeness:
@@ -90,6 +97,13 @@ def likeness(features: Features, reference: Tensor) -> Likeness:
 
 def _subsets(size: int) -> int:
     return min(100, max(5, _KID_PAIRS // size**2))
+
+
+def _distinct(thumbnails: Tensor) -> Tensor:
+    """Indices that leave out each image that repeats an earlier one, but never all but one."""
+    distances = torch.cdist(thumbnails.flatten(1), thumbnails.flatten(1)).cpu()
+    repeats = (distances < _SAME * distances.mean()).tril(-1).any(dim=1)
+    return (~repeats).nonzero()[:, 0] if (~repeats).sum() > 1 else torch.arange(2)
 
 
 def _diversity(ours: Tensor, theirs: Tensor) -> float:

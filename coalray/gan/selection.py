@@ -25,15 +25,16 @@ class Best(nn.Module):
     step: Tensor
     score: Tensor
 
-    def __init__(self, generator: Generator) -> None:
+    def __init__(self, generator: Generator, critics: nn.Module) -> None:
         super().__init__()
-        self.generator = copy.deepcopy(generator)
+        self.generator, self.critics = copy.deepcopy(generator), copy.deepcopy(critics)
         self.register_buffer("step", torch.tensor(0))
         self.register_buffer("score", torch.tensor(math.inf, dtype=torch.float64))
 
-    def offer(self, generator: Generator, step: int, quality: Quality) -> None:
+    def offer(self, generator: Generator, critics: nn.Module, step: int, quality: Quality) -> None:
         if quality.score < self.score:
             self.generator.load_state_dict(generator.state_dict())
+            self.critics.load_state_dict(critics.state_dict())
             self.step.fill_(step)
             self.score.fill_(quality.score)
 
@@ -54,7 +55,7 @@ class JudgedTraining(GanTraining):
         super().__init__(settings, images, seed, replica, critic_weights)
         self.quality, self.reviews, self.sheets = quality, quality.reviews, sheets
         self.judge = Judge(extractor, self.images, quality.samples)
-        self.best = Best(self.model)
+        self.best = Best(self.model, self.critics)
 
     @property
     def parts(self) -> Parts:
@@ -71,7 +72,7 @@ class JudgedTraining(GanTraining):
         images = self.model.draw(self.quality.review_samples, self.seed + 1, growth)
         quality = self.judge(images)
         if growth == Growth(self.settings.resolution):
-            self.best.offer(self.model, done, quality)
+            self.best.offer(self.model, self.critics, done, quality)
         return quality.point, self.sheets.samples(images, "JPEG")
 
     def final_samples(self) -> Tensor:

@@ -39,26 +39,22 @@ class Subject(BaseModel):
     @property
     def title(self) -> str:
         if self.pool:
-            return POOL_TITLES[self.kind == "object" and not self.outlined]
+            return POOL_TITLES[not self.outlined]
         if self.label is None:
             return MULTI
         taken = self.label.casefold() in (MULTI, *POOL_TITLES) or ": " in self.label
         return f"{self.label} (the class)" if taken else self.label
 
-    @property
-    def labels(self) -> tuple[str | None, ...]:
-        return self.pool or (self.label,)
-
     def objects_in(self, photo: Labelled) -> list[Instance]:
-        own = [item for item in photo.objects if item.label in self.labels]
+        own = [item for item in photo.objects if item.label in (self.pool or [self.label])]
         return [item for item in own if item.rings or not self.outlined]
 
     def examples_in(self, photo: Labelled) -> int:
         if self.kind == "object":
             return len(self.objects_in(photo))
-        if self.title == MULTI:
+        if self.label is None:
             return int(len(photo.objects) > 1)
-        return int(photo.category in self.labels or bool(self.objects_in(photo)))
+        return int(photo.category == self.label or bool(self.objects_in(photo)))
 
     def pictures(self, samples: Iterable[Sample], side: int) -> Iterable[tuple[Image.Image, float]]:
         """The square images that the generator is trained on, each with its true height / width."""
@@ -83,7 +79,7 @@ class Subject(BaseModel):
         """The pool of this class and any others that are drawn in the same way."""
         alike = [s.label for s in subjects if (s.kind, s.outlined) == (self.kind, self.outlined)]
         pool = tuple(label for label in alike if label is not None)
-        if self.label is None or len(pool) < 2:
+        if self.kind == "scene" or len(pool) < 2:  # whole photos gained nothing from it
             return None
         return Subject(label=None, kind=self.kind, outlined=self.outlined, pool=pool)
 

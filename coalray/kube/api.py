@@ -19,19 +19,27 @@ _TIMEOUT = 5, 30
 class Namespace:
     def __init__(self, context: str | None, name: str | None) -> None:
         try:
-            contexts, current = config.list_kube_config_contexts()
-            chosen = {c["name"]: c for c in contexts}.get(context or current["name"])
-            if chosen is None:
-                names = ", ".join(c["name"] for c in contexts)
-                raise UserError(f"There is no context '{context}'. Choose from {names}.")
+            path = config.KUBE_CONFIG_DEFAULT_LOCATION
+            merged = config.kube_config.KubeConfigMerger(path).config
+            contexts = (
+                {c["name"]: c for c in (merged.value.get("contexts") or ())} if merged else {}
+            )
+            if not contexts:
+                raise UserError(f"There is no kubeconfig with a context at {path}. Set KUBECONFIG.")
+            context = context or merged.value.get("current-context")
+            if context not in contexts:
+                missing = f"context '{context}'" if context else "current context"
+                raise UserError(
+                    f"There is no {missing}. Choose from {', '.join(contexts)} with --context."
+                )
             settings = client.Configuration()
-            config.load_kube_config(context=chosen["name"], client_configuration=settings)
+            config.load_kube_config(context=context, client_configuration=settings)
         except (config.ConfigException, yaml.YAMLError, OSError) as error:
             cause = str(error).splitlines()[0].rstrip(".")
             raise UserError(f"Cannot use the kubeconfig ({cause}). Set KUBECONFIG.") from error
         settings.retries = 0
-        self.context, self._server = chosen["name"], settings.host
-        self.name: str = name or chosen["context"].get("namespace") or "default"
+        self.context, self._server = context, settings.host
+        self.name: str = name or contexts[context]["context"].safe_get("namespace") or "default"
         connection = client.ApiClient(settings)
         self._core: Any = client.CoreV1Api(connection)
         self._custom: Any = client.CustomObjectsApi(connection)

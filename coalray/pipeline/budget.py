@@ -45,7 +45,7 @@ class Work:
 
     def turns(self, job: GeneratorJob) -> float:
         """Its steps, in units of `generator.steps`."""
-        return self.shared_steps if job.subject.pool else 1
+        return self.shared_steps * len(job.subject.pool) or 1
 
     @property
     def real(self) -> DetectorJob | None:
@@ -68,10 +68,8 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     no less than about a third of their time. Both detectors take the same steps, to be comparable.
     """
     count, slots = sum(map(work.turns, work.generators)), work.side_by_side.at_once
-    pooled = any(job.subject.pool for job in work.generators)
-    rounds = max(
-        math.ceil((count + max(1, round(count / 3))) / slots), 1 + pooled * work.shared_steps
-    )
+    longest = max((work.turns(job) for job in work.generators if job.subject.pool), default=0)
+    rounds = max(math.ceil((count + max(1, round(count / 3))) / slots), 1 + longest)
     detector_turns = min(rounds, rounds * slots - count)
     costs = {
         GENERATOR_STEPS: paces.generator.step,

@@ -58,5 +58,6 @@ def _parts(job: SynthJob, parts: list[int], placement: Placement) -> Any:
         compute=ray.data.TaskPoolStrategy(tasks),
         num_cpus=min(1, placement.cpus),
         num_gpus=placement.gpus,
+        max_calls=0,  # With a GPU, Ray would otherwise start a new worker for every part.
     )
     return made.iter_batches(batch_size=1, prefetch_batches=0)

@@ -8,17 +8,24 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from coalray.data.storage import Folder
 from coalray.errors import UserError
-from coalray.pipeline.node_types import NODE_TYPES, possible_workers
+from coalray.pipeline.node_types import possible_workers
 from coalray.pipeline.placement import Node
 from coalray.runtime.connection import is_embedded
 
 
-def cluster_nodes(say: Callable[[str], None]) -> list[Node]:
+def wait_for_a_worker(say: Callable[[str], None]) -> None:
+    if not any(node.cpus for node in _nodes_up()):
+        say("The cluster has no worker yet. Waiting for one.")
+        ray.get(_occupy_a_core.remote())
+
+
+def gpus_up() -> int:
+    return int(sum(node.gpus for node in _nodes_up()))
+
+
+def cluster_nodes() -> list[Node]:
     """The nodes at the autoscaler's limit, where that is known and more than those that are up."""
     possible = [] if is_embedded() else possible_workers()
-    if not any(node.cpus for node in (*possible, *_nodes_up())):
-        say(f"The cluster has no worker yet. Waiting for one, since {NODE_TYPES} names none.")
-        ray.get(_occupy_a_core.remote())
     return max(
         _nodes_up(),
         possible,

@@ -35,10 +35,19 @@ class Placement:
         return each if self.workers == 1 else f"{self.workers} workers with {each} each"
 
 
-def place(batches: Sequence[int], nodes: Sequence[Node], wanted: ClusterSettings) -> Placement:
-    """One placement for trainers with these batch sizes."""
+def place(
+    batches: Sequence[int],
+    nodes: Sequence[Node],
+    wanted: ClusterSettings,
+    gpus_up: float = math.inf,
+) -> Placement:
+    """One placement for trainers with these batch sizes.
+
+    A trainer's workers must all start together, so it is given several only from the GPUs that are
+    up. Those that an autoscaler may add might never come.
+    """
     trainers, total_gpus = len(batches), int(sum(node.gpus for node in nodes))
-    spare = total_gpus // trainers if wanted.gpus_per_worker in (None, 1) else 1
+    spare = int(min(total_gpus, gpus_up)) // trainers if wanted.gpus_per_worker in (None, 1) else 1
     workers = wanted.workers or _most_workers(batches, spare)
     for batch in batches:
         if batch % workers or batch // workers < _LEAST_BATCH:

@@ -151,7 +151,8 @@ class Plan:
         settings, pool = self.settings.generator, subject.pooled_with(self.subjects[0])
         if not (pool and settings.shared_steps) or self.users_start(subject):
             return None
-        return self.generator(pool, {"steps": math.ceil(settings.shared_steps * settings.steps)})
+        steps = math.ceil(settings.shared_steps * settings.steps * len(pool.pool))
+        return self.generator(pool, {"steps": steps})
 
 
 def start_key(address: str, subject: Subject) -> str:

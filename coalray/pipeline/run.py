@@ -18,7 +18,7 @@ from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.delivery import Metrics, deliver, delivered
 from coalray.pipeline.display import Display
 from coalray.pipeline.generation import generate
-from coalray.pipeline.nodes import check_shared, cluster_nodes
+from coalray.pipeline.nodes import check_shared, cluster_nodes, gpus_up, wait_for_a_worker
 from coalray.pipeline.placement import Node, Placement, place
 from coalray.pipeline.plan import Arm, Plan
 from coalray.pipeline.pretrained import gather_models, gather_starts
@@ -32,6 +32,7 @@ from coalray.pipeline.tuning import run_trials
 from coalray.runtime.connection import connect
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
+from coalray.training.process import WORKER_ENVIRONMENT
 from coalray.training.record import Trained
 
 
@@ -89,9 +90,13 @@ class _Run:
     @cached_property
     def _nodes(self) -> list[Node]:
         """The first use starts or joins Ray, so a finished run never does."""
-        self.cleanup.enter_context(connect())
+        # Tune has no way to give its trials an environment of their own.
+        self.cleanup.enter_context(
+            connect(WORKER_ENVIRONMENT if self.request.goal == "sweep" else None)
+        )
+        wait_for_a_worker(self.display.say)
         check_shared(self.request.out)
-        return cluster_nodes(self.display.say)
+        return cluster_nodes()
 
     @cached_property
     def _scratch(self) -> Folder:
@@ -178,10 +183,13 @@ class _Run:
             self.outcome.worked = True
             self._reopen_if_damaged([sweep.warm_start])
             self._train([] if sweep.warm_start.finished else [sweep.warm_start])
+            self._note_mishaps([sweep.warm_start])
             self.outcome.ranking = None if self.outcome.failures else sweep.conduct(run)
 
     def _place(self, jobs: Sequence[AnyJob]) -> Placement:
-        return place([job.batch for job in jobs], self._nodes, self.plan.settings.cluster)
+        return place(
+            [job.batch for job in jobs], self._nodes, self.plan.settings.cluster, gpus_up()
+        )
 
     def _take_step_counts(self) -> None:
         overrides = {**self.counts.steps, **self.request.overrides}

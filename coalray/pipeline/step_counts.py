@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from coalray.data.manifest import fingerprint
+from coalray.data.survey import class_key
 from coalray.gan.search import CONTROLS
 from coalray.pipeline import budget
 from coalray.pipeline.budget import DETECTOR_STEPS, GENERATOR_STEPS, SWEEP_STEPS
@@ -17,15 +18,18 @@ from coalray.pipeline.sweep import FINALISTS, Sweep
 from coalray.pipeline.trial import measure
 from coalray.training.job import AnyJob
 
+_UNTIMED = "cluster.", "sweep.trials"
+
 
 class StepCounts:
     def __init__(self, request: Request, preset: str, dataset: str, past: Sequence[Budget]) -> None:
         self._request, self._preset = request, preset
-        overrides = {k: v for k, v in request.overrides.items() if not k.startswith("cluster.")}
-        self._basis = fingerprint(dataset, overrides, request.label)
+        overrides = {k: v for k, v in request.overrides.items() if not k.startswith(_UNTIMED)}
+        self._basis = fingerprint(dataset, overrides, class_key(request.label or ""))
         self.budgets = list(past)
         self.deadlines: dict[str, float] = {}
-        ours = [old for old in past if old.preset == preset]
+        sweeping = request.goal == "sweep"  # its counts are apart from those of the other goals
+        ours = [old for old in past if old.preset == preset and (old.goal == "sweep") == sweeping]
         asked = request.goal, request.minutes, self._basis
         same = [old for old in ours if (old.goal, old.minutes, old.basis) == asked]
         self._current = (same or ours)[-1] if ours else None

@@ -90,6 +90,7 @@ class Sweep:
         if not standings[0].wins_fairly:
             cause = next(iter(failures.values()), "they diverged, collapsed or copied")
             raise StageError(f"No trial gave a sound generator: {cause}.")
+        self.plan.out.remove(f"sweep/{Ranking.FILE}")  # an earlier sweep's must not vouch for this
         self._write_best(standings[0].choice)
         if not failures:  # or else the same command tries the failed ones again
             ranking.save(self.plan.out / "sweep")

@@ -25,23 +25,25 @@ def is_embedded() -> bool:
 
 
 @contextmanager
-def connect() -> Iterator[None]:
+def connect(environment: dict[str, str] | None = None) -> Iterator[None]:
+    """environment: for every process that Ray starts for this command."""
+    options = {"runtime_env": {"env_vars": environment}} if environment else {}
     if ray.is_initialized():
         yield
         return
     on_termination = signal.getsignal(signal.SIGTERM)
     try:
         if is_embedded():
-            start_embedded()
+            start_embedded(**options)
         else:
-            _join(os.environ["RAY_ADDRESS"])
+            _join(os.environ["RAY_ADDRESS"], **options)
         signal.signal(signal.SIGTERM, on_termination)  # Ray's own prints a crash report
         yield
     finally:
         ray.shutdown()
 
 
-def start_embedded(**resources: Any) -> None:
+def start_embedded(**options: Any) -> None:
     """A cluster that listens on loopback only and contacts nothing outside."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
@@ -59,18 +61,18 @@ def start_embedded(**resources: Any) -> None:
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
             **_QUIET,
-            **resources,
+            **options,
         )
 
 
-def _join(address: str) -> None:
+def _join(address: str, **options: Any) -> None:
     if "://" in address:
         raise UserError(
             f"RAY_ADDRESS is {address}, but a command runs on a node of its cluster, with "
             "RAY_ADDRESS=auto or HOST:6379. From elsewhere, use `ray job submit`."
         )
     try:
-        ray.init(address, **_QUIET)
+        ray.init(address, **_QUIET, **options)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(
             f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {str(error).splitlines()[0]} "

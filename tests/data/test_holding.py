@@ -5,14 +5,13 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from coalray.data import lease, s3
 from coalray.data.storage import LOCK, StorageError, open_folder
-from coalray.errors import StageError, UserError
+from coalray.errors import UserError
 from tests.processes import background
 
 
@@ -67,10 +66,17 @@ with open_folder("{folder}").hold(print):
 
 def test_a_command_whose_folder_was_taken_over_stops(bucket):
     folder = open_folder(bucket)
-    with pytest.raises(StageError, match="took over"), folder.hold(print):
-        folder.write(LOCK, b"another's")
-        for _ in range(100):
-            time.sleep(0.1)
+    code = f"""
+import signal, time
+from coalray.cli.main import plain_endings
+from coalray.data.storage import LOCK, open_folder
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+with plain_endings(), (folder := open_folder("{folder}")).hold(print):
+    folder.write(LOCK, b"another's")
+    for _ in range(200):
+        time.sleep(0.1)"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)
+    assert (result.returncode, result.stderr[:32]) == (1, b"Error: Another command took over")
     assert folder.read(LOCK) == b"another's"
 
 

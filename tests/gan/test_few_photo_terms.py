@@ -105,7 +105,8 @@ def test_a_step_never_makes_the_host_wait_for_the_device():
 
 
 def test_mixed_precision_gives_the_losses_and_gradients_of_full_precision():
-    full, mixed = small(), small()
+    fading = {"start_resolution": 32, "growth_share": 0.3}
+    full, mixed = small(**fading), small(**fading)
     mixed.bfloat16 = True  # as on a GPU
     ours, theirs = mixed.step(0), full.step(0)
     assert ours["D"] != theirs["D"]

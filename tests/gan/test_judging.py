@@ -37,14 +37,16 @@ def test_new_images_of_the_same_kind_are_sound_and_at_the_floor(judge):
     assert same.method == "pixels at 8 px, 80 samples against 40 training images"
 
 
-@pytest.mark.parametrize("modes", [1, 8])
-def test_a_collapse_onto_a_few_images_loses_to_any_sound_generator(judge, modes):
+@pytest.mark.parametrize("modes, frames", [(1, 1), (8, 1), (1, 6)])
+def test_a_collapse_onto_a_few_images_loses_to_any_sound_generator(modes, frames):
+    real = grainy(blobs(40, 0).repeat(frames, 1, 1, 1))
+    judge = Judge(Extractor("pixels", 8, None, CPU), real, 100)
     collapsed = judge(grainy(blobs(modes, 1).repeat(80 // modes, 1, 1, 1)))
     assert collapsed.verdict == "collapsed"
     assert collapsed.score > judge(blobs(80, 1, level=55)).score
 
 
-@pytest.mark.parametrize("frames", [1, 3])
+@pytest.mark.parametrize("frames", [1, 6])
 def test_copies_are_found_through_flips_and_among_near_identical_frames(frames):
     originals = blobs(40, 0)
     real = grainy(originals.repeat(frames, 1, 1, 1))

@@ -12,7 +12,7 @@ from coalray.pipeline.pretrained import gather_starts
 from coalray.training.loop import DivergedError
 from coalray.training.record import Journal
 from coalray.training.replica import Replica
-from tests.jobs import with_hook
+from tests.jobs import collapse, with_hook
 
 SHORT = {"generator.steps": 16, "generator.start_resolution": 16, "quality.reviews": 4}
 
@@ -21,12 +21,6 @@ SHORT = {"generator.steps": 16, "generator.start_resolution": 16, "quality.revie
 def job(demo_survey, demo_shards, tmp_path):
     plan = Plan(open_folder(tmp_path), demo_survey, resolve("smoke", SHORT))
     return replace(plan.generators[0], dataset=demo_shards)
-
-
-def collapse(training):
-    """From now on it draws one image, whatever the latent."""
-    with torch.no_grad():
-        training.generator.synthesis.blocks[-1].to_image.weight.zero_()
 
 
 def test_the_best_checkpoint_is_kept_and_not_the_last(job):
@@ -66,7 +60,7 @@ def test_a_late_divergence_keeps_the_last_good_checkpoint_and_delivers_the_best(
     assert (manifest.training.diverged_after, manifest.kept_step <= 8) == (9, True)
     assert int((job.folder / "checkpoints").files()[-1][:9]) == 8
     weights = [manifest.weights(job.folder, f"{n}.safetensors") for n in ("generator", "critics")]
-    assert all(tensor.isfinite().all() for tensor in weights[0].values())
+    assert all(tensor.isfinite().all() for file in weights for tensor in file.values())
 
 
 def test_a_divergence_before_any_review_is_a_failure(job):

@@ -16,7 +16,7 @@ from benchmarks.testbed import node_command
 from coalray.data.storage import open_folder
 from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http, wait_until
 
-pytestmark = pytest.mark.ray
+pytestmark = pytest.mark.ray, pytest.mark.xdist_group("fixed ports")
 
 
 class Pod:
@@ -55,6 +55,7 @@ def ray_cluster(space, spec, home):
     groups = spec["headGroupSpec"], spec["workerGroupSpecs"][0]
     head, worker = (Pod(space, group["template"], home) for group in groups)
     here = {"port": port, "dashboard-port": dashboard, "dashboard-host": "127.0.0.1"}
+    here["dashboard-agent-listen-port"] = free_port()
     for_head = [
         f"--{name}" if value == "true" else f"--{name}={value}"
         for name, value in (groups[0]["rayStartParams"] | here).items()
@@ -85,7 +86,8 @@ def test_from_submit_to_a_detection(space, bucket, one_class, tmp_path):
     space.create("secrets", {"metadata": {"name": "coalray-s3"}, "stringData": keys})
     store = f"storage.root={bucket},storage.endpoint={os.environ['AWS_ENDPOINT_URL']}"
     space.helm("cpu-trial", "--set", f"{store},job.preset=smoke,job.minutes=0")
-    assert space.cluster("submit", one_class, user="admin").returncode == 0
+    no_generators = "--set", "generator.min_examples=1000"  # which take a minute more
+    assert space.cluster("submit", one_class, *no_generators, user="admin").returncode == 0
     spec = space.all("rayjobs")[0]["spec"]
     with ray_cluster(space, spec["rayClusterSpec"], tmp_path) as (_, url):
         submitter = Pod(space, spec["submitterPodTemplate"], tmp_path)

@@ -42,7 +42,7 @@ def test_the_timeline_follows_the_queue():
 
 def test_classes_wait_for_the_generator_that_they_start_from():
     jobs = [job("all", pool=("a", "b")), job("a", after="all"), job("b", after="all")]
-    pooled = Work(jobs, None, False, Placement(1, 1, 0, 6), 0, None, 0, 0, shared_steps=2)
+    pooled = Work(jobs, None, False, Placement(1, 1, 0, 6), 0, None, 0, 0, shared_steps=1)
     (shared, a, b), _ = timeline(pooled, PACES, {"generator.steps": 1000})
     assert (shared, a - shared, b - shared) == pytest.approx((22 + 240, 25.5 + 120, 25.5 + 120))
 

@@ -12,7 +12,7 @@ import pytest
 from benchmarks.testbed import node_command
 from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http
 
-pytestmark = pytest.mark.ray
+pytestmark = pytest.mark.ray, pytest.mark.xdist_group("fixed ports")
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +30,7 @@ def head(tmp_path_factory):
         "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}",
     }
     start = f"ray start --head --block --num-cpus=2 --port={port} --dashboard-port={dashboard}"
+    start += f" --dashboard-agent-listen-port={free_port()}"
     with background(*start.split(), cwd=checkout, env=environment) as process:
         token = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
         wait_for_http(f"http://127.0.0.1:{dashboard}/api/version", process, token)
@@ -76,7 +77,7 @@ ray.init()
 for _ in range(300):
     time.sleep(0.2 * (len(ray.nodes()) < 2))
 check_shared(LocalFolder(pathlib.Path.cwd()))
-print("shared among", sorted(node.cpus for node in cluster_nodes(print)))
+print("shared among", sorted(node.cpus for node in cluster_nodes()))
 check_shared(LocalFolder(pathlib.Path("/proc/self/cwd")))
 """
     (tmp_path / "driver").mkdir()

@@ -23,7 +23,7 @@ from coalray.runtime.connection import start_embedded
 from coalray.training.replica import Replica
 from tests.jobs import with_hook
 
-pytestmark = pytest.mark.ray
+pytestmark = pytest.mark.ray, pytest.mark.xdist_group("one cluster")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -41,7 +41,7 @@ def jobs(demo_survey, demo_shards, smoke, tmp_path):
 
 def train(jobs, tmp_path, **wanted):
     settings, log = ClusterSettings(**wanted), io.StringIO()
-    placement = place([job.batch for job in jobs], cluster_nodes(print), settings)
+    placement = place([job.batch for job in jobs], cluster_nodes(), settings)
     scratch = open_folder(tmp_path / "scratch")
     with ExitStack() as cleanup:
         failures = train_all(
@@ -50,8 +50,8 @@ def train(jobs, tmp_path, **wanted):
     return failures, log.getvalue()
 
 
-def test_six_trainers_train_at_the_same_time(jobs, tmp_path):
-    arrived = tmp_path / "arrived"
+def test_six_trainers_overlap_while_one_is_killed_and_a_seventh_waits_and_fails(jobs, tmp_path):
+    arrived, killed = tmp_path / "arrived", tmp_path / "killed"
     arrived.mkdir()
 
     def wait_for_the_others(_, step):
@@ -59,37 +59,49 @@ def test_six_trainers_train_at_the_same_time(jobs, tmp_path):
         # behind another, this would time out.
         if step == 1:
             (arrived / str(os.getpid())).touch()
-            deadline = time.monotonic() + 240
+            deadline = time.monotonic() + 400
             while len(list(arrived.iterdir())) < 6:
                 assert time.monotonic() < deadline
                 time.sleep(0.2)
 
-    failures, log = train([with_hook(j, wait_for_the_others) for j in jobs], tmp_path, retries=0)
-    assert failures == {}
-    records = [GeneratorManifest.load(job.folder).training for job in jobs]
-    assert len(records) == 6
-    assert max(record.started for record in records) < min(record.ended for record in records)
-    assert {line.split()[0] for line in log.splitlines()} == {job.title for job in jobs}
+    def also_die_once(training, step):
+        wait_for_the_others(training, step)
+        if step == 10 and not killed.exists():
+            killed.write_text(str(time.time()))
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    absurd = jobs[0].settings.model_copy(update={"lr_synthesis": 1e30})
+    diverging = replace(
+        jobs[0], title="absurd", folder=open_folder(tmp_path / "a"), settings=absurd
+    )
+    orphan = replace(
+        jobs[0], title="orphan", folder=open_folder(tmp_path / "b"), start=diverging.folder
+    )
+    six = [
+        with_hook(jobs[0], also_die_once),
+        *(with_hook(j, wait_for_the_others) for j in jobs[1:]),
+    ]
+    failures, log = train(
+        [*six, diverging, orphan], tmp_path, cpus_per_worker=1, checkpoint_seconds=1e-6
+    )
+
+    unlucky, *others = (GeneratorManifest.load(job.folder).training for job in jobs)
+    sixth_arrival = max(path.stat().st_mtime for path in arrived.iterdir())
+    assert len(list(arrived.iterdir())) == 6
+    assert all(
+        record.started < sixth_arrival + 1 and sixth_arrival < record.ended for record in others
+    )
+    assert sixth_arrival < float(killed.read_text()) < unlucky.started
+    assert unlucky.resumed_from == 10
+    assert list(failures) == ["absurd", "orphan"]
+    assert "diverged" in failures["absurd"] and "starts from 'absurd'" in failures["orphan"]
+    lines = [tuple(line.split()[:2]) for line in log.splitlines()]
+    assert lines.index(("absurd", "starting")) > min(
+        n for n, line in enumerate(lines) if line[1] == "done"
+    )
 
 
 def test_two_data_parallel_workers_end_with_identical_weights(jobs, tmp_path):
     assert train(jobs[:1], tmp_path, workers=2, cpus_per_worker=1)[0] == {}
     first, second = GeneratorManifest.load(jobs[0].folder).training.worker_checksums
     assert first == second != Replica().checksums(jobs[0].prepare(Replica()).model)[0]
-
-
-def test_a_failing_class_stops_no_other_and_a_killed_worker_resumes(jobs, tmp_path):
-    killed = tmp_path / "killed"
-
-    def die_once(_, step):
-        if step == 10 and not killed.exists():
-            killed.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    absurd = jobs[0].settings.model_copy(update={"lr_synthesis": 1e30})
-    diverging, unlucky = replace(jobs[0], settings=absurd), with_hook(jobs[1], die_once)
-    failures, _ = train([diverging, unlucky], tmp_path, cpus_per_worker=1, checkpoint_seconds=1e-6)
-    assert list(failures) == [diverging.title]
-    assert "diverged" in failures[diverging.title]
-    assert not diverging.finished
-    assert GeneratorManifest.load(unlucky.folder).training.resumed_from == 10

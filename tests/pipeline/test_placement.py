@@ -41,3 +41,8 @@ def test_six_trainers_are_placed_from_what_the_cluster_has(nodes, wanted, expect
 def test_what_can_never_fit_is_refused(wanted, message):
     with pytest.raises(UserError, match=message):
         place([24] * 6, [Node(2, 0)] * 2, ClusterSettings(**wanted))
+
+
+@pytest.mark.parametrize("up, workers", [(0, 1), (2, 2), (6, 6)])
+def test_no_trainer_waits_for_several_gpus_that_may_never_come(up, workers):
+    assert place([24], [Node(4, 1)] * 6, ClusterSettings(), gpus_up=up).workers == workers

@@ -14,11 +14,11 @@ from ray.cluster_utils import Cluster
 from ray.util import placement_group, remove_placement_group
 
 from coalray.config.settings import ClusterSettings
-from coalray.pipeline.nodes import cluster_nodes
+from coalray.pipeline.nodes import cluster_nodes, gpus_up, wait_for_a_worker
 from coalray.pipeline.placement import place
 from tests.processes import PATH, background, coalray, free_port, wait_until
 
-pytestmark = pytest.mark.ray
+pytestmark = pytest.mark.ray, pytest.mark.xdist_group("fixed ports")
 COMMANDS = [
     "initialization",
     "setup",
@@ -42,8 +42,9 @@ def test_ray_grants_as_many_trainers_as_are_planned_on_1_2_6_and_24_gpus(monkeyp
             if seen:
                 grow()
             # With no worker at all it says so and waits, and only then does the first one come.
-            nodes = cluster_nodes(lambda _, grow=grow: grow())
-            plan = place([24] * 6, nodes, ClusterSettings())
+            wait_for_a_worker(lambda _, grow=grow: grow())
+            nodes = cluster_nodes()
+            plan = place([24] * 6, nodes, ClusterSettings(), gpus_up())
             bundles = [{"CPU": plan.cpus, "GPU": plan.gpus}] * plan.workers
             groups = [placement_group(bundles) for _ in range(plan.at_once)]
             assert all(group.wait(60) for group in groups)
@@ -99,5 +100,6 @@ def test_a_cluster_scaled_to_zero_is_waited_for(one_class, tmp_path):
         command = "train-generators", one_class, "--out", tmp_path / "run", "--preset", "smoke"
         result = coalray(*command, RAY_ADDRESS=f"127.0.0.1:{port}", HOME=str(tmp_path))
     assert result.returncode == 0, result.stderr
-    assert "2 workers with 1 CPU and 1 GPU each" in result.stderr
+    assert "Waiting for one." in result.stderr
+    assert "at a time, on 1 CPU and 1 GPU." in result.stderr
     assert "Finished" in result.stdout

@@ -67,7 +67,7 @@ def test_any_class_name_gives_a_safe_folder_of_its_own():
 def test_classes_start_from_one_generator_of_them_all(demo_survey):
     plan = Plan(open_folder("run"), demo_survey, resolve("smoke", {"generator.shared_steps": 2}))
     pool, multi, *classes = plan.all_generators
-    assert (pool.title, pool.settings.steps, multi.after) == ("all classes", 80, None)
+    assert (pool.title, pool.settings.steps, multi.after) == ("all classes", 400, None)
     assert [(job.after, job.settings.start_resolution) for job in classes] == [
         (pool.folder, 16)
     ] * 5

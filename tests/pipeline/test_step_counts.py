@@ -10,6 +10,7 @@ from coalray.pipeline.placement import Placement
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Request
 from coalray.pipeline.step_counts import StepCounts
+from coalray.pipeline.sweep import Sweep
 from coalray.training.job import Pace
 
 
@@ -28,6 +29,11 @@ def command(demo_survey, tmp_path, monkeypatch):
         request = Request(out, out, goal, preset, overrides, minutes)
         counts = StepCounts(request, preset, "dataset", past)
         plan = Plan(out, demo_survey, resolve(preset, counts.steps | overrides))
+        if counts.missing and goal == "sweep":
+            counts.make_for_sweep(Sweep(plan, None), Placement(1, 1, 0, 2), Display())
+            past[:] = counts.budgets
+        if goal == "sweep":
+            return counts.steps["sweep.steps"]
         if counts.missing:
             counts.make(plan, lambda _: Placement(1, 1, 0, 2), Display())
         plan = replace(plan, settings=resolve(preset, counts.steps | overrides))
@@ -60,3 +66,10 @@ def test_a_changed_detector_is_timed_again_and_the_generators_are_kept(command):
 
 def test_a_later_command_builds_on_finished_generators(command):
     assert command(10, "generators")[0] == command(5, "model")[0]
+
+
+def test_a_sweeps_count_outlasts_more_trials_and_leaves_a_runs_alone(command):
+    first = command(10)
+    assert command(10, "sweep") == command(10, "sweep", **{"sweep.trials": 9}) > 500
+    assert command(None) == first
+    assert command(60)[0] > 3 * first[0]

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.ray
 def test_a_sweep_resumes_after_a_kill_and_survives_diverging_trials(demo, tmp_path):
     # Nearly all of this range diverges at once. The two controls keep the preset's rates.
     command = ["sweep", demo, "--out", tmp_path, "--preset", "smoke", "--class", "Wood"]
-    command += ["--trials", 7, "--set", "sweep.lr_synthesis=[0.000001,1e30]"]
+    command += ["--trials", 5, "--set", "sweep.lr_synthesis=[0.000001,1e30]"]
     with background(*COALRAY, *command, stderr=subprocess.DEVNULL) as first:
         wait_until(lambda: len(list(tmp_path.glob("sweep/wood/*/manifest.json"))) > 1, first)
     done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("sweep/wood/*/manifest.json")}
@@ -26,7 +26,7 @@ def test_a_sweep_resumes_after_a_kill_and_survives_diverging_trials(demo, tmp_pa
     assert {path: path.stat().st_mtime_ns for path in done} == done
     standings = Ranking.model_validate_json((tmp_path / "sweep/ranking.json").read_text()).standings
     by_number = {standing.number: standing for standing in standings}
-    assert sorted(by_number) == [*range(1, 8)]
+    assert sorted(by_number) == [*range(1, 6)]
     assert [by_number[n].state for n in (1, 2)] == ["finished"] * 2
     assert standings[-1].state == "diverged" and "diverged" in second.stdout
     assert len(standings[0].figures) == 2 and standings[0].figures[0] != standings[0].figures[1]

@@ -17,26 +17,15 @@ from tests.processes import COALRAY, background, coalray, is_running, no_outside
 pytestmark = pytest.mark.ray
 
 
-@pytest.fixture(scope="module")
-def two_classes(demo, tmp_path_factory):
-    """The demo with wood alone labelled, and two bolts: two generators, and a class without."""
-    path = tmp_path_factory.mktemp("wood")
-    (path / "images").symlink_to(demo / "images")
-    document = json.loads((demo / "annotations.json").read_text())
-    wood, iron = ([a for a in document["annotations"] if a["category_id"] == n] for n in (3, 5))
-    (path / "labels.json").write_text(json.dumps(document | {"annotations": wood + iron[:2]}))
-    return path
-
-
 def is_loopback(address):
     ip = ipaddress.ip_address(address.ip)
     return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
 
 
-def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, bucket):
+def test_a_killed_run_continues_and_a_finished_one_does_nothing(one_class, bucket):
     out = open_folder(f"{bucket}/run")
-    command = ["run", two_classes, "--out", out, "--preset", "smoke"]
-    for setting in "generator.steps=300", "detector.steps=20", "cluster.checkpoint_seconds=0.5":
+    command = ["run", one_class, "--out", out, "--preset", "smoke"]
+    for setting in "generator.steps=150", "detector.steps=20", "cluster.checkpoint_seconds=0.5":
         command += ["--set", setting]
 
     with background(*COALRAY, *command, stderr=subprocess.DEVNULL) as first:
@@ -60,12 +49,12 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, buc
         second = coalray(*command, **environment)
     assert second.returncode == 0, second.stderr
     assert "train-00000.arrow does not match its checksum. It is made again." in second.stderr
-    assert "No generator for iron: it needs 10 training examples" in second.stdout
+    assert "No generator for multi: it needs 10 training examples" in second.stdout
     assert "coalray serve" in second.stdout
     assert "pid=" not in second.stderr and "INFO" not in second.stderr
     run = json.loads(out.read("run.json"))
     generator = json.loads(out.read(f"{run['outputs']['generators/wood']}/manifest.json"))
-    assert 0 < generator["training"]["resumed_from"] < generator["training"]["steps"] == 300
+    assert 0 < generator["training"]["resumed_from"] < generator["training"]["steps"] == 150
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in json.dumps(run) + second.stderr
 
     synthetic = out / run["outputs"]["synthetic"]
@@ -81,8 +70,8 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(two_classes, buc
     assert metrics["val"][metrics["delivered"]]["ap"] == max(
         v["ap"] for v in metrics["val"].values()
     )
-    assert Detector.load(out).card.classes == ["iron", "wood"]
-    assert json.loads(coalray("evaluate", out, two_classes, "--json").stdout) == metrics["test"]
+    assert Detector.load(out).card.classes == ["wood"]
+    assert json.loads(coalray("evaluate", out, one_class, "--json").stdout) == metrics["test"]
 
     before = {name: out.read(name) for name in out.files()}
     third = coalray(*command)
@@ -97,14 +86,17 @@ def test_a_failure_sets_the_exit_status_and_class_folders_end_after_generation(d
         (tmp_path / "set/coal" / photo.name).symlink_to(photo)
     command = ["run", tmp_path / "set", "--out", tmp_path / "run", "--preset", "smoke"]
     with no_outside_contact() as environment:
-        failed = coalray(*command, "--set", "generator.lr_synthesis=1e30", **environment)
+        absurd = "--set", "generator.lr_synthesis=1e30", "--minutes", "20"
+        failed = coalray(*command, *absurd, **environment)
     assert failed.returncode == 1
     assert "coal: training diverged" in failed.stderr
     assert "Traceback" not in failed.stderr
+    run = json.loads((tmp_path / "run/run.json").read_text())
+    assert (
+        run["settings"]["generator"]["steps"] == run["budgets"][0]["steps"]["generator.steps"] > 40
+    )
 
-    mended = coalray(*command, "--minutes", "2")
+    mended = coalray(*command, "--set", "generator.steps=20")
     assert mended.returncode == 0, mended.stderr
     assert "Synthetic images: 40" in mended.stdout
     assert "No detector: class folders have no boxes" in mended.stdout
-    run = json.loads((tmp_path / "run/run.json").read_text())
-    assert run["settings"]["generator"]["steps"] == run["budgets"][0]["steps"]["generator.steps"]

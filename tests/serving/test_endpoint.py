@@ -84,6 +84,7 @@ def test_off_loopback_only_health_is_open_without_the_key(detector, key, sent, s
 
 
 @pytest.mark.ray
+@pytest.mark.xdist_group("fixed ports")
 def test_coalray_serve_answers_and_leaves_nothing_behind(overfitted, photo):
     url = f"http://127.0.0.1:{(port := free_port())}"
     with background(*COALRAY, "serve", overfitted[0], "--port", port) as server:

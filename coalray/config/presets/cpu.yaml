@@ -9,7 +9,8 @@ generator:
   attention_size: 8
   start_resolution: 64
   style_mixing: 0.5
-  steps: 3000
+  steps: 800
+  shared_steps: 1
   batch: 8
   lr_mapping: 0.001
   lr_synthesis: 0.005
