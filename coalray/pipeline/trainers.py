@@ -8,10 +8,13 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from unittest import mock
 
 import ray
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2._internal.execution.callback import ControllerCallback
+from ray.train.v2.api import data_parallel_trainer
 
 from coalray.config.settings import ClusterSettings
 from coalray.data.storage import Folder, StorageError
@@ -19,6 +22,7 @@ from coalray.pipeline import worker
 from coalray.pipeline.display import Board, Display, duration
 from coalray.pipeline.placement import Placement
 from coalray.pipeline.ray_storage import ray_storage
+from coalray.runtime.connection import is_embedded
 from coalray.training.job import AnyJob
 from coalray.training.process import WORKER_ENVIRONMENT
 from coalray.training.record import Progress
@@ -41,6 +45,12 @@ def train_all(
     """
     # Our checkpoints already cover a lost node, and the watcher costs a process per trainer.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
+    if is_embedded():
+        # Nor need a process per trainer tidy up after a dead driver: the cluster dies with it.
+        idle = mock.patch.object(
+            data_parallel_trainer, "PlacementGroupCleanerCallback", ControllerCallback
+        )
+        cleanup.enter_context(idle)
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     # The queue is here and not in Ray, where a waiting trainer would hold a 0.6 GB controller.
     waiting = [

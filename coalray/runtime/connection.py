@@ -17,6 +17,12 @@ from coalray.errors import UserError
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 _OBJECT_STORE_BYTES = 256 * 2**20
 """Images travel through the run folder, not through Ray."""
+_THRIFT = {
+    "RAY_enable_worker_prestart": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+}
+"""An idle Ray process takes a hundredth of a core, and on two cores they add up."""
 
 
 def is_embedded() -> bool:
@@ -49,12 +55,16 @@ def start_embedded(**options: Any) -> None:
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     # A token for this cluster alone keeps the machine's other users out, and stays off the disk.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.update(_THRIFT)
     with (
         # Ray read the variable above when it was imported.
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         # With the dashboard and statistics both off, Ray still starts the dashboard's process,
         # whose one remaining act is to ask the clouds' metadata addresses where it is.
         mock.patch.object(node.Node, "start_api_server"),
+        # Nobody reads the logs as they come, and there is nothing to scale.
+        mock.patch.object(node.Node, "start_log_monitor"),
+        mock.patch.object(node.Node, "start_monitor"),
     ):
         ray.init(
             "local",

@@ -16,7 +16,7 @@ from benchmarks.testbed import node_command
 from coalray.data.storage import open_folder
 from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http, wait_until
 
-pytestmark = pytest.mark.ray, pytest.mark.xdist_group("fixed ports")
+pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("fixed ports")]
 
 
 class Pod:

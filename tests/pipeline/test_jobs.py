@@ -12,7 +12,7 @@ import pytest
 from benchmarks.testbed import node_command
 from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http
 
-pytestmark = pytest.mark.ray, pytest.mark.xdist_group("fixed ports")
+pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("fixed ports")]
 
 
 @pytest.fixture(scope="module")

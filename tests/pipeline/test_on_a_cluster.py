@@ -23,7 +23,7 @@ from coalray.runtime.connection import start_embedded
 from coalray.training.replica import Replica
 from tests.jobs import with_hook
 
-pytestmark = pytest.mark.ray, pytest.mark.xdist_group("one cluster")
+pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("one cluster")]
 
 
 @pytest.fixture(scope="module", autouse=True)

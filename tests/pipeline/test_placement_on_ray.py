@@ -18,7 +18,7 @@ from coalray.pipeline.nodes import cluster_nodes, gpus_up, wait_for_a_worker
 from coalray.pipeline.placement import place
 from tests.processes import PATH, background, coalray, free_port, wait_until
 
-pytestmark = pytest.mark.ray, pytest.mark.xdist_group("fixed ports")
+pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("fixed ports")]
 COMMANDS = [
     "initialization",
     "setup",
