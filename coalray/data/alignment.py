@@ -1,6 +1,7 @@
 """Labels held against their photo: turned, scaled and clipped to its upright pixels."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ Report = Callable[[str, str], None]
 _LEAST_INSIDE = 0.5
 _LEAST_AGREEMENT = 0.25
 _SLACK = 1.0
+_CONTROL = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
 
 
 def align(
@@ -27,7 +29,8 @@ def align(
     for instance in instances:
         inside = intersection(instance.box, (0, 0, *size))
         if fault := _fault(instance, inside):
-            faults.append(f"the {instance.label.strip()} box {_text(instance.box)} {fault}")
+            label = _CONTROL.sub("?", instance.label.strip())
+            faults.append(f"the {label} box {_text(instance.box)} {fault}")
             continue
         if max(abs(a - b) for a, b in zip(inside, instance.box, strict=True)) > _SLACK:
             message = f"The box {_text(instance.box)} is clipped to the {size[0]}x{size[1]} photo."
@@ -78,6 +81,8 @@ def _turned(instance: Instance, orientation: int, upright: tuple[int, int]) -> I
 def _fault(instance: Instance, inside: Box) -> str | None:
     if not instance.label.strip():
         return "has no class"
+    if _CONTROL.search(instance.label):
+        return "has a control character in its class"
     if not all(map(math.isfinite, instance.box)):
         return "is not made of numbers"
     if area(instance.box) == 0:

@@ -67,6 +67,11 @@ class Entry:
             self.faults.append(f"{what}: {cause}")
 
 
+def class_name(value: object) -> str:
+    """From JSON, where a null is no name and not the name `None`."""
+    return "" if value is None else str(value)
+
+
 def split_named(word: str) -> Split | None:
     match = _SPLIT_WORD.fullmatch(word.strip().lower())
     return _SPLIT_NAMES[match[1]] if match else None

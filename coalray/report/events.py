@@ -43,7 +43,10 @@ class EventMirror:
         for stage in _STAGES:
             files = {f"{stage}/{name}" for name in (self._run / stage).files()}
             for path, _, name in sorted(file.rpartition("/") for file in files):
-                if name == Journal.FILE and not self._copied.get(path, _Copied()).finished:
+                if (
+                    name in (Journal.FILE, Trial.FILE)
+                    and not self._copied.get(path, _Copied()).finished
+                ):
                     self._copy(path)
                     self._copied[path].finished = f"{path}/{Manifest.FILE}" in files
 
@@ -60,9 +63,10 @@ class EventMirror:
                 "dsam": trial.choice.placement,
                 "seed": trial.seed,
             }
+            row = f"{trial.number}, seed {trial.seed}, {stage.partition('/')[2]} {fingerprint[:6]}"
             if not (self._target / "sweep/events.out.tfevents.0").exists():
                 self._append("sweep", [(0.0, _columns(list(values)))])
-            summaries.append((0.0, hparams.hparams_pb(values, name)))
+            summaries.append((0.0, hparams.hparams_pb(values, row)))
         losses = [point for point in journal.losses if point["step"] > copied.losses]
         reviews = [point for point in journal.reviews if point["step"] > copied.reviews]
         summaries += [(point["step"], _scalars("training", point)) for point in losses]

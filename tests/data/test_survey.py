@@ -1,10 +1,13 @@
 import io
+import json
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from coalray.data.images import decode
+from coalray.data.storage import open_folder
+from coalray.data.survey import survey
 from tests.data.scenes import OBJECTS, SIZE, boxes, kinds, picture, read, voc
 
 GOOD = {"good.jpg": picture(9), "good.xml": voc()}
@@ -113,3 +116,22 @@ def test_frames_of_a_fixed_camera_are_all_kept_and_fill_every_split(tmp_path):
     summary = read(tmp_path, files).summary()
     assert summary.images == 40
     assert min(summary.splits.values()) >= 4
+
+
+@pytest.mark.parametrize(
+    "label, cause",
+    [
+        (None, "has no class"),
+        ("\x1b[31mwood", "a control character"),
+        ("wood\0", "a control character"),
+    ],
+)
+def test_a_null_or_a_control_character_is_no_class(tmp_path, label, cause):
+    for name, text in ("a", "wood"), ("b", label):
+        Image.new("RGB", (32, 32), (ord(name), 0, 0)).save(tmp_path / f"{name}.png")
+        shape = {"label": text, "points": [[2, 2], [20, 20]], "shape_type": "rectangle"}
+        (tmp_path / f"{name}.json").write_text(json.dumps({"shapes": [shape]}))
+    data = survey(open_folder(tmp_path))
+    (problem,) = data.problems
+    assert (data.classes, problem.file) == (["wood"], "b.json")
+    assert cause in problem.message and problem.message.isprintable()

@@ -11,6 +11,7 @@ from coalray.data.images import MAX_PIXELS
 from coalray.data.listing import (
     Entry,
     Listing,
+    class_name,
     foreign_path,
     nearness_of,
     split_in_name,
@@ -29,7 +30,9 @@ def read(listing: Listing) -> Iterator[Entry]:
 
 
 def _entries(listing: Listing, file: str, document: dict[str, Any]) -> list[Entry]:
-    names = {_id(category["id"]): str(category["name"]) for category in document["categories"]}
+    names = {
+        _id(category["id"]): class_name(category["name"]) for category in document["categories"]
+    }
     split = split_in_path(file) or split_in_name(file)
     entries: dict[str, Entry | None] = {}
     photos = _photos(listing, file, [image["file_name"] for image in document["images"]])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from coalray.data.listing import Entry, Listing, own_name
+from coalray.data.listing import Entry, Listing, class_name, own_name
 from coalray.data.sample import Instance, bounds
 
 _CIRCLE_POINTS = 32
@@ -60,4 +60,4 @@ def _instance(shape: dict[str, Any]) -> Instance:
         raise ValueError(f"a {kind} has no area")
     ring = tuple(value for point in points for value in point)
     outlined = kind in ("polygon", "circle") and len(points) > 2
-    return Instance(str(shape["label"]), bounds(ring), (ring,) if outlined else ())
+    return Instance(class_name(shape["label"]), bounds(ring), (ring,) if outlined else ())
