@@ -9,19 +9,15 @@
 Results are kept in --work, so a stopped benchmark goes on where it was.
 """
 
-import argparse
-import json
-from pathlib import Path
 from typing import Any
 
 from benchmarks import generator_quality, generator_speed
+from benchmarks.figures import print_figures, shared_options
 from coalray.config.overrides import read_overrides
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = shared_options(__doc__)
     add = parser.add_argument
     add("--speed", action="store_true", help="step time of DSAD against plain StyleGAN")
     add("--gpu", action="store_true", help="seconds per thousand images of the paper's networks")
@@ -32,9 +28,6 @@ def main() -> None:
     add("--seconds", type=float, default=75, help="of training, for each recipe")
     add("--only", nargs="+", choices=generator_quality.RECIPES, help="of the recipes")
     add("--steps", type=int, default=300, help="for --table1 and --overhead")
-    add("--work", type=Path, default=Path("runs/benchmarks"))
-    add("--set", action="append", default=[], metavar="KEY=VALUE")
-    add("--json", action="store_true")
     given = parser.parse_args()
     overrides = read_overrides({}, given.set)
 
@@ -57,15 +50,7 @@ def main() -> None:
         figures |= overhead(given.overhead, given.steps, overrides)
     if not figures:
         parser.error("name at least one benchmark")
-    if given.json:
-        print(json.dumps(figures, indent=1))
-        return
-    for name, value in figures.items():
-        if isinstance(value, list) and isinstance(value[0], dict):
-            for row in [list(value[0]), ["---"] * len(value[0]), *(r.values() for r in value)]:
-                print("|", " | ".join(map(str, row)), "|")
-        else:
-            print(f"{name}: {value}")
+    print_figures(figures, given.json)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ app.command()(sweep.dashboard)
 app.command()(training.settings)
 app.command()(training.fetch)
 app.command()(model.evaluate)
+app.command()(model.thresholds)
 app.command()(model.predict)
 app.command()(model.serve)
 app.add_typer(cluster.app, name="cluster")
@@ -49,6 +50,13 @@ def plain_endings() -> Iterator[None]:
     except (UserError, StageError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)
+    except ModuleNotFoundError as error:
+        print(
+            f"Error: This needs {error.name}, which an install for prediction alone leaves out. "
+            "Install coalray again with its dependencies.",
+            file=sys.stderr,
+        )
+        sys.exit(2)
 
 
 def main() -> None:

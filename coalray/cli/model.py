@@ -6,13 +6,14 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from coalray.cli.data import Data, Json
-from coalray.cli.printing import print_scores, track
+from coalray.cli.printing import print_scores, print_table, track
 from coalray.data.sample import Split
 from coalray.errors import UserError
 
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A model or run folder, local or an s3:// address.")
 ]
+_SCORES = "evaluation.json"
 
 
 def evaluate(
@@ -22,26 +23,104 @@ def evaluate(
         Split | None,
         Option(help="By default test, or without one every photo that is new to the model."),
     ] = None,
+    out: Annotated[
+        str | None,
+        Option(metavar="DIR", help="A new folder for curves, confusion and the worst mistakes."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Score a model on labelled photos."""
     from coalray.data.storage import open_folder
     from coalray.data.survey import survey
-    from coalray.detector import folders
+    from coalray.detector import evaluating
     from coalray.detector.model import Detector
+    from coalray.detector.predicting import claim
 
     detector, dataset = Detector.load(model), survey(open_folder(data))
     if dataset.problems:
         print(
             f"The data has {len(dataset.problems)} problems: see `coalray check`.", file=sys.stderr
         )
-    photos, which = folders.photos_to_score(dataset, detector, split)
-    scores = folders.evaluate(detector, dataset, photos, track)
+    photos, which = evaluating.photos_to_score(dataset, detector, split)
+    if folder := open_folder(out) if out else None:
+        claim(folder, _SCORES)
+    evaluation = evaluating.evaluate(detector, dataset, photos, track)
+    scores = evaluation.scores()
+    if folder:
+        from coalray.report.evaluation import SHEETS, pictures
+
+        for name in SHEETS:
+            folder.remove(name)
+        for name, picture in pictures(evaluation, lambda n: dataset.read(photos[n])).items():
+            folder.write(name, picture)
+        folder.write(_SCORES, scores.model_dump_json(indent=1).encode())
     if json:
         print(scores.model_dump_json(indent=1))
     else:
         print(f"Scored on {scores.photos} photos: {which}.")
         print_scores(scores)
+        print(f"See {out} for the pictures." if out else "--out DIR also draws the mistakes.")
+
+
+def thresholds(
+    model: Model,
+    miss: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=SHARE", help="Miss at most so much, as in iron=5%. May be repeated."),
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="A new folder for a model with these thresholds.")
+    ] = None,
+) -> None:
+    """Show what each class's threshold misses and costs, or choose one by its misses."""
+    from coalray.data.storage import open_folder
+    from coalray.detector.card import find_model
+    from coalray.detector.thresholds import CERTAINTY
+
+    folder, card = find_model(open_folder(model))
+    if not (calibration := card.calibration):
+        raise UserError(f"The model in {folder} has no validation results to choose from.")
+    wanted = dict(_promise(text, card.classes) for text in miss or ())
+    for name, share in wanted.items():
+        card.thresholds[name] = calibration.missing_at_most(name, share)
+    if out:
+        if (target := open_folder(out)).files():
+            raise UserError(f"{target} already holds files. Give --out a new or empty folder.")
+        card.copy_model(folder, target)
+    print(f"On {calibration.photos} validation photos:")
+    points = {name: calibration.at(name, level) for name, level in card.thresholds.items()}
+    print_table(
+        ["class", "threshold", "missed", "false alarms per 100 photos"],
+        (
+            [
+                name,
+                f"{p.threshold:.2f}",
+                f"{p.missed} of {p.objects}",
+                f"{p.false_alarms_per_100:.1f}",
+            ]
+            for name, p in points.items()
+        ),
+    )
+    for name, share in wanted.items():
+        print(
+            f"On photos like these, at most {100 * share:g}% of {name} is missed, with "
+            f"{CERTAINTY:.0%} certainty."
+        )
+    if out or wanted:
+        print(f"The model in {out} has these thresholds." if out else "To use them, add --out DIR.")
+
+
+def _promise(text: str, classes: list[str]) -> tuple[str, float]:
+    name, _, amount = text.rpartition("=")
+    try:
+        share = float(amount.removesuffix("%")) / (100 if amount.endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not (name and 1e-6 <= share < 1):
+        raise UserError(f"--miss takes a class and a share, such as iron=5%, not '{text}'.")
+    if name not in classes:
+        raise UserError(f"The model has no class '{name}'. It has {', '.join(classes)}.")
+    return name, share
 
 
 def predict(
@@ -55,7 +134,7 @@ def predict(
     """Write annotated pictures and predictions.json."""
     from coalray.data.images import is_photo
     from coalray.data.storage import open_folder
-    from coalray.detector import folders
+    from coalray.detector import predicting
     from coalray.detector.model import Detector
 
     detector = Detector.load(model)
@@ -63,8 +142,8 @@ def predict(
     if is_photo(name) and (folder := open_folder(parent + slash)).has(name):
         names = [name]
     else:
-        names = folders.photos_in(folder := open_folder(photos))
-    found, unread = folders.predict(detector, folder, names, open_folder(out), confidence, track)
+        names = predicting.photos_in(folder := open_folder(photos))
+    found, unread = predicting.predict(detector, folder, names, open_folder(out), confidence, track)
     for name, cause in unread.items():
         print(f"Left out {name}: {cause}.", file=sys.stderr)
     if not found:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from coalray.detector.scoring import Scores
+    from coalray.detector.scores import Scores
 
 T = TypeVar("T")
 
@@ -24,11 +24,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_scores(scores: "Scores") -> None:
-    rows = [*scores.per_class.items(), ("all", scores)]
-    print_table(
-        ["class", "objects", "AP50", "AP"],
-        ([name, row.objects, figure(row.ap50), figure(row.ap)] for name, row in rows),
-    )
+    rows: list[list[object]] = []
+    for name, row in scores.per_class.items():
+        tally = scores.confusion[name]
+        at = "n/a" if tally.threshold is None else f"{tally.threshold:.2f}"
+        rows.append([name, row.objects, figure(row.ap50), figure(row.ap)])
+        rows[-1] += [at, tally.found, tally.false_alarms]
+    for name, row in [*scores.per_size.items(), ("all", scores)]:
+        if row.objects:
+            rows.append([f"({name})", row.objects, figure(row.ap50), figure(row.ap)])
+    print_table(["class", "objects", "AP50", "AP", "threshold", "found", "false alarms"], rows)
 
 
 def figure(value: float | None) -> str:

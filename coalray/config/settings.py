@@ -191,12 +191,18 @@ class NetworkSettings(Section):
     """M-DenseNet's growth rate, k. Its stem is twice as wide."""
     dense_layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (6, 8, 8, 8)
     """Layers in M-DenseNet's four dense blocks."""
-    extra_widths: Annotated[
-        tuple[Annotated[int, Field(gt=0, multiple_of=4)], ...], Field(min_length=5, max_length=5)
-    ] = (1024, 512, 256, 256, 256)
-    """Channels of conv7 to conv11."""
-    fusion_width: PositiveInt = 512
-    """Channels of the four CLFF maps."""
+    head: Literal["anchors", "points"] = "anchors"
+    """The paper's anchors and multibox loss, or no anchors and task-aligned assignment."""
+    extra_widths: tuple[Annotated[int, Field(gt=0, multiple_of=4)], ...] = (
+        1024,
+        512,
+        256,
+        256,
+        256,
+    )
+    """Channels of conv7 to conv11, or with points of conv7 to conv9."""
+    fusion_widths: tuple[PositiveInt, ...] = (512, 512, 512, 512)
+    """Channels of the four CLFF maps, finest first, or with points of three."""
     mdcs: bool = True
     """The multi-branch dilated convolution structure in conv7 to conv11."""
     clff: bool = True
@@ -213,9 +219,13 @@ class NetworkSettings(Section):
         return self.backbone != "m-densenet"
 
     @model_validator(mode="after")
-    def _afm_has_its_input(self) -> Self:
+    def _parts_fit(self) -> Self:
         if self.afm and not self.clff:
             raise ValueError("afm joins CLFF maps: with clff=false, set afm=false too")
+        counts = (5, 4) if self.head == "anchors" else (3, 3)
+        for name, count in zip(("extra_widths", "fusion_widths"), counts, strict=True):
+            if len(getattr(self, name)) != count:
+                raise ValueError(f"with head={self.head}, {name} holds {count} widths")
         return self
 
 
@@ -223,7 +233,7 @@ class DetectorSettings(NetworkSettings):
     size: Annotated[int, Field(ge=64, le=2048)] = 300
     """The input has about `size` x `size` pixels."""
     keep_shape: bool = False
-    """Give the input the shape of the training photos, not a square."""
+    """Give the input the training photos' shape, and pad other shapes, not stretch them."""
     steps: PositiveInt = 40_000
     """Optimizer steps of each detector."""
     batch: Annotated[int, Field(ge=2)] = 16
@@ -234,6 +244,14 @@ class DetectorSettings(NetworkSettings):
     """The peak learning rate."""
     average_share: Share = 0
     """Half-life of the delivered weight average, as a share of the steps so far. 0 is none."""
+    backbone_lr_share: PositiveFloat = 1
+    """The backbone's learning rate, as a share of `lr`."""
+    mosaic_share: Share = 0
+    """Share of the images that are mosaics: up to nine windows, each on an object."""
+    turn_share: Share = 0
+    """Chance that a photo may be turned: by any angle if it has outlines, else by a quarter."""
+    balance: Share = 0
+    """From 0, where every photo is drawn as often, to 1, where every class is."""
     synthetic_share: Annotated[float, Field(gt=0, le=1)] = 0.5
     """Share of each batch that is synthetic, in the detector that trains on both."""
 

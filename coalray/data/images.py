@@ -2,12 +2,15 @@
 
 import io
 import warnings
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from coalray.errors import UserError
+
+Size = tuple[int, int]
 
 MAX_PIXELS = 64_000_000
 MAX_BYTES = 200 * 2**20
@@ -56,7 +59,25 @@ def peek(data: bytes) -> Image.Image:
 
 def decode(data: bytes) -> Image.Image:
     """The upright 8-bit RGB picture."""
+    return _decoded(peek(data))
+
+
+def decode_reduced(data: bytes, needed: Callable[[Size], Size]) -> tuple[Image.Image, Size]:
+    """The picture at no less than the size `needed` for its own, and its own size, both upright.
+
+    A JPEG can be decoded at a half, a quarter or an eighth of its size, which is quicker.
+    """
     image = peek(data)
+    if image.format not in ("JPEG", "MPO"):
+        return (picture := _decoded(image)), picture.size
+    (width, height), sideways = image.size, _orientation(image) > 4
+    upright = (height, width) if sideways else (width, height)
+    across, down = needed(upright)
+    image.draft(None, (down, across) if sideways else (across, down))
+    return _decoded(image), upright
+
+
+def _decoded(image: Image.Image) -> Image.Image:
     try:
         image.load()
     except (OSError, ValueError, SyntaxError) as error:

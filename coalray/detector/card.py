@@ -1,28 +1,18 @@
 """`model.json`: all that a model folder says of itself."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from coalray.config.settings import NetworkSettings
-from coalray.data.manifest import Manifest
+from coalray.data.manifest import Manifest, store
 from coalray.data.storage import Folder
-from coalray.detector.scoring import Scores
+from coalray.detector.framing import Preprocessing
+from coalray.detector.scores import Scores
+from coalray.detector.thresholds import Calibration
 from coalray.errors import UserError
 
 ONNX, WEIGHTS = "model.onnx", "model.safetensors"
-
-
-class Preprocessing(BaseModel):
-    """The upright RGB photo is stretched to this size. The network normalises it itself."""
-
-    width: int
-    height: int
-    resample: Literal["bilinear"] = "bilinear"
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.width, self.height
 
 
 class ModelCard(Manifest):
@@ -35,8 +25,15 @@ class ModelCard(Manifest):
     network: NetworkSettings
     scores: dict[str, Scores] = Field(default_factory=dict)
     """By split."""
+    calibration: Calibration | None = None
+    """Hits and false alarms on validation, from which other thresholds can be chosen."""
     seen_photos: list[str] = Field(default_factory=list)
     """Fingerprints of the photos that it was trained or chosen on, so that scoring avoids them."""
+
+    def copy_model(self, source: Folder, target: Folder) -> None:
+        """The files in `source`, with this card."""
+        store(target, {name: self.read(source, name) for name in self.files})
+        self.save(target)
 
 
 def find_model(folder: Folder) -> tuple[Folder, ModelCard]:

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field
 
 from coalray.data.sample import Box
+from coalray.detector.framing import Framed
 
 Floats = NDArray[np.float32]
 
 MAX_DETECTIONS = 300
 _NMS_IOU = 0.45
 _MAX_CANDIDATES = 3000
+_LEAST_VOICE = 0.5
+"""Of the winner's confidence, for a say in its box. So no threshold moves a box."""
 
 
 class Detection(BaseModel):
@@ -47,28 +49,26 @@ class Detections(BaseModel):
     predictions: list[Detection]
 
 
-def as_input(photo: Image.Image, size: tuple[int, int]) -> NDArray[np.uint8]:
-    """The network's view of a photo, the same in training and serving: (H, W, 3)."""
-    return np.asarray(photo.resize(size, Image.Resampling.BILINEAR))
-
-
 def select(
-    boxes: Floats, scores: Floats, size: tuple[int, int], classes: Sequence[str], least: Floats
+    boxes: Floats, scores: Floats, framed: Framed, classes: Sequence[str], least: Floats
 ) -> Detections:
-    """From every anchor's box (A, 4) and class probabilities (A, C) to one box per object."""
-    anchors, class_ids = np.nonzero(scores >= least)
-    order = np.argsort(-scores[anchors, class_ids], kind="stable")[:_MAX_CANDIDATES]
-    anchors, class_ids = anchors[order], class_ids[order]
-    pixels = boxes[anchors].clip(0, 1) * np.tile(size, 2)
+    """From every guess's box (A, 4), in shares of the input, and scores (A, C) to the objects."""
+    size = framed.original
+    places, class_ids = np.nonzero(scores >= _LEAST_VOICE * least)
+    order = np.argsort(-scores[places, class_ids], kind="stable")[:_MAX_CANDIDATES]
+    places, class_ids = places[order], class_ids[order]
+    confidences = scores[places, class_ids]
+    beyond = np.divide(framed.pixels.shape[1::-1], framed.filled)
+    pixels = (boxes[places] * np.tile(beyond, 2)).clip(0, 1) * np.tile(size, 2)
+    reported = confidences >= np.broadcast_to(least, len(classes))[class_ids]
     predictions = []
-    for index in suppress(pixels, class_ids):
-        x0, y0, x1, y1 = pixels[index].tolist()
+    for index, (x0, y0, x1, y1) in merge(pixels, confidences, class_ids, reported):
         fields = {
             "x": round((x0 + x1) / 2, 2),
             "y": round((y0 + y1) / 2, 2),
             "width": round(x1 - x0, 2),
             "height": round(y1 - y0, 2),
-            "confidence": round(float(scores[anchors[index], class_ids[index]]), 5),
+            "confidence": round(float(confidences[index]), 5),
             "class": classes[class_ids[index]],
             "class_id": int(class_ids[index]),
         }
@@ -76,18 +76,31 @@ def select(
     return Detections(image=ImageSize(width=size[0], height=size[1]), predictions=predictions)
 
 
-def suppress(boxes: NDArray[np.floating], class_ids: NDArray[np.integer]) -> list[int]:
-    """Non-maximum suppression within each class, of boxes sorted by falling confidence."""
+def merge(
+    boxes: NDArray[np.floating],
+    confidences: NDArray[np.floating],
+    class_ids: NDArray[np.integer],
+    reported: NDArray[np.bool_],
+) -> list[tuple[int, list[float]]]:
+    """Non-maximum suppression within each class, of boxes sorted by falling confidence.
+
+    Gives the index of each winner among the `reported`, and the mean of the boxes that it beat,
+    which lies closer to the object than its own.
+    """
     x0, y0, x1, y1 = np.ascontiguousarray(boxes.T)
     areas = (x1 - x0) * (y1 - y0)
-    alive = areas > 0
-    kept: list[int] = []
-    while alive.any() and len(kept) < MAX_DETECTIONS:
-        best = int(alive.argmax())
-        kept.append(best)
-        across = np.minimum(x1, x1[best]) - np.maximum(x0, x0[best])
-        down = np.minimum(y1, y1[best]) - np.maximum(y0, y0[best])
-        shared = across.clip(min=0) * down.clip(min=0)
-        overlaps = shared > _NMS_IOU * (areas + areas[best] - shared)
-        alive &= ~(overlaps & (class_ids == class_ids[best]))
+    alive = (x1 > x0) & (y1 > y0)
+    kept: list[tuple[int, list[float]]] = []
+    while (open_ := alive & reported).any() and len(kept) < MAX_DETECTIONS:
+        best = int(open_.argmax())
+        rivals = np.flatnonzero(alive & (class_ids == class_ids[best]))
+        across = np.minimum(x1[rivals], x1[best]) - np.maximum(x0[rivals], x0[best])
+        down = np.minimum(y1[rivals], y1[best]) - np.maximum(y0[rivals], y0[best])
+        shared = np.maximum(across, 0) * np.maximum(down, 0)
+        iou = shared / (areas[rivals] + areas[best] - shared)
+        beaten, iou = rivals[iou > _NMS_IOU], iou[iou > _NMS_IOU]
+        voice = (confidences[beaten] + 1e-12) / (confidences[best] + 1e-12)
+        weights = iou * voice**2 * (voice >= _LEAST_VOICE)
+        kept.append((best, (weights @ boxes[beaten] / weights.sum()).tolist()))
+        alive[beaten] = False
     return kept

@@ -5,23 +5,34 @@ import io
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from coalray.config.settings import NetworkSettings
 from coalray.data.manifest import store
 from coalray.data.storage import Folder
-from coalray.detector.card import ONNX, WEIGHTS, ModelCard, Preprocessing
+from coalray.detector.card import ONNX, WEIGHTS, ModelCard
+from coalray.detector.framing import Preprocessing
+from coalray.detector.model import open_session
+from coalray.detector.modules import AFM
 from coalray.detector.network import TMRCSSD
+from coalray.errors import StageError
 from coalray.training.checkpoints import serialize
 
-_THRESHOLD = 0.5
+_TOLERANCE = 0.005
 
 
 class _Detect(nn.Module):
     def __init__(self, network: TMRCSSD) -> None:
         super().__init__()
-        self.network = network
+        self.network = copy.deepcopy(network).cpu().eval()
+        # The exporter folds BatchNorm into every other convolution by itself.
+        for module in self.network.modules():
+            if isinstance(module, AFM):
+                module.deconv = fuse_conv_bn_eval(module.deconv, module.norm, transpose=True)
+                module.add_module("norm", nn.Identity())
 
     def forward(self, photos: Tensor) -> tuple[Tensor, Tensor]:
         return self.network.detect(photos)
@@ -34,7 +45,7 @@ def to_onnx(network: TMRCSSD) -> bytes:
     # budget. Its warnings are about that choice, and about the fixed input size.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            _Detect(copy.deepcopy(network).cpu()).eval(),
+            _Detect(network).eval(),
             (torch.zeros(1, height, width, 3, dtype=torch.uint8),),
             graph,  # type: ignore[arg-type]
             input_names=["photos"],
@@ -46,16 +57,35 @@ def to_onnx(network: TMRCSSD) -> bytes:
     return graph.getvalue()
 
 
+@torch.no_grad()
+def check(graph: bytes, network: TMRCSSD, photos: Tensor) -> None:
+    """Both on the CPU, since a GPU rounds differently."""
+    expected = copy.deepcopy(network).cpu().eval().detect(photos)
+    given = open_session(graph, threads=1, gpu=False).run(None, {"photos": photos.numpy()})
+    for name, ours, theirs in zip(("boxes", "scores"), expected, given, strict=True):
+        if not np.allclose(theirs, ours.numpy(), _TOLERANCE, _TOLERANCE):
+            raise StageError(
+                f"the exported model's {name} differ from PyTorch's by up to "
+                f"{np.abs(theirs - ours.numpy()).max():.3g}: try another detector.backbone"
+            )
+
+
 def export(
-    network: TMRCSSD, settings: NetworkSettings, classes: Sequence[str], folder: Folder
+    network: TMRCSSD,
+    settings: NetworkSettings,
+    classes: Sequence[str],
+    framing: Preprocessing,
+    examples: Sequence[bytes],
+    folder: Folder,
 ) -> ModelCard:
     """Write the model's files. The folder becomes a model when the card is saved beside them."""
-    files = {WEIGHTS: serialize(network.state_dict()), ONNX: to_onnx(network)}
+    graph = to_onnx(network)
+    check(graph, network, torch.tensor(np.stack([framing.frame(e).pixels for e in examples])))
     shape = settings.model_dump(include=set(NetworkSettings.model_fields))
     return ModelCard(
-        files=store(folder, files),
+        files=store(folder, {WEIGHTS: serialize(network.state_dict()), ONNX: graph}),
         classes=list(classes),
-        preprocessing=Preprocessing(width=network.size[0], height=network.size[1]),
-        thresholds=dict.fromkeys(classes, _THRESHOLD),
+        preprocessing=framing,
+        thresholds=dict.fromkeys(classes, 0.5),
         network=NetworkSettings(**shape),
     )

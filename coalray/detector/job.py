@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from pydantic import TypeAdapter
@@ -12,13 +13,15 @@ from coalray.config.settings import DetectorSettings
 from coalray.data.manifest import store
 from coalray.data.shards import Shards
 from coalray.data.storage import Folder
-from coalray.detector.batches import PhotoBank
-from coalray.detector.card import ONNX
+from coalray.detector.bank import PhotoBank
+from coalray.detector.card import ONNX, ModelCard
 from coalray.detector.detections import Detections
 from coalray.detector.export import export
+from coalray.detector.framing import Preprocessing
 from coalray.detector.model import Detector
 from coalray.detector.network import TMRCSSD
-from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation, Scores
+from coalray.detector.scores import Scores
+from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation
 from coalray.detector.training import DetectorTraining
 from coalray.training.job import Job
 from coalray.training.pretrained import load_weights
@@ -39,7 +42,7 @@ class DetectorJob(Job[DetectorTraining]):
     dataset: Shards
     synthetic: Shards | None
     classes: list[str]
-    size: tuple[int, int]
+    framing: Preprocessing
     backbone: Folder | None
     """Where the pretrained weights lie."""
     settings: DetectorSettings
@@ -55,11 +58,12 @@ class DetectorJob(Job[DetectorTraining]):
 
     def prepare(self, replica: Replica) -> DetectorTraining:
         def bank(shards: Shards) -> PhotoBank:
-            return PhotoBank(shards.samples("train"), self.classes, self.size)
+            photos, balance = shards.samples("train"), self.settings.balance
+            return PhotoBank(photos, self.classes, self.framing, balance, replica.device)
 
         weights = load_weights(self.backbone)
         torch.manual_seed(self.seed)
-        network = TMRCSSD(self.settings, len(self.classes), self.size, weights)
+        network = TMRCSSD(self.settings, len(self.classes), self.framing.size, weights)
         synthetic = bank(self.synthetic) if self.synthetic else None
         return DetectorTraining(
             self.settings, network, bank(self.dataset), synthetic, self.seed, replica
@@ -67,10 +71,16 @@ class DetectorJob(Job[DetectorTraining]):
 
     def finish(self, training: DetectorTraining, record: TrainingRecord) -> None:
         """Scores come from the exported model, through the code that serves it."""
-        card = export(training.model, self.settings, self.classes, self.model)
+        examples = [sample.image for sample in islice(self.dataset.samples("val"), 2)]
+        card = export(
+            training.model, self.settings, self.classes, self.framing, examples, self.model
+        )
         detector = Detector(card, card.read(self.model, ONNX), torch.get_num_threads())
         found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in self.dataset.samples("val")]
-        card.scores["val"] = self._against_validation(found).scores()
+        evaluation = self._against_validation(found, card)
+        card.calibration = evaluation.calibration()
+        evaluation.thresholds = card.thresholds = card.calibration.balanced()
+        card.scores["val"] = evaluation.scores()
         card.save(self.model)
         DetectorManifest(
             files=store(self.folder, {_FOUND: _DETECTIONS.dump_json(found)}),
@@ -82,17 +92,19 @@ class DetectorJob(Job[DetectorTraining]):
     def validation(self) -> Evaluation:
         """Of the finished detector."""
         found = DetectorManifest.load(self.folder).read(self.folder, _FOUND)
-        return self._against_validation(_DETECTIONS.validate_json(found))
+        return self._against_validation(
+            _DETECTIONS.validate_json(found), ModelCard.load(self.model)
+        )
 
-    def _against_validation(self, found: list[Detections]) -> Evaluation:
+    def _against_validation(self, found: list[Detections], card: ModelCard) -> Evaluation:
         truth = [sample.instances for sample in self.dataset.samples("val")]
-        return Evaluation(truth, found, self.classes)
+        return Evaluation(truth, found, card.thresholds)
 
 
-def input_size(photos: Iterable[tuple[int, int]], settings: DetectorSettings) -> tuple[int, int]:
-    """The network's width and height, for training photos of these sizes."""
+def framing_for(photos: Iterable[tuple[int, int]], settings: DetectorSettings) -> Preprocessing:
+    """The network's input, for training photos of these widths and heights."""
     if not settings.keep_shape:
-        return settings.size, settings.size
+        return Preprocessing(width=settings.size, height=settings.size, fit="stretch")
     stretch = math.sqrt(statistics.median(width / height for width, height in photos))
     width, height = (32 * max(2, round(settings.size * s / 32)) for s in (stretch, 1 / stretch))
-    return width, height
+    return Preprocessing(width=width, height=height, fit="pad")

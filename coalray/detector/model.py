@@ -6,10 +6,22 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from coalray.data.images import decode
 from coalray.data.storage import Folder, open_folder
 from coalray.detector.card import ONNX, ModelCard, find_model
-from coalray.detector.detections import Detections, as_input, select
+from coalray.detector.detections import Detections, select
+
+_CUDA = "CUDAExecutionProvider"
+
+
+def open_session(graph: bytes, threads: int, gpu: bool = True) -> onnxruntime.InferenceSession:
+    """On a GPU if ONNX Runtime was installed with CUDA and finds one."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between photos
+    cuda = [_CUDA] if gpu and _CUDA in onnxruntime.get_available_providers() else []
+    if cuda:
+        onnxruntime.preload_dlls()  # those that pip installed, which are on no search path
+    return onnxruntime.InferenceSession(graph, options, [*cuda, "CPUExecutionProvider"])
 
 
 class Detector:
@@ -18,10 +30,7 @@ class Detector:
     def __init__(self, card: ModelCard, graph: bytes, threads: int = 0) -> None:
         """threads: for one photo; 0 takes every core."""
         self.card = card
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = open_session(graph, threads)
 
     @classmethod
     def load(cls, model: Folder | Path | str, threads: int = 0) -> "Detector":
@@ -31,9 +40,8 @@ class Detector:
 
     def detect(self, photo: bytes | Image.Image, confidence: float | None = None) -> Detections:
         """photo: a file's bytes, or an upright picture. confidence: in place of the model's own."""
-        picture = decode(photo) if isinstance(photo, bytes) else photo.convert("RGB")
-        pixels = as_input(picture, self.card.preprocessing.size)
-        boxes, scores = self._session.run(None, {"photos": pixels[None]})
+        framed = self.card.preprocessing.frame(photo)
+        boxes, scores = self._session.run(None, {"photos": framed.pixels[None]})
         own = [self.card.thresholds[name] for name in self.card.classes]
         least = np.array(own if confidence is None else confidence, dtype=np.float32)
-        return select(boxes[0], scores[0], picture.size, self.card.classes, least)
+        return select(boxes[0], scores[0], framed, self.card.classes, least)

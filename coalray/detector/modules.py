@@ -38,19 +38,17 @@ class CLFF(nn.Module):
     """Cross-layer feature fusion (section 3.3.1, Figure 5).
 
     Three neighbouring maps are brought to the middle one's size, pass a 3x3 each, and are summed.
+    That is one 3x3 over the three together.
     """
 
     def __init__(self, inputs: Sequence[int], outputs: int) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(
-            nn.Conv2d(channels, outputs, 3, padding=1, bias=False) for channels in inputs
-        )
-        self.norm = nn.BatchNorm2d(outputs)
+        self.fuse = conv_bn_relu(sum(inputs), outputs, 3)
 
     def forward(self, finer: Tensor, middle: Tensor, coarser: Tensor) -> Tensor:
         down = F.max_pool2d(finer, 2, ceil_mode=True)
         up = F.interpolate(coarser, size=middle.shape[2:], mode="nearest")
-        return F.relu(self.norm(self.convs[0](down) + self.convs[1](middle) + self.convs[2](up)))
+        return self.fuse(torch.cat([down, middle, up], dim=1))
 
 
 class AFM(nn.Module):
@@ -59,9 +57,9 @@ class AFM(nn.Module):
     The coarser CLFF map is deconvolved and added, and squeeze-excitation weighs the channels.
     """
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, coarser_channels: int) -> None:
         super().__init__()
-        self.deconv = nn.ConvTranspose2d(channels, channels, 2, stride=2, bias=False)
+        self.deconv = nn.ConvTranspose2d(coarser_channels, channels, 2, stride=2, bias=False)
         self.norm = nn.BatchNorm2d(channels)
         squeezed = max(8, channels // 16)
         self.excite = nn.Sequential(

@@ -1,37 +1,36 @@
 """TMRC-SSD (section 3.4, Figure 8). Shapes in comments are the paper's, at 300x300."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import NetworkSettings
-from coalray.detector.anchors import PER_CELL, decode, default_boxes
 from coalray.detector.backbones import build_backbone, conv_bn_relu
+from coalray.detector.heads import AnchorHeads, Heads, PointHeads
 from coalray.detector.modules import AFM, CLFF, MDCS, ResidualBlock
 from coalray.training.pretrained import Weights
 
-_FUSED_MAPS = 4
-_BACKGROUND_PRIOR = 5.0
-"""Nearly every anchor is background. Saying so from the start spares a few hundred steps."""
-
 
 class Extras(nn.Module):
-    """conv7 to conv11, each with an MDCS: 19, 10, 5, 3 and 1 across."""
+    """conv7 to conv11, each with an MDCS: 19, 10, 5, 3 and 1 across. Points end at conv9."""
 
     def __init__(self, backbone_widths: list[int], settings: NetworkSettings) -> None:
         super().__init__()
-        w7, w8, w9, w10, w11 = settings.extra_widths
+        widths = settings.extra_widths
         # A pretrained backbone has a stride-32 map of its own, too good to throw away.
         self.deep = len(backbone_widths) > 3
         entries = [
-            conv_bn_relu(backbone_widths[2], w7),
-            conv_bn_relu(backbone_widths[3], w8) if self.deep else _reduction(w7, w8),
-            _reduction(w8, w9),
-            _reduction(w9, w10),
-            nn.Sequential(nn.AdaptiveAvgPool2d(1), conv_bn_relu(w10, w11)),
+            conv_bn_relu(backbone_widths[2], widths[0]),
+            conv_bn_relu(backbone_widths[3], widths[1]) if self.deep else _reduction(*widths[:2]),
+            _reduction(*widths[1:3]),
         ]
+        if settings.head == "anchors":
+            entries.append(_reduction(*widths[2:4]))
+            entries.append(nn.Sequential(nn.AdaptiveAvgPool2d(1), conv_bn_relu(*widths[3:])))
         self.convs = nn.ModuleList(
             nn.Sequential(entry, MDCS(width) if settings.mdcs else nn.Identity())
-            for entry, width in zip(entries, settings.extra_widths, strict=True)
+            for entry, width in zip(entries, widths, strict=True)
         )
 
     def forward(self, stages: list[Tensor]) -> list[Tensor]:
@@ -48,26 +47,20 @@ def _reduction(inputs: int, outputs: int) -> nn.Sequential:
     )
 
 
-class Head(nn.Module):
-    """A residual block, then each anchor's four offsets and its logits, background first."""
-
-    def __init__(self, channels: int, anchors: int, classes: int) -> None:
-        super().__init__()
-        self.values = 4 + 1 + classes
-        self.residual = ResidualBlock(channels)
-        self.predict = nn.Conv2d(channels, anchors * self.values, 3, padding=1)
-        nn.init.normal_(self.predict.weight, std=0.01)
-        bias = torch.zeros(anchors, self.values)
-        bias[:, 4] = _BACKGROUND_PRIOR
-        self.predict.bias = nn.Parameter(bias.flatten())
-
-    def forward(self, x: Tensor) -> Tensor:
-        outputs: Tensor = self.predict(self.residual(x))
-        return outputs.permute(0, 2, 3, 1).reshape(x.shape[0], -1, self.values)
+@torch.no_grad()
+def _start_near_identity(network: nn.Module) -> None:
+    """So that the backbone's features reach the heads from the first step."""
+    for module in network.modules():
+        if isinstance(module, MDCS | ResidualBlock):
+            *_, closing = (part for part in module.modules() if isinstance(part, nn.BatchNorm2d))
+            closing.weight.fill_(0.1)
+        elif isinstance(module, AFM):
+            weight = module.deconv.weight
+            weight.mul_(0.1).add_(0.2 * torch.eye(*weight.shape[:2])[..., None, None])
 
 
 class TMRCSSD(nn.Module):
-    anchors: Tensor
+    heads: Heads
     mean: Tensor
     std: Tensor
 
@@ -84,38 +77,31 @@ class TMRCSSD(nn.Module):
         self.backbone = build_backbone(settings, backbone_weights)
         self.extras = Extras(self.backbone.widths, settings)
         widths = [*self.backbone.widths[:2], *settings.extra_widths]
-        fused = _FUSED_MAPS if settings.clff else 0
-        self.clff = nn.ModuleList(
-            CLFF(widths[index : index + 3], settings.fusion_width) for index in range(fused)
-        )
-        self.afm = nn.ModuleList(
-            AFM(settings.fusion_width) for _ in range(fused - 1 if settings.afm else 0)
-        )
-        head_widths = [settings.fusion_width] * fused + widths[1 + fused :]
-        self.heads = nn.ModuleList(
-            Head(width, anchors, classes)
-            for width, anchors in zip(head_widths, PER_CELL, strict=True)
-        )
-        self.register_buffer("anchors", default_boxes(*size, settings.anchor_scales))
+        fused = settings.fusion_widths if settings.clff else ()
+        self.clff = nn.ModuleList(CLFF(widths[n : n + 3], width) for n, width in enumerate(fused))
+        self.afm = nn.ModuleList(AFM(*pair) for pair in pairwise(fused if settings.afm else ()))
+        read = [*fused, *widths[1 + len(fused) :]]
+        if settings.head == "anchors":
+            self.heads = AnchorHeads(read, classes, size, settings.anchor_scales)
+        else:
+            self.heads = PointHeads(read[:3], classes, size)
+        _start_near_identity(self)
         self.register_buffer("mean", 255 * torch.tensor(self.backbone.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(self.backbone.std).view(3, 1, 1))
 
     def pyramid(self, images: Tensor) -> list[Tensor]:
-        """The six maps that the heads read: 38, 19, 10, 5, 3 and 1 across."""
+        """The maps that the heads read: 38, 19, 10, 5, 3 and 1 across. Points read three."""
         stages = self.backbone((images - self.mean) / self.std)
         maps = [*stages[:2], *self.extras(stages)]  # 75, 38, 19, 10, 5, 3, 1
         fused = [clff(*maps[index : index + 3]) for index, clff in enumerate(self.clff)]
         for index in reversed(range(len(self.afm))):
             fused[index] = self.afm[index](fused[index], fused[index + 1])
-        return fused + maps[1 + len(fused) :]
+        return (fused + maps[1 + len(fused) :])[: len(self.heads.blocks)]
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """(B, 3, H, W) from 0 to 255, to offsets (B, 8732, 4) and logits (B, 8732, 1 + classes)."""
-        maps = self.pyramid(images)
-        outputs = torch.cat([head(x) for head, x in zip(self.heads, maps, strict=True)], dim=1)
-        return outputs[..., :4].float(), outputs[..., 4:].float()
+        return self.heads(self.pyramid(images))
 
     def detect(self, photos: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, H, W, 3) bytes to boxes, as shares of the photo, and each class's probability."""
-        offsets, logits = self(photos.permute(0, 3, 1, 2).float())
-        return decode(offsets, self.anchors), logits.softmax(dim=-1)[..., 1:]
+        """(B, H, W, 3) bytes to boxes, as shares of the input, and each class's confidence."""
+        return self.heads.decode(*self(photos.permute(0, 3, 1, 2).float()))

@@ -2,7 +2,8 @@
 
 import contextlib
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,14 @@ from pycocotools.cocoeval import COCOeval
 from pydantic import BaseModel
 
 from coalray.data.sample import Box, Instance, area
+from coalray.detector import mistakes
 from coalray.detector.detections import Detections
+from coalray.detector.scores import SIZES, AveragePrecision, Scores
+from coalray.detector.thresholds import LEVELS, Calibration, Curve
 
 SCORING_CONFIDENCE = 0.001
 """AP is an area under the whole curve, so scoring asks for nearly everything."""
-_RECALLS = np.linspace(0, 1, 101)
-
-
-class ClassScores(BaseModel):
-    objects: int
-    ap50: float | None
-    ap: float | None
-    """Over IoU 0.50 to 0.95. Both are None where there is no object to find."""
-
-
-class Scores(ClassScores):
-    photos: int
-    per_class: dict[str, ClassScores]
+RECALLS = np.linspace(0, 1, 101)
 
 
 class Evaluation:
@@ -38,13 +30,13 @@ class Evaluation:
         self,
         truth: Sequence[Sequence[Instance]],
         found: Sequence[Detections],
-        classes: Sequence[str],
+        thresholds: Mapping[str, float],
     ) -> None:
-        """A class in `truth` that is not among `classes` counts, as never found."""
-        self.photos = len(truth)
+        """thresholds: of the model's classes. Any other class in `truth` counts, as never found."""
+        self.photos, self.thresholds = len(truth), thresholds
+        self._truth, self._found = truth, found
         labelled = {item.label for items in truth for item in items}
-        self.classes = [*classes, *sorted(labelled - set(classes))]
-        self._objects = [item.label for items in truth for item in items if not item.ignored]
+        self.classes = [*thresholds, *sorted(labelled - set(thresholds))]
         wanted = [
             self._record(photo, item.label, item.box, iscrowd=int(item.ignored))
             for photo, items in enumerate(truth)
@@ -55,45 +47,86 @@ class Evaluation:
             for photo, detections in enumerate(found)
             for item in detections.predictions
         ]
+        self._objects = [record for record in wanted if not record["iscrowd"]]
         with contextlib.redirect_stdout(io.StringIO()):
             self._coco = COCOeval(self._index(wanted), self._index(given), "bbox")
-            self._coco.params.areaRng, self._coco.params.areaRngLbl = [[0, 1e10]], ["all"]
+            self._coco.params.areaRng = [[0, 1], *map(list, SIZES.values())]
             self._coco.params.maxDets = [100]
             self._coco.evaluate()
             self._coco.accumulate()
+        self._precision = self._coco.eval["precision"][..., 0]  # (IoU, recall, class, size), or -1
+
+    @property
+    def verdicts(self) -> list[mistakes.Verdict]:
+        return list(mistakes.verdicts(self._truth, self._found, self.thresholds))
 
     def scores(self) -> Scores:
-        precision = self._coco.eval["precision"][..., 0, 0]  # (IoU, recall, class); -1 for none
-
-        def summary(values: NDArray[np.float64], objects: int) -> dict[str, Any]:
+        def summary(values: NDArray[np.float64], objects: int) -> AveragePrecision:
             def mean(part: NDArray[np.float64]) -> float | None:
                 return round(float(part[part >= 0].mean()), 4) if objects else None
 
-            return {"objects": objects, "ap50": mean(values[0]), "ap": mean(values)}
+            return AveragePrecision(objects=objects, ap50=mean(values[0]), ap=mean(values))
 
         per_class = {
-            name: ClassScores(**summary(precision[..., index], self._objects.count(name)))
+            name: summary(self._precision[:, :, index, 0], self._count(index))
             for index, name in enumerate(self.classes)
         }
-        overall = summary(precision, len(self._objects))
-        return Scores(photos=self.photos, per_class=per_class, **overall)
+        areas = [record["area"] for record in self._objects]
+        per_size = {
+            name: summary(self._precision[..., index], sum(low <= a <= high for a in areas))
+            for index, (name, (low, high)) in enumerate(SIZES.items(), start=1)
+        }
+        return Scores(
+            **summary(self._precision[..., 0], len(self._objects)).model_dump(),
+            photos=self.photos,
+            per_class=per_class,
+            per_size=per_size,
+            confusion=mistakes.confusion(self.verdicts, self.classes, self.thresholds),
+        )
+
+    def precision_curves(self) -> dict[str, NDArray[np.float64]]:
+        """For each class that has objects, its precision at `RECALLS` and IoU 0.5."""
+        curves = zip(self.classes, self._precision[0, :, :, 0].T, strict=True)
+        return {name: curve for name, curve in curves if curve[0] >= 0}
+
+    def calibration(self) -> Calibration:
+        curves = {}
+        for index, name in enumerate(self.thresholds):
+            hits, false_alarms = np.zeros((2, len(LEVELS)), dtype=int)
+            for result in self._matches[index]:
+                shown = (np.array(result["dtScores"]) >= LEVELS[:, None]) & (
+                    result["dtIgnore"][0] == 0
+                )
+                hits += (shown & (result["dtMatches"][0] > 0)).sum(axis=1)
+                false_alarms += (shown & (result["dtMatches"][0] == 0)).sum(axis=1)
+            curves[name] = Curve(
+                objects=self._count(index), hits=hits.tolist(), false_alarms=false_alarms.tolist()
+            )
+        return Calibration(photos=self.photos, curves=curves)
 
     def resampled_ap(self, weights: NDArray[np.int64]) -> NDArray[np.float64]:
         """AP for each row of `weights`, which says how often each photo is counted."""
-        per_class = []
-        for start in range(0, len(self._coco.evalImgs), self.photos):
-            results = [r for r in self._coco.evalImgs[start : start + self.photos] if r]
-            per_class.append(_weighted_ap(results, weights))
+        per_class = [_weighted_ap(results, weights) for results in self._matches]
         return np.ma.masked_invalid(per_class).mean(axis=0).filled(0)
+
+    @cached_property
+    def _matches(self) -> list[list[dict[str, Any]]]:
+        """By class, pycocotools' result for each photo that has any, over all sizes."""
+        results, stride = self._coco.evalImgs, self.photos * (1 + len(SIZES))
+        starts = range(0, len(results), stride)
+        return [[r for r in results[start : start + self.photos] if r] for start in starts]
+
+    def _count(self, category: int) -> int:
+        return sum(record["category_id"] == category for record in self._objects)
 
     def _record(self, photo: int, label: str, box: Box, **fields: float) -> dict[str, Any]:
         bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]]
-        category = self.classes.index(label)
+        category, size = self.classes.index(label), self._found[photo].image
         return {
             "image_id": photo,
             "category_id": category,
             "bbox": bbox,
-            "area": area(box),
+            "area": min(1, area(box) / (size.width * size.height)),
         } | fields
 
     def _index(self, records: list[dict[str, Any]]) -> COCO:
@@ -126,7 +159,7 @@ def _weighted_ap(results: list[dict[str, Any]], weights: NDArray[np.int64]) -> l
         precision = hits / (counted * row[owner]).cumsum(axis=1)[:, peaks].clip(min=1)
         best = np.maximum.accumulate(np.pad(precision, ((0, 0), (0, 1)))[:, ::-1], axis=1)[:, ::-1]
         curves = [
-            p[np.searchsorted(h / max(total, 1), _RECALLS)] for p, h in zip(best, hits, strict=True)
+            p[np.searchsorted(h / max(total, 1), RECALLS)] for p, h in zip(best, hits, strict=True)
         ]
         values.append(float(np.mean(curves)) if total else np.nan)
     return values

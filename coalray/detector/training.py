@@ -3,19 +3,23 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from coalray.config.settings import DetectorSettings
-from coalray.detector.batches import PhotoBank, augment, collate
-from coalray.detector.loss import multibox_loss
+from coalray.detector.bank import PhotoBank, Pick
 from coalray.detector.network import TMRCSSD
+from coalray.detector.targets import Targets
+from coalray.detector.views import batch, mosaic_grid
 from coalray.training.average import WeightAverage
 from coalray.training.checkpoints import Parts
 from coalray.training.loop import Training
 from coalray.training.replica import Replica
 
 _MAX_GRADIENT_NORM = 10.0
+_PLAIN_ENDING = 0.15
+"""The last share of the steps, which has half the mosaics: a camera never sends one."""
 
 
 class DetectorTraining(Training):
@@ -34,6 +38,7 @@ class DetectorTraining(Training):
         self.network = network.to(replica.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = WeightAverage(network, settings.average_share)
         self.optimizer = _optimizer(network, settings)
+        self._rate_shares = [group["lr"] / settings.lr for group in self.optimizer.param_groups]
 
     @property
     def model(self) -> TMRCSSD:
@@ -44,27 +49,31 @@ class DetectorTraining(Training):
         return {"network": self.network, "average": self.model, "optimizer": self.optimizer}
 
     def step(self, step: int) -> dict[str, Tensor]:
-        random, device = self.replica.random(self.seed, step), self.replica.device
-        images, targets = augment(*collate(self._draw(random), device), random)
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.replica.has_bfloat16):
-            offsets, logits = self.network(images)
-        confidence, localisation = multibox_loss(offsets, logits, self.network.anchors, targets)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(step, self.settings)
+        images, targets = self.batch(step)
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.replica.has_bfloat16):
+            where, what = self.network(images)
+        confidence, localisation = self.network.heads.loss(where, what, targets)
+        for group, share in zip(self.optimizer.param_groups, self._rate_shares, strict=True):
+            group["lr"] = share * learning_rate(step, self.settings)
         self.replica.descend(confidence + localisation, self.optimizer, _MAX_GRADIENT_NORM)
         self.average.update(step)
         return {"confidence": confidence.detach(), "localisation": localisation.detach()}
 
-    def _draw(self, random: torch.Generator) -> list[tuple[Tensor, Tensor]]:
-        def pick(bank: PhotoBank, count: int) -> list[tuple[Tensor, Tensor]]:
-            indices = torch.randint(len(bank), (count,), generator=random, device=random.device)
-            return bank.take(indices.tolist())
+    def batch(self, step: int) -> tuple[Tensor, Targets]:
+        settings, count = self.settings, self.replica.share(self.settings.batch)
+        random = np.random.default_rng([self.seed, step, self.replica.rank])
 
-        batch = self.replica.share(self.settings.batch)
-        if self.synthetic is None:
-            return pick(self.real, batch)
-        made = math.ceil(self.settings.synthetic_share * batch)
-        return pick(self.real, batch - made) + pick(self.synthetic, made)
+        def draw(photos: int) -> list[Pick]:
+            if self.synthetic is None:
+                return self.real.draw(photos, random)
+            made = random.binomial(photos, settings.synthetic_share)
+            picks = self.real.draw(photos - made, random) + self.synthetic.draw(made, random)
+            return [picks[index] for index in random.permutation(photos)]
+
+        ending = step >= (1 - _PLAIN_ENDING) * self.steps
+        mosaics = round(count * settings.mosaic_share / (2 if ending else 1))
+        size, grid = self.network.size, mosaic_grid(self.network.size, self.real.object_size)
+        return batch(draw, count - mosaics, mosaics, size, grid, settings.turn_share, random)
 
 
 def learning_rate(step: int, settings: DetectorSettings) -> float:
@@ -76,11 +85,14 @@ def learning_rate(step: int, settings: DetectorSettings) -> float:
 
 
 def _optimizer(network: TMRCSSD, settings: DetectorSettings) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in trained if p.ndim > 1]},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
+    groups: dict[tuple[bool, bool], dict[str, Any]] = {}
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            backbone, decays = name.startswith("backbone."), parameter.ndim > 1
+            rate = settings.lr * (settings.backbone_lr_share if backbone else 1)
+            new = {"params": [], "lr": rate} | ({} if decays else {"weight_decay": 0.0})
+            groups.setdefault((backbone, decays), new)["params"].append(parameter)
+    trained = list(groups.values())
     if settings.recipe == "sgd-steps":
-        return torch.optim.SGD(groups, settings.lr, momentum=0.9, weight_decay=5e-4, fused=True)
-    return torch.optim.AdamW(groups, settings.lr, weight_decay=0.05, fused=True)
+        return torch.optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=5e-4, fused=True)
+    return torch.optim.AdamW(trained, settings.lr, weight_decay=0.05, fused=True)

@@ -3,17 +3,12 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-from coalray.data.manifest import Document, damage, store
-from coalray.detector.card import ONNX, ModelCard
+from coalray.data.manifest import Document, damage
+from coalray.detector.card import ModelCard
 from coalray.detector.job import DetectorJob
 from coalray.detector.model import Detector
-from coalray.detector.scoring import (
-    SCORING_CONFIDENCE,
-    Difference,
-    Evaluation,
-    Scores,
-    difference,
-)
+from coalray.detector.scores import Scores
+from coalray.detector.scoring import SCORING_CONFIDENCE, Difference, Evaluation, difference
 from coalray.pipeline.plan import Arm, Plan
 
 
@@ -49,24 +44,24 @@ def delivered(
 
 
 def deliver(plan: Plan, detectors: dict[Arm, DetectorJob]) -> Metrics:
-    val = {arm: job.validation() for arm, job in detectors.items()}
-    gain = difference(val["gan"], val["real"]) if len(val) > 1 else None
-    arm = max(val, key=lambda name: val[name].scores().ap or 0)
+    val = {arm: ModelCard.load(job.model).scores["val"] for arm, job in detectors.items()}
+    gain = None
+    if len(val) > 1:
+        gain = difference(detectors["gan"].validation(), detectors["real"].validation())
+    arm = max(val, key=lambda name: val[name].ap or 0)
     source, target = detectors[arm].model, plan.out / "model"
     card = ModelCard.load(source)
-    files = {name: card.read(source, name) for name in card.files}
     if photos := plan.data.split("test"):
-        detector = Detector(card, files[ONNX])
+        detector = Detector.load(source)
         found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in plan.dataset.samples("test")]
         truth = [photo.instances for photo in photos]
-        card.scores["test"] = Evaluation(truth, found, card.classes).scores()
+        card.scores["test"] = Evaluation(truth, found, card.thresholds).scores()
     card.seen_photos = [photo.pixels for photo in plan.data.photos if photo.split != "test"]
-    store(target, files)
-    card.save(target)
+    card.copy_model(source, target)
     metrics = Metrics(
         inputs=_inputs(plan, detectors),
         delivered=arm,
-        val={name: evaluation.scores() for name, evaluation in val.items()},
+        val=val,
         synthetic_gain=gain,
         test=card.scores.get("test"),
     )

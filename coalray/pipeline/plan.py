@@ -15,7 +15,7 @@ from coalray.data.shards import Shards
 from coalray.data.storage import Folder
 from coalray.data.survey import Survey
 from coalray.data.weights import STANDARD_INCEPTION
-from coalray.detector.job import DetectorJob, input_size
+from coalray.detector.job import DetectorJob, framing_for
 from coalray.gan.job import GeneratorJob
 from coalray.gan.subjects import MULTI, Subject, choose_subjects
 from coalray.synth.job import SynthJob
@@ -92,7 +92,7 @@ class Plan:
             dataset=self.dataset,
             synthetic=Shards(synthetic.folder) if synthetic else None,
             classes=self.data.classes,
-            size=input_size(((p.width, p.height) for p in self.data.split("train")), settings),
+            framing=framing_for(((p.width, p.height) for p in self.data.split("train")), settings),
             backbone=self.pretrained(settings.backbone),
             settings=settings,
             seed=self.settings.seed,

@@ -11,6 +11,7 @@ from functools import partial
 from unittest import mock
 
 import ray
+from ray._private import state
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.v2._internal.execution.callback import ControllerCallback
@@ -28,6 +29,7 @@ from coalray.training.process import WORKER_ENVIRONMENT
 from coalray.training.record import Progress
 
 _POLL_SECONDS = 1
+_STOP_SECONDS = 10
 
 
 def train_all(
@@ -60,7 +62,8 @@ def train_all(
     running: list[_Trainer] = []
     failures: dict[str, str] = {}
     titles = {job.folder: job.title for job in jobs}
-    with display.board([job.title for job in jobs]) as board:
+    with display.board([job.title for job in jobs]) as board, ExitStack() as leaving:
+        leaving.callback(_cut_short, running)
         while waiting or running:
             for trainer in list(waiting):
                 before = titles.get(trainer.job.after) if trainer.job.after else None
@@ -94,6 +97,22 @@ def train_all(
     return failures
 
 
+def _cut_short(running: "list[_Trainer]") -> None:
+    """Ray ends the whole process, with a crash report, if a thread calls it while it shuts down.
+
+    Ray Train cannot stop a `fit` off the main thread, but one returns when its controller dies.
+    """
+    for trainer in running:
+        trainer.stopped = True
+    core = ray._private.worker.global_worker.core_worker  # type: ignore[attr-defined]
+    patience = time.monotonic() + _STOP_SECONDS
+    while any(trainer.is_alive() for trainer in running) and time.monotonic() < patience:
+        for actor in state.actors(job_id=core.get_current_job_id()).values():
+            if actor["ActorClassName"] == "TrainController" and actor["State"] != "DEAD":
+                core.kill_actor(ray.ActorID.from_hex(actor["ActorID"]), True)
+        time.sleep(0.2)
+
+
 class _Trainer(threading.Thread):
     """`fit` blocks, so each trainer has a thread of the driver."""
 
@@ -110,6 +129,7 @@ class _Trainer(threading.Thread):
         self._scratch, self._deadline = scratch / uuid.uuid4().hex[:12], deadline
         self.failure: str | None = None
         self.began = 0.0
+        self.stopped = False
 
     def run(self) -> None:
         self.began = time.monotonic()
@@ -134,7 +154,7 @@ class _Trainer(threading.Thread):
         whose controller failed, which Ray Train leaves alone: on a storage error, for one.
         """
         checkpoints, spare = self.job.folder / "checkpoints", self._settings.retries
-        while not self.job.finished:
+        while not (self.job.finished or self.stopped):
             before = checkpoints.files()
             try:
                 self._torch_trainer().fit()

@@ -1,1 +1,1 @@
-"""What a run shows of itself: the live dashboard."""
+"""What a run shows of itself: the live dashboard, and pictures of an evaluation."""

@@ -52,7 +52,7 @@ def create_api(detector: Detector, key: str | None) -> FastAPI:
     @api.get("/model", dependencies=[Depends(admit)])
     async def model() -> dict[str, Any]:
         """The classes, thresholds and scores of the model that is being served."""
-        return detector.card.model_dump(mode="json", exclude={"seen_photos"})
+        return detector.card.model_dump(mode="json", exclude={"seen_photos", "calibration"})
 
     @api.post("/detect", dependencies=[Depends(admit)], openapi_extra={"requestBody": _PHOTO_BODY})
     async def detect(

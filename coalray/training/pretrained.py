@@ -1,5 +1,6 @@
 """A timm model, whole or as a source of feature maps."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ def classifier(name: str, weights: Weights | None, **options: Any) -> Any:
 def feature_network(name: str, weights: Weights | None, strides: Sequence[int]) -> Any:
     """A network that gives one map at each of the strides, which are among 4, 8, 16 and 32."""
     indices = tuple((4, 8, 16, 32).index(stride) - 4 for stride in strides)
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it lists the classifier's unused weights
     network = classifier(name, weights, features_only=True, out_indices=indices)
     if (found := network.feature_info.reduction()) != list(strides):
         raise UserError(

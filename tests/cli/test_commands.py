@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from coalray import Detector
 from coalray.data.demo import draw_demo
 from coalray.data.storage import open_folder
 from tests.processes import coalray, free_port
@@ -91,3 +92,23 @@ def test_predict_writes_pictures_and_replies_and_names_what_it_cannot_read(overf
 
 def test_predict_never_writes_among_the_users_files(overfitted, photos):
     assert_refused(coalray("predict", overfitted[0], photos, "--out", photos), "other files")
+
+
+def test_thresholds_chosen_by_misses_go_into_a_new_model_and_are_used(overfitted, tmp_path):
+    model, photo = overfitted[0], (overfitted[1] / "images/belt-0000.jpg").read_bytes()
+    result = coalray("thresholds", model, "--miss", "coal=95%", "--out", tmp_path)
+    assert "at most 95% of coal is missed, with 90% certainty" in result.stdout
+    old, new = Detector.load(model), Detector.load(tmp_path)
+    assert new.card.thresholds["coal"] > old.card.thresholds["coal"]
+    new.card.thresholds["coal"] = 1
+    assert {p.label for p in old.detect(photo).predictions} - {
+        p.label for p in new.detect(photo).predictions
+    } == {"coal"}
+    assert_refused(coalray("thresholds", model, "--out", tmp_path), "already holds files")
+
+
+@pytest.mark.parametrize(
+    "miss, cause", [("coal=5%", "too few"), ("coal=5", "such as iron=5%"), ("cole=5%", "no class")]
+)
+def test_a_miss_rate_that_cannot_be_promised_is_refused(overfitted, miss, cause):
+    assert_refused(coalray("thresholds", overfitted[0], "--miss", miss), cause)

@@ -1,32 +1,48 @@
+import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from coalray.config.overrides import resolve
 from coalray.data.demo import draw_demo
 from coalray.data.storage import open_folder
 from coalray.data.survey import survey
-from coalray.detector.batches import PhotoBank, collate
+from coalray.detector.evaluating import evaluate
 from coalray.detector.export import export
-from coalray.detector.loss import multibox_loss
+from coalray.detector.framing import Preprocessing
+from coalray.detector.model import Detector
 from coalray.detector.network import TMRCSSD
+from coalray.detector.targets import Targets
+
+FRAMING = Preprocessing(width=96, height=96, fit="pad")
 
 
-def overfit(path):
+def overfit(path, overrides=None):
     draw_demo(open_folder(path / "photos"), photos=4)
-    data, settings = survey(open_folder(path / "photos")), resolve("smoke").detector
+    data, settings = survey(open_folder(path / "photos")), resolve("smoke", overrides).detector
     torch.manual_seed(0)
-    network = TMRCSSD(settings, len(data.classes), (96, 64))
-    bank = PhotoBank(data.samples(data.photos), data.classes, network.size)
-    images, targets = collate(bank.take(list(range(4))), torch.device("cpu"))
+    network = TMRCSSD(settings, len(data.classes), FRAMING.size)
+    files = [data.read(photo) for photo in data.photos]
+    images = torch.tensor(np.stack([FRAMING.frame(f).pixels for f in files])).movedim(-1, 1).float()
+    rows = [
+        [[*np.divide(i.box, p.width), data.classes.index(i.label) + 1] for i in p.objects]
+        for p in data.photos
+    ]
+    table = pad_sequence([torch.tensor(own).float().view(-1, 5) for own in rows], batch_first=True)
+    targets = Targets(table[..., :4], table[..., 4].long())
     optimizer = torch.optim.Adam(network.parameters(), 0.01, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 150)
     for step in range(150):
         # With four images, BatchNorm's running variance differs much from the batch's own.
         network.train(step < 80)
         optimizer.zero_grad()
-        sum(multibox_loss(*network(images), network.anchors, targets)).backward()
+        sum(network.heads.loss(*network(images), targets)).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
         optimizer.step()
         schedule.step()
     folder = open_folder(path / "model")
-    export(network, settings, data.classes, folder).save(folder)
+    card = export(network, settings, data.classes, FRAMING, files, folder)
+    card.save(folder)
+    card.calibration = evaluate(Detector.load(folder), data, data.photos).calibration()
+    card.thresholds = card.calibration.balanced()
+    card.save(folder)
     return path / "model", path / "photos"

@@ -1,8 +1,7 @@
 import json
 import shutil
 
-import numpy as np
-import onnxruntime
+import onnx
 import pytest
 import safetensors.torch
 import torch
@@ -10,16 +9,21 @@ import torch
 from coalray.data.storage import open_folder
 from coalray.data.survey import survey
 from coalray.detector.card import ModelCard
-from coalray.detector.folders import evaluate, photos_to_score
+from coalray.detector.evaluating import evaluate, photos_to_score
+from coalray.detector.export import check
 from coalray.detector.model import Detector
 from coalray.detector.network import TMRCSSD
-from coalray.errors import UserError
+from coalray.errors import StageError, UserError
+from tests.detector.overfit import overfit
 
 
-def test_the_detector_can_overfit_a_few_images(overfitted):
-    model, photos = overfitted
+@pytest.mark.parametrize("head", ["points", "anchors"])
+def test_the_detector_can_overfit_a_few_images(overfitted, head, tmp_path):
+    as_published = {"detector.head": "anchors", "detector.extra_widths": [16] * 5}
+    as_published["detector.fusion_widths"] = [16] * 4
+    model, photos = overfit(tmp_path, as_published) if head == "anchors" else overfitted
     data = survey(open_folder(photos))
-    scores = evaluate(Detector.load(model), data, data.photos)
+    scores = evaluate(Detector.load(model), data, data.photos).scores()
     assert scores.ap50 > 0.95
     assert scores.ap > 0.7
 
@@ -29,12 +33,16 @@ def test_the_card_and_the_weights_rebuild_the_network_that_was_exported(overfitt
     card = ModelCard.load(open_folder(model))
     network = TMRCSSD(card.network, len(card.classes), card.preprocessing.size).eval()
     network.load_state_dict(safetensors.torch.load_file(model / "model.safetensors"))
-    photos = torch.randint(100, (3, 64, 96, 3), dtype=torch.uint8)
-    exported = onnxruntime.InferenceSession(model / "model.onnx").run(
-        None, {"photos": photos.numpy()}
-    )
-    for ours, theirs in zip(network.detect(photos), exported, strict=True):
-        np.testing.assert_allclose(ours.detach(), theirs, atol=1e-3, rtol=1e-3)
+    photos = torch.randint(100, (3, 96, 96, 3), dtype=torch.uint8)
+    check(graph := (model / "model.onnx").read_bytes(), network, photos)
+    network.heads.layers[0].bias.data[0] += 1
+    with pytest.raises(StageError, match="boxes differ from PyTorch's"):
+        check(graph, network, photos)
+
+
+def test_batch_norm_is_folded_away(overfitted):
+    operations = {node.op_type for node in onnx.load(overfitted[0] / "model.onnx").graph.node}
+    assert operations & {"ConvTranspose", "BatchNormalization"} == {"ConvTranspose"}
 
 
 @pytest.mark.parametrize(

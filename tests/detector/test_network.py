@@ -8,8 +8,9 @@ from torch.nn import functional as F
 
 from coalray.config.overrides import resolve
 from coalray.detector.anchors import default_boxes
+from coalray.detector.heads import AnchorHeads, PointHeads
 from coalray.detector.modules import AFM, CLFF, MDCS, ResidualBlock
-from coalray.detector.network import TMRCSSD, Head
+from coalray.detector.network import TMRCSSD
 from coalray.errors import UserError
 
 
@@ -37,7 +38,7 @@ def test_the_paper_preset_has_the_shapes_of_table_1_and_8732_anchors():
     assert [x.shape[1:3] for x in network.pyramid(images)] == [
         (512, 38), (512, 19), (512, 10), (512, 5), (256, 3), (256, 1),
     ]  # fmt: skip
-    assert network.anchors.shape == (8732, 4)
+    assert network.heads.anchors.shape == (8732, 4)
     assert (offsets.shape, logits.shape) == ((2, 8732, 4), (2, 8732, 6))
 
 
@@ -52,11 +53,14 @@ def test_the_paper_preset_has_the_shapes_of_table_1_and_8732_anchors():
 )
 @pytest.mark.parametrize("size", [(96, 96), (150, 70)])
 def test_the_ablations_of_table_7(off, counts, size):
-    network = TMRCSSD(settings(**dict.fromkeys(off, False)), 3, size)
+    published = {"head": "anchors", "extra_widths": [16] * 5, "fusion_widths": [16] * 4}
+    network = TMRCSSD(settings(**published, **dict.fromkeys(off, False)), 3, size)
     found = [sum(isinstance(m, kind) for m in network.modules()) for kind in (MDCS, CLFF, AFM)]
     assert tuple(found) == counts
     offsets, _ = network(torch.rand(2, 3, size[1], size[0]))
-    assert offsets.shape[1:] == network.anchors.shape
+    assert offsets.shape[1:] == network.heads.anchors.shape
+    network = TMRCSSD(settings(**dict.fromkeys(off, False), extra_widths=[8, 12, 16]), 3, size)
+    assert network(torch.rand(2, 3, size[1], size[0]))[1].shape == (2, len(network.heads.points), 3)
 
 
 def test_a_timm_backbone_starts_from_the_given_weights():
@@ -66,7 +70,7 @@ def test_a_timm_backbone_starts_from_the_given_weights():
     assert torch.equal(
         network.backbone.features.layer3[0].conv1.weight, source.layer3[0].conv1.weight
     )
-    assert network(torch.rand(2, 3, 96, 160))[0].shape[1:] == network.anchors.shape
+    assert network(torch.rand(2, 3, 96, 160))[0].shape[1] == len(network.heads.points)
 
 
 def test_a_timm_backbones_layers_up_to_stride_4_do_not_learn():
@@ -113,13 +117,14 @@ def test_clff_resizes_convolves_and_sums_three_maps():
     )
     down = finer.reshape(2, 2, 4, 2, 4, 2).amax(dim=(3, 5))
     up = coarser.repeat_interleave(2, dim=2).repeat_interleave(2, dim=3)
-    pairs = zip((down, middle, up), module.convs, strict=True)
-    summed = sum(F.conv2d(x, conv.weight, padding=1) for x, conv in pairs)
-    torch.testing.assert_close(module(finer, middle, coarser), module.norm(summed).relu())
+    conv, norm, _ = module.fuse
+    pairs = zip((down, middle, up), conv.weight.split([2, 3, 4], dim=1), strict=True)
+    summed = sum(F.conv2d(x, weight, padding=1) for x, weight in pairs)
+    torch.testing.assert_close(module(finer, middle, coarser), norm(summed).relu())
 
 
 def test_afm_adds_the_deconvolved_map_and_weighs_the_channels():
-    module, x, coarser = AFM(16), torch.randn(2, 16, 5, 5), torch.randn(2, 16, 3, 3)
+    module, x, coarser = AFM(16, 16), torch.randn(2, 16, 5, 5), torch.randn(2, 16, 3, 3)
     up = module.norm(F.conv_transpose2d(coarser, module.deconv.weight, stride=2))
     fused = (x + up[:, :, :5, :5]).relu()
     squeeze, _, excite, _ = module.excite
@@ -134,13 +139,18 @@ def test_the_residual_block_adds_three_convolutions_to_its_input():
     torch.testing.assert_close(module(x), (x + unit(c, unit(b, unit(a, x)), relu=False)).relu())
 
 
-def test_a_heads_outputs_come_in_the_order_of_the_anchors():
-    head, x = Head(8, 4, 2).eval(), torch.zeros(1, 8, 12, 20)
-    quiet = head(x)
-    x[0, :, 3, 15] = 1
-    moved = (head(x) != quiet).any(dim=2)[0]
-    centres = default_boxes(160, 96, settings().anchor_scales)[: len(moved), :2][moved]
-    assert centres.mean(dim=0).tolist() == pytest.approx([15.5 / 20, 3.5 / 12], abs=0.02)
+@pytest.mark.parametrize("anchored", [True, False])
+def test_a_heads_outputs_come_in_the_order_of_its_places(anchored):
+    scales, size = settings().anchor_scales, (160, 96)
+    heads = AnchorHeads([8] * 6, 2, size, scales) if anchored else PointHeads([8] * 3, 2, size)
+    grids = [(12, 20), (6, 10), (3, 5), (2, 3), (1, 2), (1, 1)][: len(heads.blocks)]
+    maps = [torch.zeros(1, 8, *grid) for grid in grids]
+    heads.blocks[1] = torch.nn.Identity()
+    quiet = heads.eval()(maps)[0]
+    maps[1][0, :, 2, 6] = 1
+    moved = (heads(maps)[0] != quiet).any(dim=2)[0]
+    centres = heads.anchors[:, :2] if anchored else heads.points[:, :2] / heads.size
+    assert centres[moved].mean(dim=0).tolist() == pytest.approx([6.5 / 10, 2.5 / 6], abs=0.001)
 
 
 def test_square_anchors_are_square_in_pixels_on_a_wide_input():

@@ -4,10 +4,13 @@ import torch
 from torchvision.ops import batched_nms
 
 from coalray.data.sample import Instance
-from coalray.detector.detections import Detection, Detections, ImageSize, select, suppress
+from coalray.detector.detections import Detection, Detections, ImageSize, merge, select
+from coalray.detector.framing import Framed
+from coalray.detector.mistakes import worst_false_alarms, worst_misses
 from coalray.detector.scoring import Evaluation, difference
 
 CLASSES = ["iron", "wood"]
+THRESHOLDS = dict.fromkeys(CLASSES, 0.5)
 BOX, ELSEWHERE = (10, 10, 50, 30), (60, 60, 90, 90)
 
 
@@ -40,9 +43,40 @@ def found(*items):
     ids=["hit", "nothing", "wrong class", "false alarm", "unknown class", "crowd", "no object"],
 )
 def test_average_precision(truth, detections, ap50):
-    scores = Evaluation([truth], [found(*detections)], CLASSES).scores()
+    scores = Evaluation([truth], [found(*detections)], THRESHOLDS).scores()
     assert scores.ap50 == ap50
     assert scores.per_class["iron"].ap50 is None
+
+
+def test_sizes_are_shares_of_the_photo():
+    small, medium, large = (0, 0, 30, 30), (0, 0, 32, 32), (30, 30, 95, 95)
+    truth = [[Instance("wood", box)] for box in (small, medium, large, large)]
+    guesses = [found(("wood", small, 0.9)), found(), found(("wood", large, 0.9)), found()]
+    sizes = Evaluation(truth, guesses, THRESHOLDS).scores().per_size
+    assert {name: (row.objects, round(row.ap, 1)) for name, row in sizes.items()} == {
+        "small": (1, 1), "medium": (1, 0), "large": (2, 0.5),
+    }  # fmt: skip
+
+
+def test_every_object_and_detection_is_counted_once_at_the_thresholds():
+    truth = [[Instance("wood", BOX)]] * 4 + [[Instance("wood", BOX, ignored=True)]]
+    guesses = [
+        found(("iron", BOX, 0.9), ("wood", BOX, 0.8), ("wood", BOX, 0.6)),
+        found(("iron", BOX, 0.7), ("wood", BOX, 0.1)),
+        found(("wood", BOX, 0.3)),
+        found(("wood", ELSEWHERE, 0.95)),
+        found(("wood", BOX, 0.99)),
+    ]
+    evaluation = Evaluation(truth, guesses, THRESHOLDS)
+    iron, wood = evaluation.scores().confusion.values()
+    assert (wood.found, wood.taken_for, wood.missed, wood.false_alarms) == (1, {"iron": 1}, 2, 2)
+    assert (iron.found, iron.missed, iron.false_alarms) == (0, 0, 1)
+    assert [verdict.photo for verdict in worst_misses(evaluation.verdicts)] == [3, 1, 2]
+    assert [v.confidence for v in worst_false_alarms(evaluation.verdicts)] == [0.95, 0.9, 0.6]
+    calibration = evaluation.calibration()
+    assert [calibration.at("wood", level)[1:] for level in (0.1, 0.3, 0.7)] == [
+        (1, 4, 40), (2, 4, 40), (3, 4, 20),
+    ]  # fmt: skip
 
 
 def noisy(seed, error):
@@ -60,15 +94,15 @@ def noisy(seed, error):
 def test_resampled_ap_is_what_pycocotools_gives_for_the_resampled_photos():
     truth, guesses = noisy(1, 3)
     weights = np.random.default_rng(0).multinomial(12, [1 / 12] * 12, 3)
-    resampled = Evaluation(truth, guesses, CLASSES).resampled_ap(weights)
+    resampled = Evaluation(truth, guesses, THRESHOLDS).resampled_ap(weights)
     for row, ap in zip(weights, resampled, strict=True):
         drawn = np.repeat(np.arange(12), row)
-        plain = Evaluation([truth[i] for i in drawn], [guesses[i] for i in drawn], CLASSES)
+        plain = Evaluation([truth[i] for i in drawn], [guesses[i] for i in drawn], THRESHOLDS)
         assert ap == pytest.approx(plain.scores().ap, abs=1e-4)
 
 
 def test_a_difference_is_clear_only_beyond_the_noise():
-    base, equal, better = (Evaluation(*noisy(*a), CLASSES) for a in [(1, 3), (2, 3), (3, 0.5)])
+    base, equal, better = (Evaluation(*noisy(*a), THRESHOLDS) for a in [(1, 3), (2, 3), (3, 0.5)])
     assert not difference(equal, base, draws=100).clear
     assert difference(better, base, draws=100).low > 0
 
@@ -81,17 +115,28 @@ def test_nms_agrees_with_torchvision(seed):
         np.hstack([corners, corners + random.uniform(5, 40, (200, 2))]),
         random.integers(3, size=200),
     )
-    falling = -torch.arange(200.0).double()
-    assert (
-        suppress(boxes, ids)
-        == batched_nms(torch.tensor(boxes), falling, torch.tensor(ids), 0.45).tolist()
-    )
+    falling = np.linspace(1, 0, 200)
+    winners = [index for index, _ in merge(boxes, falling, ids, falling >= 0)]
+    assert winners == batched_nms(*map(torch.tensor, (boxes, falling, ids)), 0.45).tolist()
+
+
+@pytest.mark.parametrize("least", [0, 0.3, 0.7])
+def test_a_box_is_the_mean_of_those_that_agree_whatever_the_threshold(least):
+    boxes = np.float32([[0, 0, 0.4, 0.4], [0, 0, 0.5, 0.4], [0, 0, 0.6, 0.4]])
+    framed = Framed(np.zeros((64, 64, 3)), (64, 64), (100, 100))
+    (one,) = select(
+        boxes, np.float32([[0.8], [0.6], [0.3]]), framed, ["iron"], np.float32(least)
+    ).predictions
+    weight = 0.8 * (0.6 / 0.8) ** 2
+    assert one.box == pytest.approx((0, 0, (40 + 50 * weight) / (1 + weight), 40), abs=0.01)
+    assert one.confidence == 0.8
 
 
 def test_selection_gives_centres_in_pixels_above_each_classes_threshold():
-    boxes = np.float32([[0.1, 0.2, 0.3, 1.4], [0.5, 0.5, 0.6, 0.6]])
+    boxes = np.float32([[0.1, 0.1, 0.3, 0.7], [0.5, 0.5, 0.6, 0.6]])
     scores = np.float32([[0.0, 0.5], [0.5, 0.0]])
-    reply = select(boxes, scores, (200, 100), CLASSES, np.float32([0.6, 0.4])).model_dump()
+    padded = Framed(np.zeros((64, 64, 3)), (64, 32), (200, 100))
+    reply = select(boxes, scores, padded, CLASSES, np.float32([0.6, 0.4])).model_dump()
     assert reply == {
         "image": {"width": 200, "height": 100},
         "predictions": [

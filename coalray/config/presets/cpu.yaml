@@ -34,16 +34,20 @@ sweep:
 synth:
   images: 1000
 detector:
-  backbone: resnet18.a1_in1k
-  extra_widths: [64, 64, 64, 64, 64]
-  fusion_width: 48
-  anchor_scales: [0.07, 0.14, 0.28, 0.48, 0.7, 0.88, 1.05]
-  size: 224
+  backbone: mobilenetv4_conv_small.e2400_r224_in1k
+  head: points
+  extra_widths: [96, 160, 96]
+  fusion_widths: [48, 96, 128]
+  size: 256
   keep_shape: true
-  steps: 2000
+  steps: 6000
   batch: 8
   recipe: adamw-cosine
-  lr: 0.001
+  lr: 0.002
+  backbone_lr_share: 0.35
   average_share: 0.03
+  mosaic_share: 0.75
+  turn_share: 0.75
+  balance: 0.5
 cluster:
   checkpoint_seconds: 30

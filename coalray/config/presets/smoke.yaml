@@ -24,10 +24,14 @@ synth:
 detector:
   growth: 4
   dense_layers: [1, 1, 1, 1]
-  extra_widths: [16, 16, 16, 16, 16]
-  fusion_width: 16
+  head: points
+  extra_widths: [16, 16, 16]
+  fusion_widths: [16, 16, 16]
   size: 96
+  keep_shape: true
   steps: 40
   batch: 8
   recipe: adamw-cosine
   lr: 0.005
+  mosaic_share: 0.5
+  turn_share: 0.5

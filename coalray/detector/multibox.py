@@ -1,23 +1,14 @@
 """The multibox loss (section 3.5), batched over images and boxes."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from coalray.detector.anchors import decode, encode
+from coalray.detector.targets import BACKGROUND, IGNORED, Targets
 
-BACKGROUND, IGNORED = 0, -1
 _MATCH_IOU = 0.5
 _NEGATIVES_PER_POSITIVE = 3
-
-
-class Targets(NamedTuple):
-    boxes: Tensor
-    """(B, M, 4), as shares of the image."""
-    labels: Tensor
-    """(B, M): a class from 1, `IGNORED`, or `BACKGROUND` where the row is padding."""
 
 
 def match(anchors: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,8 @@ import torch
 from torchvision.ops import box_convert, box_iou
 
 from coalray.detector.anchors import decode, default_boxes, encode
-from coalray.detector.loss import BACKGROUND, IGNORED, Targets, match, multibox_loss
+from coalray.detector.multibox import match, multibox_loss
+from coalray.detector.targets import BACKGROUND, IGNORED, Targets
 
 ANCHORS = default_boxes(64, 64, (0.1, 0.2, 0.37, 0.54, 0.71, 0.88, 1.05))
 # Slightly uneven, so that no box has two best anchors.

@@ -1,0 +1,74 @@
+"""The detector's published figures. Only --accuracy needs Ray.
+
+    python -m benchmarks.detector DATA --accuracy --minutes 20 [--peer PYTHON]
+    python -m benchmarks.detector DATA --speed --model MODEL --peer PYTHON [--json]
+    python -m benchmarks.detector DATA --runtimes --model MODEL
+    python -m benchmarks.detector DATA --table7 --set detector.steps=1000
+    python -m benchmarks.detector DATA --gpu
+
+Results are kept in --work, so a stopped benchmark goes on where it was.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks import detector_quality, detector_speed
+from benchmarks.figures import print_figures, shared_options
+from benchmarks.peer import Peer
+from coalray.config.overrides import read_overrides
+from coalray.data.storage import open_folder
+from coalray.data.survey import survey
+from coalray.detector.card import ONNX, find_model
+
+
+def _arguments() -> argparse.Namespace:
+    parser = shared_options(__doc__)
+    add = parser.add_argument
+    add("data")
+    add("--accuracy", action="store_true", help="train for --minutes, and score on test")
+    add("--speed", action="store_true", help="JPEG bytes to boxes, against YOLO11n")
+    add("--runtimes", action="store_true", help="ONNX Runtime, OpenVINO and fewer bits")
+    add("--table7", action="store_true", help="the paper's ablations")
+    add("--gpu", action="store_true", help="the paper's network's speed, and the gpu preset")
+    add("--minutes", type=float, default=20)
+    add("--model", help="for --speed and --runtimes; by default that of --accuracy")
+    add("--peer", metavar="PYTHON", help="of an environment with ultralytics and onnx")
+    add("--peer-weights", type=Path, metavar="FILE", help="such as yolo11n.pt")
+    given = parser.parse_args()
+    if not (given.accuracy or given.speed or given.runtimes or given.table7 or given.gpu):
+        parser.error("name at least one benchmark")
+    if given.speed and not given.peer:
+        parser.error("--speed needs --peer")
+    return given
+
+
+def main() -> None:
+    given = _arguments()
+    data, overrides = survey(open_folder(given.data)), read_overrides({}, given.set)
+    peer = Peer(given.peer, given.peer_weights) if given.peer else None
+    run = given.work / f"{Path(given.data).name}-{given.minutes:g}"
+    figures: dict[str, Any] = {}
+    if given.accuracy:
+        figures["accuracy"] = detector_quality.accuracy(data, given.minutes, peer, run)
+    if given.speed or given.runtimes:
+        folder, card = find_model(open_folder(given.model or run))
+        graph = card.read(folder, ONNX)
+    if given.speed and peer:
+        yolo = peer.graph(len(card.classes), given.work / f"{peer.title}, {len(card.classes)}")
+        figures |= detector_speed.against_yolo(card, graph, yolo, data)
+    if given.runtimes:
+        figures["runtimes"] = detector_speed.runtimes(card, graph, data)
+    if given.table7:
+        figures["table7"] = detector_quality.table7(data, overrides, given.work)
+    if given.gpu:
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        figures |= detector_speed.paper_frames_per_second(device)
+        figures["gpu_preset"] = [detector_quality.gpu_preset(data, overrides, device, given.work)]
+    print_figures(figures, given.json)
+
+
+if __name__ == "__main__":
+    main()

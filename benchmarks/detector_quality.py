@@ -1,0 +1,110 @@
+"""Detectors trained on real photos alone, and their scores."""
+
+import multiprocessing
+import os
+import statistics
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.detector_speed import milliseconds
+from benchmarks.peer import Peer
+from benchmarks.watching import watch
+from coalray.config.overrides import Overrides, resolve
+from coalray.data.ingest import ingest
+from coalray.data.manifest import Manifest
+from coalray.data.storage import open_folder
+from coalray.data.survey import Survey
+from coalray.detector.card import ModelCard
+from coalray.detector.evaluating import evaluate
+from coalray.detector.job import DetectorJob
+from coalray.detector.model import Detector
+from coalray.detector.scores import Scores
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.pretrained import gather_models
+from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
+from coalray.training.record import Trained
+from coalray.training.replica import Replica
+
+_NARROW = {
+    "backbone": "m-densenet",
+    "growth": 8,
+    "dense_layers": (2, 3, 3, 3),
+    "backbone_lr_share": 1,
+}
+TABLE_7: dict[str, dict[str, object]] = {
+    "TMRC-SSD(-3)": _NARROW | {"afm": False, "clff": False, "mdcs": False},
+    "TMRC-SSD(-2)": _NARROW | {"afm": False, "clff": False},
+    "TMRC-SSD(-1)": _NARROW | {"afm": False},
+    "TMRC-SSD": _NARROW,
+    "default": {},
+}
+"""By name, how each departs from the `cpu` preset."""
+
+
+def _row(title: str, scores: Scores) -> dict[str, Any]:
+    by_class = {f"{name} AP50": row.ap50 for name, row in scores.per_class.items()}
+    return {"model": title, "AP50": scores.ap50, "AP": scores.ap, **by_class}
+
+
+def accuracy(data: Survey, minutes: float, peer: Peer | None, out: Path) -> list[dict[str, Any]]:
+    """On the test split. coalray's minutes include its start, export and scoring; YOLO's do not."""
+    watch("train-detector", str(data.folder), f"--out={out}", "--real-only", f"--minutes={minutes}")
+    rows = [_row("coalray", Detector.load(out).card.scores["test"])]
+    if peer:
+        own = out.with_name(f"{out.name} {peer.title}")
+        rows.append(_row(peer.title, peer.scores(data, minutes, own)))
+    return rows
+
+
+def _job(data: Survey, preset: str, overrides: Overrides, work: Path) -> DetectorJob:
+    out, settings = open_folder(work), resolve(preset, overrides)
+    names = settings.pretrained(generators=False)
+    weights = gather_models(out, settings, names, None, partial(print, file=sys.stderr))
+    plan = Plan(out, data, settings, weights)
+    if not plan.dataset.folder.has(Manifest.FILE):
+        ingest(data, plan.dataset.folder)
+    return plan.detector()
+
+
+def _train(job: DetectorJob, threads: int = 1, device: str = "cpu") -> None:
+    tune_torch(threads)
+    if not job.finished:
+        job.run(Replica(torch.device(device)))
+
+
+def table7(data: Survey, overrides: Overrides, work: Path) -> list[dict[str, Any]]:
+    """At equal steps, on validation. They are timed once all are trained."""
+    jobs = {
+        name: _job(
+            data, "cpu", {f"detector.{k}": v for k, v in own.items()} | dict(overrides), work
+        )
+        for name, own in TABLE_7.items()
+    }
+    os.environ.update(WORKER_ENVIRONMENT)
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(_train, reversed(jobs.values())))
+    times = milliseconds(
+        {name: Detector.load(job.model).detect for name, job in jobs.items()}, data
+    )
+    return [
+        _row(name, ModelCard.load(job.model).scores["val"])
+        | {"frames per second": round(1000 / statistics.median(times[name]))}
+        for name, job in jobs.items()
+    ]
+
+
+def gpu_preset(
+    data: Survey, overrides: Overrides, device: torch.device, work: Path
+) -> dict[str, Any]:
+    job = _job(data, "gpu", overrides, work)
+    _train(job, torch.get_num_threads(), device.type)
+    record = Trained.load(job.folder).training
+    images = (record.steps - record.resumed_from) * job.batch
+    scores = evaluate(Detector.load(job.model), data, data.split("test")).scores()
+    pace = round(images / (record.ended - record.started), 1)
+    return _row("gpu preset", scores) | {"training images per second": pace}

@@ -1,0 +1,62 @@
+"""A model run over a user's folder of photos."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from coalray.data import images
+from coalray.data.drawing import with_boxes
+from coalray.data.listing import Listing
+from coalray.data.storage import Folder
+from coalray.detector.detections import Detections
+from coalray.detector.model import Detector
+from coalray.errors import UserError
+
+PREDICTIONS = "predictions.json"
+T = TypeVar("T")
+Track = Callable[[Sequence[T]], Iterable[T]]
+"""Goes through a sequence, perhaps showing how far it is."""
+
+
+def claim(out: Folder, index: str) -> None:
+    """Results go only into a folder that is empty, or that holds this command's `index` file."""
+    if not out.has(index):
+        if out.files():
+            raise UserError(f"{out} already holds other files. Give --out a new or empty folder.")
+        out.write(index, b"{}")  # marks the folder as ours, should this be cut short
+
+
+def predict(
+    detector: Detector,
+    folder: Folder,
+    names: Sequence[str],
+    out: Folder,
+    confidence: float | None = None,
+    track: Track[str] = iter,
+) -> tuple[dict[str, Detections], dict[str, str]]:
+    """Write annotated pictures and `predictions.json`. Gives them, and why any photo was unread."""
+    claim(out, PREDICTIONS)
+    found, unread = {}, {}
+    for name in track(names):
+        try:
+            photo = images.decode(data := folder.read(name))
+        except (images.BadPhotoError, FileNotFoundError) as error:
+            unread[name] = str(error)
+            continue
+        found[name] = detector.detect(data, confidence)  # as the endpoint gets it
+        boxes = [
+            (item.box, item.class_id, f"{item.label} {item.confidence:.2f}")
+            for item in reversed(found[name].predictions)
+        ]
+        picture = name if PurePosixPath(name).suffix == ".jpg" else f"{name}.jpg"
+        (out / "annotated").write(picture, images.encode(with_boxes(photo, boxes)))
+    replies = {name: detections.model_dump() for name, detections in found.items()}
+    out.write(PREDICTIONS, json.dumps(replies, ensure_ascii=False).encode())
+    return found, unread
+
+
+def photos_in(folder: Folder) -> list[str]:
+    if not (names := Listing(folder).photos):
+        raise UserError(f"There are no photos in {folder}. Check the path.")
+    return names
