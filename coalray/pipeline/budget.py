@@ -20,7 +20,7 @@ _AIM, _LIMIT = 0.97, 1.03
 _LEAST_STEPS = 20
 GENERATOR_STEPS, DETECTOR_STEPS, SWEEP_STEPS = "generator.steps", "detector.steps", "sweep.steps"
 _IN_EARNEST = 1.2
-"""Steps are this much slower than in the trial, beside Ray Train's processes and checkpoints."""
+"""Steps are this much slower than in the trial while other trainers start and end beside them."""
 _STARTS_PER_TRAINER = 3
 """A trainer's controller, its helpers and its worker each start Python and import, in turn."""
 _SECONDS_PER_IMAGE = 0.025
@@ -107,7 +107,8 @@ def timeline(work: Work, paces: Paces, steps: Overrides) -> tuple[list[float], f
     """Seconds from now to each trainer's last step, in the order of `work`, and to the end."""
 
     def trainer(pace: Pace, setting: str, turns: float = 1) -> float:
-        stepping = turns * int(steps[setting]) * pace.step * _IN_EARNEST
+        crowded = _IN_EARNEST if work.generators else 1
+        stepping = turns * int(steps[setting]) * pace.step * crowded
         return _STARTS_PER_TRAINER * paces.start + pace.fixed + stepping
 
     validation = work.validation_photos * _SECONDS_PER_IMAGE + paces.start

@@ -34,19 +34,19 @@ sweep:
 synth:
   images: 1000
 detector:
-  backbone: mobilenetv4_conv_small.e2400_r224_in1k
+  backbone: mobilenetv3_large_100.ra_in1k
   head: points
   extra_widths: [96, 160, 96]
   fusion_widths: [48, 96, 128]
   size: 256
   keep_shape: true
-  steps: 6000
-  batch: 8
+  steps: 4000
+  batch: 6
   recipe: adamw-cosine
   lr: 0.002
   backbone_lr_share: 0.35
   average_share: 0.03
-  mosaic_share: 0.75
+  mosaic_share: 0.67
   turn_share: 0.75
   balance: 0.5
 cluster:

@@ -24,14 +24,18 @@ generator:
 synth:
   images: 4000
 detector:
-  backbone: resnet18.a1_in1k
-  extra_widths: [256, 256, 128, 128, 128]
-  fusion_width: 128
-  anchor_scales: [0.07, 0.14, 0.28, 0.48, 0.7, 0.88, 1.05]
-  size: 448
+  backbone: mobilenetv3_large_100.ra_in1k
+  head: points
+  extra_widths: [160, 256, 160]
+  fusion_widths: [96, 160, 192]
+  size: 384
   keep_shape: true
-  steps: 8000
+  steps: 5000
   batch: 32
   recipe: adamw-cosine
-  lr: 0.001
+  lr: 0.002
+  backbone_lr_share: 0.35
   average_share: 0.03
+  mosaic_share: 0.67
+  turn_share: 0.75
+  balance: 0.5
