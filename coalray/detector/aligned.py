@@ -33,7 +33,7 @@ class Assignment(NamedTuple):
 def boxes_at(points: Tensor, sides: Tensor) -> Tensor:
     """Points (..., 3) as x, y, stride, and their logits (..., 4, BINS), to boxes in pixels."""
     bins = torch.arange(BINS, dtype=sides.dtype, device=sides.device)
-    reach = (sides.softmax(dim=-1) @ bins) * points[..., 2:]
+    reach = (sides.softmax(dim=-1) * bins).sum(dim=-1) * points[..., 2:]
     return torch.cat([points[..., :2] - reach[..., :2], points[..., :2] + reach[..., 2:]], dim=-1)
 
 

@@ -106,5 +106,5 @@ def framing_for(photos: Iterable[tuple[int, int]], settings: DetectorSettings) -
     if not settings.keep_shape:
         return Preprocessing(width=settings.size, height=settings.size, fit="stretch")
     stretch = math.sqrt(statistics.median(width / height for width, height in photos))
-    width, height = (32 * max(2, round(settings.size * s / 32)) for s in (stretch, 1 / stretch))
+    width, height = (16 * max(4, round(settings.size * s / 16)) for s in (stretch, 1 / stretch))
     return Preprocessing(width=width, height=height, fit="pad")

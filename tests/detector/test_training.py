@@ -12,7 +12,7 @@ def test_the_papers_rate_falls_tenfold_at_20000_and_30000_steps():
 
 
 @pytest.mark.parametrize(
-    "preset, size, fit", [("cpu", (320, 192), "pad"), ("paper", (300, 300), "stretch")]
+    "preset, size, fit", [("cpu", (288, 176), "pad"), ("paper", (300, 300), "stretch")]
 )
 def test_the_input_keeps_the_photos_shape_except_in_the_paper(preset, size, fit):
     framing = framing_for([(704, 421)], resolve(preset).detector)

@@ -36,9 +36,9 @@ synth:
 detector:
   backbone: mobilenetv3_large_100.ra_in1k
   head: points
-  extra_widths: [96, 160, 96]
+  extra_widths: [64, 128, 64]
   fusion_widths: [48, 96, 128]
-  size: 256
+  size: 228  # The most that is still quicker than YOLO11n.
   keep_shape: true
   steps: 4000
   batch: 6
