@@ -42,6 +42,8 @@ def _arguments() -> argparse.Namespace:
         parser.error("name at least one benchmark")
     if given.speed and not given.peer:
         parser.error("--speed needs --peer")
+    if given.gpu and not torch.cuda.is_available():
+        parser.error("--gpu needs a CUDA GPU")
     return given
 
 
@@ -49,10 +51,10 @@ def main() -> None:
     given = _arguments()
     data, overrides = survey(open_folder(given.data)), read_overrides({}, given.set)
     peer = Peer(given.peer, given.peer_weights) if given.peer else None
-    run = given.work / f"{Path(given.data).name}-{given.minutes:g}"
+    run = given.work / " ".join([f"{Path(given.data).name}-{given.minutes:g}", *given.set])
     figures: dict[str, Any] = {}
     if given.accuracy:
-        figures["accuracy"] = detector_quality.accuracy(data, given.minutes, peer, run)
+        figures["accuracy"] = detector_quality.accuracy(data, given.minutes, overrides, peer, run)
     if given.speed or given.runtimes:
         folder, card = find_model(open_folder(given.model or run))
         graph = card.read(folder, ONNX)
@@ -64,8 +66,10 @@ def main() -> None:
     if given.table7:
         figures["table7"] = detector_quality.table7(data, overrides, given.work)
     if given.gpu:
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        figures |= detector_speed.paper_frames_per_second(device)
+        device = torch.device("cuda")
+        figures |= detector_speed.paper_network(device) | detector_speed.paper_model(
+            data, given.work
+        )
         figures["gpu_preset"] = [detector_quality.gpu_preset(data, overrides, device, given.work)]
     print_figures(figures, given.json)
 

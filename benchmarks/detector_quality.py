@@ -1,5 +1,6 @@
 """Detectors trained on real photos alone, and their scores."""
 
+import json
 import multiprocessing
 import os
 import statistics
@@ -51,9 +52,20 @@ def _row(title: str, scores: Scores) -> dict[str, Any]:
     return {"model": title, "AP50": scores.ap50, "AP": scores.ap, **by_class}
 
 
-def accuracy(data: Survey, minutes: float, peer: Peer | None, out: Path) -> list[dict[str, Any]]:
+def accuracy(
+    data: Survey, minutes: float, overrides: Overrides, peer: Peer | None, out: Path
+) -> list[dict[str, Any]]:
     """On the test split. coalray's minutes include its start, export and scoring; YOLO's do not."""
-    watch("train-detector", str(data.folder), f"--out={out}", "--real-only", f"--minutes={minutes}")
+    on_cores = "--preset=cpu", "--set=cluster.gpus_per_worker=0"  # as the peer is
+    options = *on_cores, *(f"--set={name}={json.dumps(value)}" for name, value in overrides.items())
+    watch(
+        "train-detector",
+        str(data.folder),
+        f"--out={out}",
+        "--real-only",
+        f"--minutes={minutes}",
+        *options,
+    )
     rows = [_row("coalray", Detector.load(out).card.scores["test"])]
     if peer:
         own = out.with_name(f"{out.name} {peer.title}")

@@ -15,10 +15,12 @@ import numpy as np
 import torch
 
 from coalray.config.overrides import resolve
+from coalray.data.storage import open_folder
 from coalray.data.survey import Survey
-from coalray.detector.card import ModelCard
+from coalray.detector.card import ONNX, ModelCard
 from coalray.detector.detections import Detections, select
 from coalray.detector.evaluating import evaluate
+from coalray.detector.export import export
 from coalray.detector.framing import Preprocessing
 from coalray.detector.model import Detector, open_session
 from coalray.detector.network import TMRCSSD
@@ -55,7 +57,7 @@ def _yolo(session: Any, classes: list[str], photo: bytes) -> Detections:
     )
     rows = session.run(None, {"images": images})[0][0]
     boxes = np.vstack([rows[:2] - rows[2:4] / 2, rows[:2] + rows[2:4] / 2]).T / (_YOLO.size * 2)
-    return select(boxes, rows[4:].T, framed, classes, _YOLO_CONFIDENCE)
+    return select(boxes, rows[4:].T, framed, classes, _YOLO_CONFIDENCE, average=False)
 
 
 def against_yolo(card: ModelCard, graph: bytes, yolo: bytes, data: Survey) -> dict[str, Any]:
@@ -128,8 +130,8 @@ def _on_openvino(card: ModelCard, graph: bytes, eight_bits: bytes) -> dict[str, 
 
 
 @torch.inference_mode()
-def paper_frames_per_second(device: torch.device) -> dict[str, Any]:
-    """The untrained `paper` network at batch 1, with the copies to and from the device."""
+def paper_network(device: torch.device) -> dict[str, Any]:
+    """Untrained, in PyTorch at float16 and batch 1, with the copies to and from the device."""
     network = TMRCSSD(resolve("paper").detector, 5, (300, 300)).eval()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     photo = torch.randint(256, (1, 300, 300, 3), dtype=torch.uint8)
@@ -150,9 +152,21 @@ def paper_frames_per_second(device: torch.device) -> dict[str, Any]:
         return round(frames / (time.perf_counter() - started), 1)
 
     rate(run, 10 if gpu else 1)
-    figures = {"paper_fps": rate(run, 200 if gpu else 3)}
+    figures = {"paper_network_fps": rate(run, 200 if gpu else 3)}
     if gpu:
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             run()
-        figures["paper_fps_with_a_cuda_graph"] = rate(graph.replay, 1000)
+        figures["paper_network_fps_with_a_cuda_graph"] = rate(graph.replay, 1000)
     return {"device": torch.cuda.get_device_name() if gpu else "cpu", **figures}
+
+
+def paper_model(data: Survey, work: Path) -> dict[str, Any]:
+    """The same as it is delivered, from JPEG bytes to boxes. A GPU needs onnxruntime-gpu."""
+    settings, folder = resolve("paper").detector, open_folder(work / "paper")
+    framing = Preprocessing(width=300, height=300, fit="stretch")
+    network = TMRCSSD(settings, len(data.classes), framing.size)
+    card = export(network, settings, data.classes, framing, [data.read(data.photos[0])], folder)
+    detector = Detector(card, card.read(folder, ONNX))
+    times = milliseconds({"paper": detector.detect}, data)["paper"]
+    provider = detector._session.get_providers()[0]
+    return {"paper_fps": round(1000 / statistics.median(times), 1), "provider": provider}

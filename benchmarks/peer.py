@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -27,17 +28,16 @@ class Peer:
         return f"YOLO11n from {self.weights.name if self.weights else 'scratch'}"
 
     def scores(self, data: Survey, minutes: float, work: Path) -> Scores:
-        if not (work / "found.json").exists():
+        if not (results := work / "test/predictions.json").exists():
             _write_yolo(data, work)
             self._run(work, f"--minutes={minutes}")
-        rows, photos = json.loads((work / "found.json").read_text()), data.split("test")
+        photos = data.split("test")
         found = [
-            Detections(
-                image=ImageSize(width=photo.width, height=photo.height),
-                predictions=[_detection(row, data.classes) for row in rows[str(number)]],
-            )
-            for number, photo in enumerate(photos)
+            Detections(image=ImageSize(width=photo.width, height=photo.height), predictions=[])
+            for photo in photos
         ]
+        for row in sorted(json.loads(results.read_text()), key=lambda row: -row["score"]):
+            found[row["image_id"]].predictions.append(_detection(row, data.classes))
         truth = [photo.instances for photo in photos]
         return Evaluation(truth, found, dict.fromkeys(data.classes, 0.25)).scores()
 
@@ -54,11 +54,11 @@ class Peer:
         subprocess.run([str(part) for part in command], stdout=sys.stderr, check=True)
 
 
-def _detection(row: list[float], classes: list[str]) -> Detection:
-    x0, y0, x1, y1, confidence, number = row
-    fields = {"x": (x0 + x1) / 2, "y": (y0 + y1) / 2, "width": x1 - x0, "height": y1 - y0}
-    names = {"class": classes[int(number)], "class_id": int(number)}
-    return Detection.model_validate({**fields, **names, "confidence": confidence})
+def _detection(row: dict[str, Any], classes: list[str]) -> Detection:
+    (left, top, width, height), number = row["bbox"], row["category_id"] - 1
+    place = {"x": left + width / 2, "y": top + height / 2, "width": width, "height": height}
+    names = {"class": classes[number], "class_id": number}
+    return Detection.model_validate({**place, **names, "confidence": row["score"]})
 
 
 def _write_yolo(data: Survey, work: Path) -> None:
@@ -73,5 +73,9 @@ def _write_yolo(data: Survey, work: Path) -> None:
             suffix = "png" if sample.image.startswith(b"\x89PNG") else "jpg"
             folder.write(f"images/{split}/{number}.{suffix}", sample.image)
             folder.write(f"labels/{split}/{number}.txt", "".join(lines).encode())
-    index = {"path": str(folder), "names": classes, "train": "images/train", "val": "images/val"}
+    index = {
+        "path": str(folder),
+        "names": classes,
+        **{split: f"images/{split}" for split in SPLITS},
+    }
     folder.write("data.yaml", yaml.safe_dump(index).encode())

@@ -5,7 +5,6 @@ PEER_PYTHON peer_yolo.py START WORK --classes N    writes WORK/yolo.onnx, at 320
 """
 
 import argparse
-import json
 import os
 from pathlib import Path
 from typing import Any
@@ -22,11 +21,10 @@ def train(model: Any, work: Path, minutes: float) -> None:
         data=work / "data.yaml", imgsz=_SIDE, cache="ram", time=minutes / 60, device="cpu", seed=0,
         project=work, exist_ok=True, plots=False,
     )  # fmt: skip
-    results = model.predict(
-        work / "images/test", conf=0.001, imgsz=_SIDE, stream=True, verbose=False
-    )
-    rows = {Path(result.path).stem: result.boxes.data.tolist() for result in results}
-    (work / "found.json").write_text(json.dumps(rows))
+    model.val(
+        split="test", conf=0.001, save_json=True, project=work, name="test", exist_ok=True,
+        plots=False,
+    )  # fmt: skip
 
 
 def export(model: Any, work: Path, classes: int) -> None:

@@ -39,6 +39,8 @@ def align(
         if rings and not _agree(bounds(*rings), inside):
             report("outline-off-box", f"The outline is not on its box {_text(inside)}: box only.")
             rings = ()
+        if len(rings) == 1 and _is_just_a_box(rings[0]):
+            rings = ()
         x0, y0, x1, y1 = (round(float(value), 3) for value in inside)
         placed.append(replace(instance, box=(x0, y0, x1, y1), rings=rings))
     for fault in faults:
@@ -100,6 +102,12 @@ def _agree(a: Box, b: Box) -> bool:
 
 def _is_outline(ring: Ring) -> bool:
     return len(ring) % 2 == 0 and all(map(math.isfinite, ring))
+
+
+def _is_just_a_box(ring: Ring) -> bool:
+    """Converters write a box's corners where a format asks for an outline."""
+    corners = set(zip(ring[0::2], ring[1::2], strict=True))
+    return len(corners) == 4 and len(set(ring[0::2])) == len(set(ring[1::2])) == 2
 
 
 def _clipped(ring: Ring, size: tuple[int, int]) -> Ring:

@@ -59,35 +59,47 @@ def peek(data: bytes) -> Image.Image:
 
 def decode(data: bytes) -> Image.Image:
     """The upright 8-bit RGB picture."""
-    return _decoded(peek(data))
+    image = _loaded(peek(data))
+    return _upright(as_rgb(image), _orientation(image))
 
 
-def decode_reduced(data: bytes, needed: Callable[[Size], Size]) -> tuple[Image.Image, Size]:
-    """The picture at no less than the size `needed` for its own, and its own size, both upright.
+def decode_resized(data: bytes, size_for: Callable[[Size], Size]) -> tuple[Image.Image, Size]:
+    """The upright picture at the size that suits its own, and its own size.
 
-    A JPEG can be decoded at a half, a quarter or an eighth of its size, which is quicker.
+    A JPEG is decoded at a half, a quarter or an eighth where that is enough, which is quicker.
     """
     image = peek(data)
     if image.format not in ("JPEG", "MPO"):
-        return (picture := _decoded(image)), picture.size
-    (width, height), sideways = image.size, _orientation(image) > 4
-    upright = (height, width) if sideways else (width, height)
-    across, down = needed(upright)
-    image.draft(None, (down, across) if sideways else (across, down))
-    return _decoded(image), upright
+        picture = decode(data)
+        return picture.resize(size_for(picture.size), Image.Resampling.BILINEAR), picture.size
+    turn = _orientation(image)
+
+    def turned(size: Size) -> Size:
+        return (size[1], size[0]) if turn > 4 else size
+
+    wanted = turned(size_for(own := turned(image.size)))
+    _, covered = image.draft(None, wanted) or (None, None)  # its last pixels may reach beyond
+    picture = as_rgb(_loaded(image)).resize(wanted, Image.Resampling.BILINEAR, covered)
+    return _upright(picture, turn), own
 
 
-def _decoded(image: Image.Image) -> Image.Image:
+def as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _loaded(image: Image.Image) -> Image.Image:
     try:
         image.load()
     except (OSError, ValueError, SyntaxError) as error:
         raise BadPhotoError(f"the photo is cut short or damaged ({error})") from error
+    return image
+
+
+def _upright(image: Image.Image, turn: int) -> Image.Image:
     # Not ImageOps.exif_transpose, which writes all the tags again and trips over a mistyped one.
-    if (turn := _TURNS.get(_orientation(image))) is not None:
-        image = image.transpose(turn)
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return image.transpose(_TURNS[turn]) if turn in _TURNS else image
 
 
 def orientation(data: bytes) -> int:

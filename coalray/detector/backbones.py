@@ -7,9 +7,12 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from coalray.config.settings import NetworkSettings
 from coalray.training.pretrained import Weights, feature_network
+
+_STRIDES = 4, 8, 16, 32
 
 
 def conv_bn_relu(
@@ -93,7 +96,7 @@ class MDenseNet(Backbone):
 class TimmBackbone(Backbone):
     def __init__(self, name: str, weights: Weights | None) -> None:
         super().__init__()
-        self.features = feature_network(name, weights, strides=(4, 8, 16, 32))
+        self.features = feature_network(name, weights, _STRIDES)
         info, config = self.features.feature_info, self.features.pretrained_cfg
         self.widths, self.mean, self.std = info.channels(), config["mean"], config["std"]
         # The layers up to stride 4 see edges and colours, the same in any photo, and cost a third
@@ -114,7 +117,14 @@ class TimmBackbone(Backbone):
         return self
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return list(self.features(x))
+        maps = []
+        for stride, found in zip(_STRIDES, self.features(x), strict=True):
+            # Some networks round an odd side down, where the neck rounds it up.
+            down, across = (-(-int(x.shape[n]) // stride) - int(found.shape[n]) for n in (2, 3))
+            maps.append(
+                F.pad(found, (0, across, 0, down), "replicate") if across or down else found
+            )
+        return maps
 
 
 def build_backbone(settings: NetworkSettings, weights: Weights | None) -> Backbone:

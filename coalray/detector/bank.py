@@ -64,7 +64,7 @@ class PhotoBank:
                 extent = np.divide(filled, finer.size) * framing.size
                 self._labels.append(_labels(sample, classes, extent))
             file.flush()
-            mapped = np.memmap(file, np.uint8, "c").reshape(-1, height + 2, width + 2, 3)
+            mapped = np.memmap(file, np.uint8, "r+").reshape(-1, height + 2, width + 2, 3)
         self._pixels = torch.from_numpy(mapped)
         if (
             device.type == "cuda"

@@ -13,7 +13,7 @@ Floats = NDArray[np.float32]
 
 MAX_DETECTIONS = 300
 _NMS_IOU = 0.45
-_MAX_CANDIDATES = 3000
+_MAX_CANDIDATES = 10_000
 _LEAST_VOICE = 0.5
 """Of the winner's confidence, for a say in its box. So no threshold moves a box."""
 
@@ -50,11 +50,19 @@ class Detections(BaseModel):
 
 
 def select(
-    boxes: Floats, scores: Floats, framed: Framed, classes: Sequence[str], least: Floats
+    boxes: Floats,
+    scores: Floats,
+    framed: Framed,
+    classes: Sequence[str],
+    least: Floats,
+    average: bool,
 ) -> Detections:
-    """From every guess's box (A, 4), in shares of the input, and scores (A, C) to the objects."""
+    """From every guess's box (A, 4), in shares of the input, and scores (A, C) to the objects.
+
+    average: give for each the mean of the boxes that agree on it, not the most confident alone.
+    """
     size = framed.original
-    places, class_ids = np.nonzero(scores >= _LEAST_VOICE * least)
+    places, class_ids = np.nonzero(scores >= (_LEAST_VOICE * least if average else least))
     order = np.argsort(-scores[places, class_ids], kind="stable")[:_MAX_CANDIDATES]
     places, class_ids = places[order], class_ids[order]
     confidences = scores[places, class_ids]
@@ -62,7 +70,8 @@ def select(
     pixels = (boxes[places] * np.tile(beyond, 2)).clip(0, 1) * np.tile(size, 2)
     reported = confidences >= np.broadcast_to(least, len(classes))[class_ids]
     predictions = []
-    for index, (x0, y0, x1, y1) in merge(pixels, confidences, class_ids, reported):
+    for index, mean in merge(pixels, confidences, class_ids, reported):
+        x0, y0, x1, y1 = mean if average else pixels[index].tolist()
         fields = {
             "x": round((x0 + x1) / 2, 2),
             "y": round((y0 + y1) / 2, 2),

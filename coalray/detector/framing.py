@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel
 
-from coalray.data.images import decode_reduced
+from coalray.data.images import as_rgb, decode_resized
 
 
 class Framed(NamedTuple):
@@ -34,12 +34,12 @@ class Preprocessing(BaseModel):
 
     def frame(self, photo: bytes | Image.Image) -> Framed:
         """photo: a file's bytes, or an upright picture."""
-        if isinstance(photo, bytes):
-            picture, original = decode_reduced(photo, self._filled)
+        if isinstance(photo, Image.Image):
+            original = photo.size
+            picture = as_rgb(photo).resize(self._filled(original), Image.Resampling.BILINEAR)
         else:
-            picture, original = photo.convert("RGB"), photo.size
-        picture = picture.resize(filled := self._filled(original), Image.Resampling.BILINEAR)
-        if filled != self.size:
+            picture, original = decode_resized(photo, self._filled)
+        if (filled := picture.size) != self.size:
             canvas = Image.new("RGB", self.size, picture.reduce(filled).getpixel((0, 0)))
             canvas.paste(picture)
             picture = canvas

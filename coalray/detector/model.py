@@ -44,4 +44,5 @@ class Detector:
         boxes, scores = self._session.run(None, {"photos": framed.pixels[None]})
         own = [self.card.thresholds[name] for name in self.card.classes]
         least = np.array(own if confidence is None else confidence, dtype=np.float32)
-        return select(boxes[0], scores[0], framed, self.card.classes, least)
+        average = self.card.network.head == "points"
+        return select(boxes[0], scores[0], framed, self.card.classes, least, average)

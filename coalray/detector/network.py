@@ -85,7 +85,7 @@ class TMRCSSD(nn.Module):
             self.heads = AnchorHeads(read, classes, size, settings.anchor_scales)
         else:
             self.heads = PointHeads(read[:3], classes, size)
-        _start_near_identity(self)
+            _start_near_identity(self)
         self.register_buffer("mean", 255 * torch.tensor(self.backbone.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(self.backbone.std).view(3, 1, 1))
 

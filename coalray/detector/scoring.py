@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from coalray.data.sample import Box, Instance, area
 from coalray.detector import mistakes
-from coalray.detector.detections import Detections
+from coalray.detector.detections import MAX_DETECTIONS, Detections
 from coalray.detector.scores import SIZES, AveragePrecision, Scores
 from coalray.detector.thresholds import LEVELS, Calibration, Curve
 
@@ -48,10 +48,12 @@ class Evaluation:
             for item in detections.predictions
         ]
         self._objects = [record for record in wanted if not record["iscrowd"]]
+        # COCO counts a hundred detections of a class in a photo, too few for a crowded belt.
+        crowded = any(len(items) > 50 for items in truth)
         with contextlib.redirect_stdout(io.StringIO()):
             self._coco = COCOeval(self._index(wanted), self._index(given), "bbox")
             self._coco.params.areaRng = [[0, 1], *map(list, SIZES.values())]
-            self._coco.params.maxDets = [100]
+            self._coco.params.maxDets = [MAX_DETECTIONS if crowded else 100]
             self._coco.evaluate()
             self._coco.accumulate()
         self._precision = self._coco.eval["precision"][..., 0]  # (IoU, recall, class, size), or -1

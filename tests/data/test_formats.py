@@ -229,3 +229,10 @@ def test_an_outline_that_is_not_on_its_box_is_dropped(tmp_path):
 def test_labels_in_an_unknown_format_are_not_mistaken_for_class_folders(tmp_path):
     with pytest.raises(UserError, match=r"export\.json is none of these"):
         read(tmp_path, {"upload/1/a.jpg": picture(), "export.json": [{"image": "a.jpg"}]})
+
+
+@pytest.mark.parametrize("closing", [[], [8, 5]])
+def test_a_boxs_own_corners_are_no_outline(tmp_path, closing):
+    document = coco(OBJECTS[:1], segmentation=[[8, 5, 40, 5, 40, 25, 8, 25, *closing]])
+    data = read(tmp_path, {"a.jpg": picture(), "a.json": document})
+    assert (data.photos[0].objects[0].rings, kinds(data)) == ((), [])

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from coalray.config.overrides import resolve
 from coalray.detector.anchors import default_boxes
+from coalray.detector.export import check, to_onnx
 from coalray.detector.heads import AnchorHeads, PointHeads
 from coalray.detector.modules import AFM, CLFF, MDCS, ResidualBlock
 from coalray.detector.network import TMRCSSD
@@ -156,3 +157,13 @@ def test_a_heads_outputs_come_in_the_order_of_its_places(anchored):
 def test_square_anchors_are_square_in_pixels_on_a_wide_input():
     width, height = default_boxes(320, 192, settings().anchor_scales)[0, 2:].tolist()
     assert width * 320 == pytest.approx(height * 192)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["mobilenetv3_large_100", "convnext_atto"])
+def test_the_default_network_exports_at_odd_sizes_also_on_a_backbone_that_rounds_down(backbone):
+    network = TMRCSSD(settings("cpu", backbone=backbone), 3, (80, 112)).eval()
+    photos = torch.randint(256, (2, 112, 80, 3), dtype=torch.uint8)
+    check(graph := to_onnx(network), network, photos)
+    assert network.detect(photos)[1].shape == (2, 10 * 14 + 5 * 7 + 3 * 4, 3)
+    assert b"BatchNormalization" not in graph

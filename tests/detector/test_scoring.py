@@ -125,7 +125,7 @@ def test_a_box_is_the_mean_of_those_that_agree_whatever_the_threshold(least):
     boxes = np.float32([[0, 0, 0.4, 0.4], [0, 0, 0.5, 0.4], [0, 0, 0.6, 0.4]])
     framed = Framed(np.zeros((64, 64, 3)), (64, 64), (100, 100))
     (one,) = select(
-        boxes, np.float32([[0.8], [0.6], [0.3]]), framed, ["iron"], np.float32(least)
+        boxes, np.float32([[0.8], [0.6], [0.3]]), framed, ["iron"], np.float32(least), True
     ).predictions
     weight = 0.8 * (0.6 / 0.8) ** 2
     assert one.box == pytest.approx((0, 0, (40 + 50 * weight) / (1 + weight), 40), abs=0.01)
@@ -136,7 +136,7 @@ def test_selection_gives_centres_in_pixels_above_each_classes_threshold():
     boxes = np.float32([[0.1, 0.1, 0.3, 0.7], [0.5, 0.5, 0.6, 0.6]])
     scores = np.float32([[0.0, 0.5], [0.5, 0.0]])
     padded = Framed(np.zeros((64, 64, 3)), (64, 32), (200, 100))
-    reply = select(boxes, scores, padded, CLASSES, np.float32([0.6, 0.4])).model_dump()
+    reply = select(boxes, scores, padded, CLASSES, np.float32([0.6, 0.4]), False).model_dump()
     assert reply == {
         "image": {"width": 200, "height": 100},
         "predictions": [
@@ -151,3 +151,10 @@ def test_selection_gives_centres_in_pixels_above_each_classes_threshold():
             }
         ],
     }
+
+
+def test_every_object_of_a_crowded_photo_counts():
+    boxes = [(6 * x, 6 * y, 6 * x + 5, 6 * y + 5) for x in range(15) for y in range(10)]
+    guesses = found(*(("iron", box, 0.9) for box in boxes))
+    evaluation = Evaluation([[Instance("iron", box) for box in boxes]], [guesses], THRESHOLDS)
+    assert (evaluation.scores().ap50, evaluation.calibration().at("iron", 0.5).missed) == (1, 0)

@@ -44,6 +44,10 @@ print(Detector.load(sys.argv[1]).detect(open(sys.argv[2], "rb").read()).model_du
     assert reply == json.loads((tmp_path / "predictions.json").read_text())["images/belt-0000.jpg"]
 
 
+def test_thresholds_can_be_chosen(python, overfitted):
+    assert "per 100 photos" in python("-m", "coalray", "thresholds", overfitted[0]).stdout
+
+
 def test_a_command_that_needs_more_says_so(python, overfitted):
     result = python("-m", "coalray", "serve", overfitted[0])
     assert (result.returncode, result.stderr[:22]) == (2, "Error: This needs ray,")

@@ -99,3 +99,9 @@ def test_a_large_jpeg_is_framed_as_its_full_picture_would_be(orientation, turn, 
     assert ours[1:] == plain[1:] == ((72, 96), (900, 1200))
     assert np.abs(ours.pixels.astype(int) - plain.pixels).max() <= 2
     assert np.unique(ours.pixels[:, 72:]) == pytest.approx([127.5], abs=1)
+
+
+def test_a_pillow_image_of_twelve_bits_is_framed_as_its_file_is():
+    deep = Image.fromarray(np.arange(4000, dtype=np.uint16).reshape(50, 80))
+    framing = Preprocessing(width=160, height=96, fit="pad")
+    assert np.array_equal(framing.frame(deep).pixels, framing.frame(encode(deep, "PNG")).pixels)

@@ -68,6 +68,14 @@ def test_each_worker_draws_its_own_batches():
     assert len(draws) == 4
 
 
+def test_each_worker_draws_its_own_detector_batches(demo_survey, demo_shards, smoke):
+    job = replace(Plan(open_folder("run"), demo_survey, smoke).detector(), dataset=demo_shards)
+    workers = [job.prepare(Replica(rank=rank, count=2)) for rank in (0, 1)]
+    batches = [worker.batch(step)[0] for worker in workers for step in (0, 1)]
+    assert [len(images) for images in batches] == [4] * 4
+    assert len({images.sum().item() for images in batches}) == 4
+
+
 @pytest.mark.parametrize("deadline, skips", [(110, False), (70, True), (-5, True)])
 def test_a_late_training_thins_its_steps_and_still_takes_the_last(
     monkeypatch, tmp_path, deadline, skips
