@@ -30,7 +30,15 @@ from coalray.training.process import tune_torch
 from coalray.training.record import Progress
 from coalray.training.replica import Replica
 
-SETTINGS = {"generator.steps": 3000, "cluster.checkpoint_seconds": 5, "synth.images": 800}
+SETTINGS = {
+    "generator.steps": 2500,
+    # At its usual rates so small a generator collapses in so many steps, and gives no images.
+    "generator.lr_mapping": 0.0002,
+    "generator.lr_synthesis": 0.00002,
+    "generator.lr_discriminator": 0.00002,
+    "cluster.checkpoint_seconds": 5,
+    "synth.images": 800,
+}
 _OUTAGE_SECONDS = 30
 
 
@@ -47,7 +55,7 @@ class Victim:
         self.start()
 
     def start(self) -> None:
-        settings = [f"--set={name}={value}" for name, value in SETTINGS.items()]
+        settings = [f"--set={name}={value:f}" for name, value in SETTINGS.items()]
         command = "generate", str(self.data), f"--out={self.out}", "--preset=smoke", *settings
         self.driver, self.log = self.testbed.start(
             sys.executable, "-m", "coalray", *command,
@@ -79,10 +87,10 @@ class Victim:
         wait_for(lambda: not self.testbed.trainers(), 60)
 
     def kill_worker(self) -> None:
-        self._worker().kill()
+        self.worker().kill()
 
     def kill_node(self) -> None:
-        kill_tree(next(node for node in self.testbed.nodes if node in self._worker().parents()))
+        kill_tree(next(node for node in self.testbed.nodes if node in self.worker().parents()))
 
     def kill_driver(self) -> None:
         self.driver.kill()
@@ -116,7 +124,7 @@ class Victim:
         _truncate(checkpoints, checkpoints.files()[-1])
         self.start()
 
-    def _worker(self) -> psutil.Process:
+    def worker(self) -> psutil.Process:
         return next(p for p, title in self.testbed.trainers().items() if "RayTrainWorker" in title)
 
 
@@ -143,12 +151,11 @@ def _during_training(victim: Victim) -> None:
         time.sleep(4)
         seen = max(found.step for found in victim.progress())
         before, driver, started = victim.passes(seen), victim.driver, time.monotonic()
+        worker = victim.worker()
         fault()
         # The report that was on its way when the fault came proves nothing.
         after = victim.passes(max([before.step, *(found.step for found in victim.progress())]))
-        lost = max(0, before.step - after.resumed_from) * (
-            after.resumed_from != before.resumed_from
-        )
+        lost = 0 if victim.worker() == worker else max(0, before.step - after.resumed_from)
         how = "yes, by itself" if driver is victim.driver else "yes, started again"
         _row(name, how, round(time.monotonic() - started), lost)
 
