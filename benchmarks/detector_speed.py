@@ -92,7 +92,13 @@ def runtimes(card: ModelCard, graph: bytes, data: Survey) -> list[dict[str, Any]
 
 def _quantised(card: ModelCard, graph: bytes, data: Survey) -> bytes:
     """The convolutions, by channel, calibrated on training photos."""
+    import onnx
     from onnxruntime import quantization
+
+    # Nodes outside any module normalise the photo and decode the boxes, which need their precision.
+    exact = [
+        node.name for node in onnx.load_from_string(graph).graph.node if node.name.count("/") < 2
+    ]
 
     photos = data.split("train")
     spread = photos[:: max(1, len(photos) // 64)]
@@ -104,6 +110,7 @@ def _quantised(card: ModelCard, graph: bytes, data: Survey) -> bytes:
             smaller := Path(work, "int8.onnx"),
             SimpleNamespace(get_next=lambda: next(inputs, None)),
             op_types_to_quantize=["Conv", "Relu", "Add", "Concat", "MaxPool", "Resize"],
+            nodes_to_exclude=exact,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
         )
