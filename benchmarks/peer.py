@@ -73,9 +73,6 @@ def _write_yolo(data: Survey, work: Path) -> None:
             suffix = "png" if sample.image.startswith(b"\x89PNG") else "jpg"
             folder.write(f"images/{split}/{number}.{suffix}", sample.image)
             folder.write(f"labels/{split}/{number}.txt", "".join(lines).encode())
-    index = {
-        "path": str(folder),
-        "names": classes,
-        **{split: f"images/{split}" for split in SPLITS},
-    }
+    index: dict[str, object] = {split: f"images/{split}" for split in SPLITS}
+    index |= {"path": str(folder), "names": classes}
     folder.write("data.yaml", yaml.safe_dump(index).encode())
