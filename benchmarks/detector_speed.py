@@ -142,11 +142,11 @@ def paper_network(device: torch.device) -> dict[str, Any]:
     network = TMRCSSD(resolve("paper").detector, 5, (300, 300)).eval()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     photo = torch.randint(256, (1, 300, 300, 3), dtype=torch.uint8)
-    held, gpu = photo.to(device), device.type == "cuda"
+    held = photo.to(device)
     outputs: list[torch.Tensor] = []
 
     def run() -> None:
-        with torch.autocast(device.type, torch.float16, enabled=gpu, cache_enabled=False):
+        with torch.autocast(device.type, torch.float16, cache_enabled=False):
             outputs[:] = network.detect(held)
 
     def rate(detect: Callable[[], None], frames: int) -> float:
@@ -158,13 +158,15 @@ def paper_network(device: torch.device) -> dict[str, Any]:
                 output.cpu()
         return round(frames / (time.perf_counter() - started), 1)
 
-    rate(run, 10 if gpu else 1)
-    figures = {"paper_network_fps": rate(run, 200 if gpu else 3)}
-    if gpu:
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            run()
-        figures["paper_network_fps_with_a_cuda_graph"] = rate(graph.replay, 1000)
-    return {"device": torch.cuda.get_device_name() if gpu else "cpu", **figures}
+    rate(run, 10)
+    eager = rate(run, 200)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        run()
+    return {
+        "device": torch.cuda.get_device_name(),
+        "paper_network_fps": eager,
+        "paper_network_fps_with_a_cuda_graph": rate(graph.replay, 1000),
+    }
 
 
 def paper_model(data: Survey, work: Path) -> dict[str, Any]:
