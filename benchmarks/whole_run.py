@@ -10,7 +10,7 @@ import sys
 from benchmarks.watching import watch
 from coalray.data.shards import ShardManifest
 from coalray.data.storage import open_folder
-from coalray.pipeline.delivery import Metrics
+from coalray.report.results import Metrics
 from coalray.pipeline.run_file import RunFile
 from coalray.training.record import Trained
 
@@ -36,7 +36,7 @@ def main() -> None:
         "peak_gb": round(peak / 1e9, 1),
         "steps": {stage: record.steps - record.skipped for stage, record in trained.items()},
         "synthetic_images": ShardManifest.load(out / outputs["synthetic"]).rows("train"),
-        **Metrics.load(out).model_dump(exclude={"format_version", "inputs"}),
+        **Metrics.load(out).model_dump(exclude={"format_version", "dataset", "detectors"}),
     }
     print(json.dumps(figures, indent=1))
 

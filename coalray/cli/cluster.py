@@ -29,7 +29,7 @@ Context = Annotated[str | None, Option(help="Of the kubeconfig. By default its c
 Namespace = Annotated[str | None, Option("--namespace", "-n", help="By default the context's.")]
 Name = Annotated[str, Option("--release", help="The name that helm install was given.")]
 Job = Annotated[str | None, Argument(metavar="[JOB]", help="By default the newest.")]
-Script = Literal["run", "train_all_classes", "generate", "train_detector", "sweep"]
+Script = Literal["run", "train_all_classes", "generate", "train_detector", "compare", "sweep"]
 
 
 def _release(context: str | None, namespace: str | None, name: str) -> "Release":

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from coalray.cli import sweep, training
+from coalray.cli import compare, sweep, training
 from coalray.cli.main import plain_endings
 from coalray.config.job_file import JobFile
 from coalray.config.overrides import read_overrides
@@ -19,7 +19,11 @@ def run_job(goal: Goal, job_file: Path) -> None:
     with plain_endings():
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         if sys.argv[1:]:
-            own: dict[Goal, Any] = {"model": training.train_detector, "sweep": sweep.sweep}
+            own: dict[Goal, Any] = {
+                "model": training.train_detector,
+                "sweep": sweep.sweep,
+                "compare": compare.compare,
+            }
             typer.run(own.get(goal) or training.command(goal))
         job = JobFile.parse(read_file(str(job_file)), str(job_file))
         demo = "the drawn demo set in " if job.draw_demo else ""

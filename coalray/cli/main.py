@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import typer
 
 from coalray import __version__
-from coalray.cli import cluster, data, model, sweep, training
+from coalray.cli import cluster, compare, data, model, sweep, training
 from coalray.errors import StageError, UserError
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ for name, (goal, summary) in training.COMMANDS.items():
 app.command()(training.train_detector)
 app.command()(sweep.sweep)
 app.command()(sweep.dashboard)
+app.command()(compare.compare)
+app.command()(compare.export)
 app.command()(training.settings)
 app.command()(training.fetch)
 app.command()(model.evaluate)

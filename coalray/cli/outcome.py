@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING
 from coalray.cli.printing import figure, print_scores, print_table
 from coalray.pipeline.display import duration
 from coalray.pipeline.request import Outcome, Request
+from coalray.report.results import Comparison, Metrics, in_words, trained_on
 
 if TYPE_CHECKING:
     from coalray.gan.search import Ranking
     from coalray.gan.stored import GeneratorManifest
-    from coalray.pipeline.delivery import Metrics
-
-_TRAINED_ON = {"real": "real photos alone", "gan": "real and synthetic images"}
 
 
 def print_outcome(outcome: Outcome, request: Request, out: str) -> None:
@@ -30,10 +28,15 @@ def print_outcome(outcome: Outcome, request: Request, out: str) -> None:
         print(f"Train with the winner: add --config {best}")
     if outcome.synthetic_images:
         print(f"Synthetic images: {outcome.synthetic_images}. See {outcome.synthetic}/samples.jpg.")
+    if outcome.comparison:
+        _print_comparison(outcome.comparison)
     for note in outcome.notes:
         print(note)
     if outcome.metrics:
         _print_metrics(outcome.metrics)
+    if request.goal not in ("ingest", "sweep"):
+        print(f"The report: {out.rstrip('/')}/report.html")
+    if outcome.metrics or outcome.comparison:
         print(f"Serve the model: coalray serve {shlex.quote(out)}")
 
 
@@ -86,11 +89,39 @@ def _print_ranking(ranking: "Ranking") -> None:
         print("The winner's lead is within the difference between seeds.")
 
 
-def _print_metrics(metrics: "Metrics") -> None:
+def _print_comparison(comparison: Comparison) -> None:
+    classes = list(comparison.arms[comparison.winner].per_class)
+    print(
+        f"On {comparison.photos} {comparison.split} photos, after {comparison.steps} steps, as the "
+        f"mean of {len(comparison.seeds)} seeds. Classes give AP."
+    )
+    print_table(
+        ["arm", "AP", "AP50", *classes],
+        (
+            [name, *map(figure, (arm.ap, arm.ap50, *(arm.per_class[c].ap for c in classes)))]
+            for name, arm in comparison.arms.items()
+        ),
+    )
+    print_table(
+        ["difference", "AP", "95% interval", ""],
+        (
+            [
+                f"{d.arm} over {d.over}",
+                f"{d.ap:+.3f}",
+                f"{d.low:+.3f} to {d.high:+.3f}",
+                in_words(d),
+            ]
+            for d in comparison.differences
+        ),
+    )
+    print(f"Best on validation: `{comparison.winner}`, on {trained_on(comparison.winner)}.")
+
+
+def _print_metrics(metrics: Metrics) -> None:
     for arm, scores in metrics.val.items():
         mark = " (delivered)" if arm == metrics.delivered else ""
         print(
-            f"Detector on {_TRAINED_ON[arm]}{mark}: "
+            f"Detector on {trained_on(arm)}{mark}: "
             f"AP50 {figure(scores.ap50)} and AP {figure(scores.ap)} on validation."
         )
     if gain := metrics.synthetic_gain:

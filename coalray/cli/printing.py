@@ -29,8 +29,7 @@ def print_scores(scores: "Scores") -> None:
         tally = scores.confusion[name]
         at = "n/a" if tally.threshold is None else f"{tally.threshold:.2f}"
         rows.append([name, row.objects, figure(row.ap50), figure(row.ap)])
-        misnamed = sum(other.taken_for.get(name, 0) for other in scores.confusion.values())
-        rows[-1] += [at, tally.found, tally.false_alarms + misnamed]
+        rows[-1] += [at, tally.found, scores.false_alarms(name)]
     for name, row in [*scores.per_size.items(), ("all", scores)]:
         if row.objects:
             rows.append([f"({name})", row.objects, figure(row.ap50), figure(row.ap)])

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -119,6 +120,7 @@ def train(
     overrides: "Overrides",
     minutes: float | None,
     label: str | None = None,
+    json: bool = False,
 ) -> None:
     from coalray.cli.outcome import print_outcome
     from coalray.data.storage import open_folder
@@ -137,7 +139,10 @@ def train(
     except KeyboardInterrupt:
         print("Stopped. The same command continues from the last checkpoints.", file=sys.stderr)
         raise Exit(130) from None
-    print_outcome(outcome, request, out)
+    with redirect_stdout(sys.stderr if json else sys.stdout):
+        print_outcome(outcome, request, out)
+    if json and outcome.comparison:
+        print(outcome.comparison.model_dump_json(indent=1))
     if outcome.failures:
         causes = "".join(f"\n  {title}: {cause}" for title, cause in outcome.failures.items())
         raise StageError(f"These failed, and the same command tries only them again:{causes}")

@@ -173,13 +173,35 @@ class SweepSettings(Section):
         return bounds
 
 
+Mix = Literal["paste", "gan", "paste+gan"]
+
+
 class SynthSettings(Section):
+    mix: Mix = "gan"
+    """What is added to the real photos: real cut-outs, generated images, or half of each."""
     images: PositiveInt = 2000
     """How many synthetic images to make."""
-    objects_per_image: PositiveInt = 3
-    """The most generated objects on one image."""
+    objects_per_image: PositiveInt = 6
+    """The most objects that are added to one image."""
+    stacked_share: Share = 0.5
+    """Chance that an outlined object is laid partly over another."""
+    scene_share: Share = 0.1
+    """Share of the generated images that are first tried as whole scenes, for a detector to label."""
+    real_objects: bool = True
+    """Whether a background's own objects keep their labels. If not, they are ignored regions."""
     max_side: Annotated[int, Field(ge=64, le=2048)] = 1024
     """Larger photos are scaled down to this before objects are placed on them."""
+
+
+class CompareSettings(Section):
+    """What `coalray compare` trains."""
+
+    seeds: PositiveInt = 3
+    """Detectors for each arm, with `seed` and those after it."""
+    generated_only: bool = False
+    """Add an arm that learns from generated objects alone, as in the paper's Table 2."""
+    amounts: tuple[PositiveInt, ...] = ()
+    """Add an arm for each of these numbers of generated images, as in the paper's curve."""
 
 
 class NetworkSettings(Section):
@@ -246,6 +268,8 @@ class DetectorSettings(NetworkSettings):
     """Half-life of the delivered weight average, as a share of the steps so far. 0 is none."""
     backbone_lr_share: PositiveFloat = 1
     """The backbone's learning rate, as a share of `lr`."""
+    jitter: bool = True
+    """Vary a photo's zoom, place, light and contrast. Flips always apply."""
     mosaic_share: Share = 0
     """Share of the images that are mosaics: up to nine windows, each on an object."""
     turn_share: Share = 0
@@ -284,6 +308,7 @@ class Settings(Section):
     sweep: SweepSettings = SweepSettings()
     synth: SynthSettings = SynthSettings()
     detector: DetectorSettings = DetectorSettings()
+    compare: CompareSettings = CompareSettings()
     cluster: ClusterSettings = ClusterSettings()
 
     def pretrained(self, generators: bool = True, detector: bool = True) -> set[str]:

@@ -10,7 +10,7 @@ Ring = tuple[float, ...]
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
-Source = Literal["real", "gan-object", "gan-scene"]
+Source = Literal["real", "paste", "gan-object", "gan-scene"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Sample:
     source: Source = "real"
     category: str | None = None
     """The class of the whole photo, where that is all that is known."""
+    model_labelled: bool = False
+    """Its boxes are a detector's guesses."""
 
     @property
     def objects(self) -> tuple[Instance, ...]:

@@ -29,6 +29,7 @@ SCHEMA = pa.schema(
         "ignored_boxes": _BOXES,
         "ignored_labels": pa.list_(pa.string()),
         "category": pa.string(),
+        "model_labelled": pa.bool_(),
     },
     metadata={"format_version": str(FORMAT_VERSION)},
 )
@@ -110,6 +111,7 @@ def _row(sample: Sample) -> dict[str, Any]:
         "ignored_boxes": [item.box for item in ignored],
         "ignored_labels": [item.label for item in ignored],
         "category": sample.category,
+        "model_labelled": sample.model_labelled,
     }
 
 

@@ -1,7 +1,9 @@
 """A folder on a disk or in a bucket. Every write appears whole or not at all."""
 
 import fcntl
+import hashlib
 import os
+import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
@@ -79,6 +81,14 @@ def open_folder(address: str | Path) -> Folder:
     if "@" in bucket or ":" in bucket:
         raise UserError("An s3:// address takes no credentials or host. Use the AWS_* variables.")
     return S3Folder(bucket, prefix.strip("/")).reach()
+
+
+def safe_name(text: str, taken: str = "") -> str:
+    """The text itself where that is safe as a file's name, and else a name that no other text gets."""
+    safe = re.sub(r"[^\w-]+", "_", text)[:40]
+    if safe == text and safe.casefold() != taken:
+        return safe
+    return f"{safe}.{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 def read_file(address: str) -> bytes:

@@ -29,7 +29,7 @@ from coalray.training.record import Trained, TrainingRecord
 from coalray.training.replica import Replica
 
 _FOUND = "val-detections.json"
-_DETECTIONS = TypeAdapter(list[Detections])
+DETECTIONS = TypeAdapter(list[Detections])
 
 
 class DetectorManifest(Trained):
@@ -83,7 +83,7 @@ class DetectorJob(Job[DetectorTraining]):
         card.scores["val"] = evaluation.scores()
         card.save(self.model)
         DetectorManifest(
-            files=store(self.folder, {_FOUND: _DETECTIONS.dump_json(found)}),
+            files=store(self.folder, {_FOUND: DETECTIONS.dump_json(found)}),
             settings=self.settings,
             val=card.scores["val"],
             training=record,
@@ -92,9 +92,7 @@ class DetectorJob(Job[DetectorTraining]):
     def validation(self) -> Evaluation:
         """Of the finished detector."""
         found = DetectorManifest.load(self.folder).read(self.folder, _FOUND)
-        return self._against_validation(
-            _DETECTIONS.validate_json(found), ModelCard.load(self.model)
-        )
+        return self._against_validation(DETECTIONS.validate_json(found), ModelCard.load(self.model))
 
     def _against_validation(self, found: list[Detections], card: ModelCard) -> Evaluation:
         truth = [sample.instances for sample in self.dataset.samples("val")]

@@ -39,3 +39,8 @@ class Scores(AveragePrecision):
     per_class: dict[str, AveragePrecision]
     per_size: dict[Size, AveragePrecision]
     confusion: dict[str, Tally]
+
+    def false_alarms(self, name: str) -> int:
+        """With the class's detections on objects of another class."""
+        misnamed = sum(tally.taken_for.get(name, 0) for tally in self.confusion.values())
+        return self.confusion[name].false_alarms + misnamed

@@ -1,4 +1,4 @@
-"""Average precision by pycocotools, and how much of a difference between two is noise."""
+"""Average precision by pycocotools, also on a resampling of the photos."""
 
 import contextlib
 import io
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from pydantic import BaseModel
 
 from coalray.data.sample import Box, Instance, area
 from coalray.detector import mistakes
@@ -165,23 +164,3 @@ def _weighted_ap(results: list[dict[str, Any]], weights: NDArray[np.int64]) -> l
         ]
         values.append(float(np.mean(curves)) if total else np.nan)
     return values
-
-
-class Difference(BaseModel):
-    """A gain in AP, with its 95% interval from a paired bootstrap over photos."""
-
-    ap: float
-    low: float
-    high: float
-
-    @property
-    def clear(self) -> bool:
-        return self.low > 0 or self.high < 0
-
-
-def difference(new: Evaluation, base: Evaluation, draws: int = 500) -> Difference:
-    count = base.photos
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)
-    low, high = np.quantile(new.resampled_ap(weights) - base.resampled_ap(weights), [0.025, 0.975])
-    gain = (new.scores().ap or 0) - (base.scores().ap or 0)
-    return Difference(ap=round(gain, 4), low=round(low, 4), high=round(high, 4))

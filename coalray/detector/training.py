@@ -73,7 +73,9 @@ class DetectorTraining(Training):
         ending = step >= (1 - _PLAIN_ENDING) * self.steps
         mosaics = round(count * settings.mosaic_share / (2 if ending else 1))
         size, grid = self.network.size, mosaic_grid(self.network.size, self.real.object_size)
-        return batch(draw, count - mosaics, mosaics, size, grid, settings.turn_share, random)
+        return batch(
+            draw, count - mosaics, mosaics, size, grid, settings.turn_share, settings.jitter, random
+        )
 
 
 def learning_rate(step: int, settings: DetectorSettings) -> float:

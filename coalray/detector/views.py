@@ -37,6 +37,7 @@ def batch(
     size: tuple[int, int],
     grid: tuple[int, int],
     turns: float,
+    jitter: bool,
     random: Generator,
 ) -> tuple[Tensor, Targets]:
     """So many views of one photo, and so many mosaics of several.
@@ -51,11 +52,11 @@ def batch(
     frames = np.array([frame for frame, numbers in layout for _ in numbers])
     owners = np.array([number for _, numbers in layout for number in numbers])
     picks, windows = draw(len(frames)), frames[:, 2:] - frames[:, :2]
-    linear, centres = _poses(picks, windows, turns, random)
+    linear, centres = _poses(picks, windows, turns, jitter, random)
 
     device = picks[0].pixels.device
     images = torch.empty(whole + mosaics, size[1], size[0], 3, device=device).movedim(-1, 1)
-    terms, (gain, lift) = _sampling(picks, linear, centres, size), _lighting(picks, random)
+    terms, (gain, lift) = _sampling(picks, linear, centres, size), _lighting(picks, jitter, random)
     end = 0
     for (left, top, right, bottom), numbers in (part for part in layout if part[1]):
         own = slice(end, end := end + len(numbers))
@@ -77,7 +78,7 @@ def _cuts(side: int, count: int, random: Generator) -> list[tuple[int, int]]:
 
 
 def _poses(
-    picks: Sequence[Pick], windows: Ints, turns: float, random: Generator
+    picks: Sequence[Pick], windows: Ints, turns: float, jitter: bool, random: Generator
 ) -> tuple[Floats, Floats]:
     """A photo's point p will lie at linear @ (p - centre) from its window's middle."""
     count = len(picks)
@@ -85,7 +86,7 @@ def _poses(
     def spread(*shape: int) -> Floats:
         return random.uniform(-1, 1, (count, *shape))
 
-    scale = _ZOOM ** spread(1) * _STRETCH ** spread(2) * np.sign(spread(2))
+    scale = (_ZOOM ** spread(1) * _STRETCH ** spread(2)) ** jitter * np.sign(spread(2))
     # A box says nothing of how its object lies, so it survives only quarter turns.
     outlined = [pick.labels.outlined for pick in picks]
     angle = np.where(outlined, np.pi * spread(), np.pi / 2 * (random.random(count) < 0.5))
@@ -100,6 +101,8 @@ def _poses(
     inverse, filled = np.linalg.inv(linear), np.array([pick.labels.filled for pick in picks])
     margin = np.minimum(0.4 * _times(np.abs(inverse), windows), filled / 2)  # mostly in the photo
     centres = ((near + far) / 2 + _times(inverse, room * spread(2))).clip(margin, filled - margin)
+    if not jitter:  # only a mosaic's windows still move to their objects
+        return linear, np.where(windows >= filled - 1, filled / 2, centres)
     return linear, centres + _SHIFT * spread(2) * windows
 
 
@@ -143,9 +146,9 @@ def follow(
     return np.dstack([low, high]), np.select([gone, cut_short], [BACKGROUND, IGNORED], labels)
 
 
-def _lighting(picks: Sequence[Pick], random: Generator) -> tuple[Tensor, Tensor]:
+def _lighting(picks: Sequence[Pick], jitter: bool, random: Generator) -> tuple[Tensor, Tensor]:
     """What each photo is multiplied by, and what is then added."""
-    spread = random.uniform(-1, 1, (len(picks), 5, 1, 1))
+    spread = random.uniform(-1, 1, (len(picks), 5, 1, 1)) * jitter
     light = _LIGHT ** spread[:, :1] * _TINT ** spread[:, 2:]
     contrast = _CONTRAST ** spread[:, 1:2]
     gain, rest = _onto(picks[0].pixels.device, light * np.stack([contrast, 1 - contrast]))

@@ -12,7 +12,6 @@ from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.placement import Placement
-from coalray.pipeline.plan import ARM_TITLES
 from coalray.training.job import Pace
 
 _AIM, _LIMIT = 0.97, 1.03
@@ -23,8 +22,9 @@ _IN_EARNEST = 1.2
 """Steps are this much slower than in the trial while other trainers start and end beside them."""
 _STARTS_PER_TRAINER = 3
 """A trainer's controller, its helpers and its worker each start Python and import, in turn."""
-_SECONDS_PER_IMAGE = 0.025
-"""To compose or to score one, on one core."""
+_SECONDS_PER_IMAGE, _SECONDS_TO_COMPOSE = 0.025, 0.08
+"""To score one and to make one, on one core."""
+_REPORT_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,12 @@ class Work:
     side_by_side: Placement
     synthetic_images: int
     mixed: Placement | None
-    """Where the detector on real and synthetic images trains, afterwards."""
+    """Where the other detectors train, afterwards."""
     validation_photos: int
     test_photos: int
     shared_steps: float = 0
+    later: Sequence[str] = ()
+    """Their titles."""
 
     def turns(self, job: GeneratorJob) -> float:
         """Its steps, in units of `generator.steps`."""
@@ -65,7 +67,7 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     """By setting, the most steps that end within `seconds`. Counts in `fixed` stay as they are.
 
     The real-only detector gets the slots that the generators leave idle in their last round, and
-    no less than about a third of their time. Both detectors take the same steps, to be comparable.
+    no less than about a third of their time. All detectors take the same steps, to be comparable.
     """
     count, slots = sum(map(work.turns, work.generators)), work.side_by_side.at_once
     longest = max((work.turns(job) for job in work.generators if job.subject.pool), default=0)
@@ -73,7 +75,7 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     detector_turns = min(rounds, rounds * slots - count)
     costs = {
         GENERATOR_STEPS: paces.generator.step,
-        DETECTOR_STEPS: paces.real.step / detector_turns,
+        DETECTOR_STEPS: (paces.real.step or paces.mixed.step) / detector_turns,
     }
     free = {name: cost for name, cost in costs.items() if cost and name not in fixed}
 
@@ -106,29 +108,33 @@ def fit_sweep(pace: Pace, start: float, rounds: float, seconds: float) -> int:
 def timeline(work: Work, paces: Paces, steps: Overrides) -> tuple[list[float], float]:
     """Seconds from now to each trainer's last step, in the order of `work`, and to the end."""
 
-    def trainer(pace: Pace, setting: str, turns: float = 1) -> float:
-        crowded = _IN_EARNEST if work.generators else 1
-        stepping = turns * int(steps[setting]) * pace.step * crowded
+    def trainer(pace: Pace, setting: str, turns: float) -> float:
+        stepping = turns * int(steps[setting]) * pace.step
         return _STARTS_PER_TRAINER * paces.start + pace.fixed + stepping
 
+    crowded = _IN_EARNEST if work.generators else 1
     validation = work.validation_photos * _SECONDS_PER_IMAGE + paces.start
     free_at, last_steps = [0.0] * work.side_by_side.at_once, []
     if work.real:
-        last_steps.append(trainer(paces.real, DETECTOR_STEPS))
+        last_steps.append(trainer(paces.real, DETECTOR_STEPS, crowded))
         heapq.heapreplace(free_at, last_steps[-1] + validation)
     ends: dict[Folder | None, float] = {}
     for job in work.generators:
         begins = max(free_at[0], ends.get(job.after, 0))
-        last_steps.append(begins + trainer(paces.generator, GENERATOR_STEPS, work.turns(job)))
+        own = trainer(paces.generator, GENERATOR_STEPS, crowded * work.turns(job))
+        last_steps.append(begins + own)
         ends[job.folder] = last_steps[-1] + paces.start / 2
         heapq.heapreplace(free_at, ends[job.folder])
     end = max(free_at)
     if work.synthetic_images:
-        end += 2 * paces.start + work.synthetic_images * _SECONDS_PER_IMAGE / min(4, len(free_at))
+        end += 2 * paces.start + work.synthetic_images * _SECONDS_TO_COMPOSE / min(4, len(free_at))
     if work.mixed:
-        last_steps.append(end + trainer(paces.mixed, DETECTOR_STEPS))
+        at_once = min(work.mixed.at_once, len(work.later))
+        own = trainer(paces.mixed, DETECTOR_STEPS, _IN_EARNEST if at_once > 1 else 1) + validation
+        last_steps += [end + own * (1 + n // at_once) - validation for n in range(len(work.later))]
         end = last_steps[-1] + validation
-    return last_steps, end + (work.validation_photos + work.test_photos) * _SECONDS_PER_IMAGE
+    scored = work.validation_photos + work.test_photos * max(1, len(work.later))
+    return last_steps, end + scored * _SECONDS_PER_IMAGE + _REPORT_SECONDS
 
 
 def deadlines(
@@ -138,7 +144,7 @@ def deadlines(
     last_steps, end = timeline(work, paces, {**fixed, **planned})
     trainers = [(work.real.title, DETECTOR_STEPS)] if work.real else []
     trainers += [(job.title, GENERATOR_STEPS) for job in work.generators]
-    trainers += [(ARM_TITLES["gan"], DETECTOR_STEPS)] if work.mixed else []
+    trainers += [(title, DETECTOR_STEPS) for title in work.later]
     stretch = (_LIMIT * seconds - (end - max(last_steps))) / max(last_steps)
     return {
         title: time.time() + stretch * expected

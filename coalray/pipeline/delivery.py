@@ -1,67 +1,70 @@
 """Choosing between the detectors on validation, scoring the winner on test, and `RUN/model`."""
 
-from collections.abc import Callable
-from typing import ClassVar
+from collections.abc import Callable, Mapping
 
-from coalray.data.manifest import Document, damage
+from coalray.data.manifest import Manifest, damage, fingerprint, store
+from coalray.data.storage import Folder
+from coalray.detector.bootstrap import difference, resample
 from coalray.detector.card import ModelCard
-from coalray.detector.job import DetectorJob
+from coalray.detector.job import DETECTIONS, DetectorJob
 from coalray.detector.model import Detector
-from coalray.detector.scores import Scores
-from coalray.detector.scoring import SCORING_CONFIDENCE, Difference, Evaluation, difference
-from coalray.pipeline.plan import Arm, Plan
+from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation
+from coalray.pipeline.plan import Plan
+from coalray.report.results import BASELINE, Metrics
+
+_FOUND = "detections.json"
 
 
-class Metrics(Document):
-    FILE: ClassVar[str] = "metrics.json"
-
-    inputs: list[str]
-    """The dataset and the detectors that these figures are of."""
-    delivered: Arm
-    val: dict[Arm, Scores]
-    synthetic_gain: Difference | None
-    """On validation, of `gan` over `real`."""
-    test: Scores | None
-    """Of the delivered model alone."""
-
-
-def _inputs(plan: Plan, detectors: dict[Arm, DetectorJob]) -> list[str]:
-    return [plan.within(f) for f in (plan.dataset.folder, *(d.folder for d in detectors.values()))]
+def held_out(plan: Plan, model: Folder) -> Evaluation:
+    """On the test photos, or else on validation. The detections are made once, and kept."""
+    card, split = ModelCard.load(model), plan.held_out
+    photos = plan.data.split(split)
+    folder = plan.out / f"scores/{fingerprint(card.files, [photo.pixels for photo in photos])}"
+    if not folder.has(Manifest.FILE) or damage(folder):
+        detector = Detector.load(model)
+        found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in plan.dataset.samples(split)]
+        Manifest(files=store(folder, {_FOUND: DETECTIONS.dump_json(found)})).save(folder)
+    found = DETECTIONS.validate_json(Manifest.load(folder).read(folder, _FOUND))
+    return Evaluation([photo.instances for photo in photos], found, card.thresholds)
 
 
-def delivered(
-    plan: Plan, detectors: dict[Arm, DetectorJob], say: Callable[[str], None]
-) -> Metrics | None:
-    """The metrics, if `RUN/model` already holds the winner of these detectors."""
+def validation_ap(job: DetectorJob) -> float:
+    return ModelCard.load(job.model).scores["val"].ap or 0
+
+
+def standing(plan: Plan, say: Callable[[str], None]) -> Metrics | None:
+    """The metrics, if `RUN/model` is the sound model that they are of, and of this dataset."""
     metrics = Metrics.find(plan.out)
-    if not metrics or metrics.inputs != _inputs(plan, detectors):
+    if not metrics or metrics.dataset != plan.within(plan.dataset.folder):
         return None
     if finding := damage(plan.out / "model", kind=ModelCard):
         say(f"{finding}. It is made again.")
         return None
-    card, winner = ModelCard.find(plan.out / "model"), detectors[metrics.delivered]
-    return metrics if card and card.files == ModelCard.load(winner.model).files else None
+    card = ModelCard.find(plan.out / "model")
+    winner = ModelCard.find(plan.out / f"{metrics.detectors[metrics.delivered]}/model")
+    return metrics if card and winner and card.files == winner.files else None
 
 
-def deliver(plan: Plan, detectors: dict[Arm, DetectorJob]) -> Metrics:
-    val = {arm: ModelCard.load(job.model).scores["val"] for arm, job in detectors.items()}
-    gain = None
-    if len(val) > 1:
-        gain = difference(detectors["gan"].validation(), detectors["real"].validation())
-    arm = max(val, key=lambda name: val[name].ap or 0)
-    source, target = detectors[arm].model, plan.out / "model"
+def folders_of(plan: Plan, detectors: Mapping[str, DetectorJob]) -> dict[str, str]:
+    return {arm: plan.within(job.folder) for arm, job in detectors.items()}
+
+
+def deliver(plan: Plan, detectors: Mapping[str, DetectorJob], winner: str | None = None) -> Metrics:
+    ranked = sorted(detectors, key=lambda arm: -validation_ap(detectors[arm]))
+    gain, rivals = None, [arm for arm in ranked if detectors[arm].synthetic]
+    if rivals and BASELINE in detectors:
+        gain = difference(*([resample(detectors[a].validation())] for a in (rivals[0], BASELINE)))
+    source = detectors[winner := winner or ranked[0]].model
     card = ModelCard.load(source)
-    if photos := plan.data.split("test"):
-        detector = Detector.load(source)
-        found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in plan.dataset.samples("test")]
-        truth = [photo.instances for photo in photos]
-        card.scores["test"] = Evaluation(truth, found, card.thresholds).scores()
+    if plan.held_out == "test":
+        card.scores["test"] = held_out(plan, source).scores()
     card.seen_photos = [photo.pixels for photo in plan.data.photos if photo.split != "test"]
-    card.copy_model(source, target)
+    card.copy_model(source, plan.out / "model")
     metrics = Metrics(
-        inputs=_inputs(plan, detectors),
-        delivered=arm,
-        val=val,
+        dataset=plan.within(plan.dataset.folder),
+        detectors=folders_of(plan, detectors),
+        delivered=winner,
+        val={arm: ModelCard.load(job.model).scores["val"] for arm, job in detectors.items()},
         synthetic_gain=gain,
         test=card.scores.get("test"),
     )

@@ -11,7 +11,8 @@ from coalray.errors import StageError
 from coalray.pipeline.display import Display, duration
 from coalray.pipeline.placement import Placement
 from coalray.pipeline.worker import assigned_device
-from coalray.synth.job import PART_IMAGES, Composer, SynthJob
+from coalray.synth.job import PART_IMAGES, SynthJob
+from coalray.synth.mix import Mixer
 from coalray.training.process import tune_torch
 
 _TITLE = "synthetic images"
@@ -19,14 +20,14 @@ _MOST_TASKS = 32
 
 
 @lru_cache(maxsize=1)
-def _composer(job: SynthJob) -> Composer:
+def _mixer(job: SynthJob) -> Mixer:
     """Ray reuses a worker for one part after another, so each loads the generators once."""
     tune_torch(1)
-    return job.composer(assigned_device())
+    return job.mixer(assigned_device())
 
 
 def _make_part(row: dict[str, Any], job: SynthJob) -> dict[str, Any]:
-    job.make(int(row["item"]), _composer(job))
+    job.make(int(row["item"]), _mixer(job))
     return row
 
 

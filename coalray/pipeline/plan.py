@@ -1,27 +1,24 @@
 """Every job of a run, each in a folder named by the fingerprint of what it is made from."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
 from coalray.data.manifest import fingerprint
 from coalray.data.photo import Photo
-from coalray.data.sample import SPLITS
+from coalray.data.sample import SPLITS, Split
 from coalray.data.shards import Shards
-from coalray.data.storage import Folder
+from coalray.data.storage import Folder, safe_name
 from coalray.data.survey import Survey
 from coalray.data.weights import STANDARD_INCEPTION
 from coalray.detector.job import DetectorJob, framing_for
 from coalray.gan.job import GeneratorJob
 from coalray.gan.subjects import MULTI, Subject, choose_subjects
+from coalray.pipeline.arms import TRADITIONAL, Arm
 from coalray.synth.job import SynthJob
 
-Arm = Literal["real", "gan"]
-ARM_TITLES: dict[Arm, str] = {"real": "detector: real", "gan": "detector: real + synthetic"}
 _NOT_IN_A_RECIPE = {"kind", "min_examples", "shared_steps", "start_from", "compile"}
 """These choose a generator's subject, shape or start, or change nothing in its result."""
 
@@ -61,22 +58,47 @@ class Plan:
         found = self.weights.get(name or "")
         return self.out / f"pretrained/{found}" if found else None
 
-    def synthetic(self, generators: Sequence[GeneratorJob]) -> SynthJob | None:
-        """From those of the generators whose images can be given labels, if there are any."""
-        kind = "object" if self.data.boxed else "scene"
-        if not (folders := [job.folder for job in generators if job.subject.kind == kind]):
+    @property
+    def held_out(self) -> Split:
+        return "test" if self.data.split("test") else "val"
+
+    @property
+    def labels_scenes(self) -> bool:
+        """Whether generated scenes are used, with labels from the detector on real photos."""
+        wanted = self.settings.synth.scene_share > 0 or self.settings.generator.kind == "scene"
+        return self.data.boxed and wanted and any(s.kind == "scene" for s in self.subjects[0])
+
+    def synthetic(
+        self, arm: Arm, generators: Sequence[GeneratorJob], labeller: DetectorJob | None = None
+    ) -> SynthJob | None:
+        """None if the arm needs generated images, and none of the generators' can be labelled."""
+        settings, boxed = self.settings.synth.model_copy(update=arm.synth), self.data.boxed
+        scenes = not boxed or (labeller and self.labels_scenes)
+        used = [job for job in generators if job.subject.kind == "object" or scenes]
+        if settings.mix == "paste":
+            used = []
+        elif not used:
             return None
-        settings, classes = self.settings, self.data.classes
-        sources = [self.within(folder) for folder in folders]
-        name = fingerprint(sources, self._split["train"], classes, settings.synth, settings.seed)
-        folder = self.out / f"synthetic/{name}"
+        labeller = labeller if any(job.subject.kind == "scene" for job in used) else None
+        sources = [self.within(job.folder) for job in (*used, labeller) if job]
+        classes, seed = self.data.classes, self.settings.seed
+        name = fingerprint(sources, self._split["train"], classes, settings, seed)
         return SynthJob(
-            folder, self.dataset, tuple(classes), tuple(folders), settings.synth, settings.seed
+            folder=self.out / f"synthetic/{name}",
+            dataset=self.dataset,
+            classes=tuple(classes),
+            generators=tuple(job.folder for job in used),
+            boxed=boxed,
+            labeller=labeller.model if labeller else None,
+            settings=settings,
+            seed=seed,
         )
 
-    def detector(self, synthetic: SynthJob | None = None) -> DetectorJob:
-        arm: Arm = "gan" if synthetic else "real"
-        settings = self.settings.detector
+    def detector(
+        self, arm: Arm = TRADITIONAL, synthetic: SynthJob | None = None, seed: int | None = None
+    ) -> DetectorJob:
+        settings = self.settings.detector.model_copy(update=arm.detector)
+        seed = self.settings.seed if seed is None else seed
         name = fingerprint(
             self._split["train"],
             self._split["val"],
@@ -84,18 +106,18 @@ class Plan:
             synthetic and self.within(synthetic.folder),
             self.weights.get(settings.backbone),
             settings.model_dump(exclude=None if synthetic else {"synthetic_share"}),
-            self.settings.seed,
+            seed,
         )
         return DetectorJob(
-            title=ARM_TITLES[arm],
-            folder=self.out / f"detectors/{arm}/{name}",
+            title=f"detector: {arm.name}" + f", seed {seed}" * (seed != self.settings.seed),
+            folder=self.out / f"detectors/{arm.name}/{name}",
             dataset=self.dataset,
             synthetic=Shards(synthetic.folder) if synthetic else None,
             classes=self.data.classes,
             framing=framing_for(((p.width, p.height) for p in self.data.split("train")), settings),
             backbone=self.pretrained(settings.backbone),
             settings=settings,
-            seed=self.settings.seed,
+            seed=seed,
         )
 
     def within(self, folder: Folder) -> str:
@@ -167,7 +189,4 @@ def folder_name(subject: Subject) -> str:
     """The class's own name where that is safe as a path and is no other's."""
     if subject.label is None:
         return subject.title.replace(" ", ".")
-    safe = re.sub(r"[^\w-]+", "_", subject.label)[:40]
-    if safe == subject.label and safe.casefold() != MULTI:
-        return safe
-    return f"{safe}.{fingerprint(subject.label)[:8]}"
+    return safe_name(subject.label, MULTI)

@@ -16,6 +16,9 @@ from coalray.pipeline.run_file import RunFile
 _OURS = (
     "model/",
     "metrics.json",
+    "compare.json",
+    "report.html",
+    "scores/",
     "dataset/",
     "generators/",
     "synthetic/",

@@ -11,7 +11,7 @@ from coalray.pipeline.run_file import Goal
 if TYPE_CHECKING:
     from coalray.gan.search import Ranking
     from coalray.gan.stored import GeneratorManifest
-    from coalray.pipeline.delivery import Metrics
+    from coalray.report.results import Comparison, Metrics
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,6 @@ class Request:
     """The class that a sweep is of."""
     started: float = field(default_factory=time.monotonic)
 
-    @property
-    def wants_generators(self) -> bool:
-        return self.goal not in ("ingest", "real-detector")
-
-    @property
-    def wants_synthetic(self) -> bool:
-        return self.goal in ("synthetic", "model")
-
-    @property
-    def wants_detector(self) -> bool:
-        return self.goal in ("real-detector", "model")
-
 
 @dataclass
 class Outcome:
@@ -49,6 +37,7 @@ class Outcome:
     synthetic: Folder | None = None
     synthetic_images: int = 0
     metrics: "Metrics | None" = None
+    comparison: "Comparison | None" = None
     failures: dict[str, str] = field(default_factory=dict)
     """By trainer, the cause."""
     notes: list[str] = field(default_factory=list)

@@ -15,14 +15,18 @@ from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
 from coalray.gan.stored import GeneratorManifest
-from coalray.pipeline.delivery import Metrics, deliver, delivered
+from coalray.pipeline.agenda import Agenda
+from coalray.pipeline.arms import Arm, mixed
+from coalray.pipeline.comparing import Detectors
+from coalray.pipeline.conclusion import conclude
 from coalray.pipeline.display import Display
 from coalray.pipeline.generation import generate
 from coalray.pipeline.nodes import check_shared, cluster_nodes, gpus_up, wait_for_a_worker
 from coalray.pipeline.placement import Node, Placement, place
-from coalray.pipeline.plan import Arm, Plan
+from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_models, gather_starts
 from coalray.pipeline.repair import reopen_if_damaged
+from coalray.pipeline.reporting import write_report
 from coalray.pipeline.request import Outcome, Request
 from coalray.pipeline.run_file import RunFile, versions
 from coalray.pipeline.step_counts import StepCounts
@@ -54,7 +58,6 @@ class _Run:
         self.request, self.earlier = request, earlier
         self.display, self.cleanup = display, cleanup
         self.outcome = Outcome()
-        self.wants_detector = request.wants_detector and data.boxed
         self.preset = request.preset or (earlier and earlier.preset) or self._default_preset()
         # Until a preset is chosen only the data settings matter, and those are the same in all.
         preset = self.preset or "cpu"
@@ -69,23 +72,28 @@ class _Run:
         if self.request.goal == "sweep":
             self._sweep()
             return self.outcome
-        self._reopen_if_damaged(self._first_jobs())
+        self._reopen_if_damaged(self.agenda.first_jobs)
         if pending := self._side_by_side():
             self._place(pending)  # what can never fit fails now
         self._ingest()
         if self.counts.missing:
-            self.counts.make(self.plan, self._place, self.display)
+            self.counts.make(self.agenda, self._place, self.display)
             self._take_step_counts()
             self._record()
 
         self._train(self._side_by_side())
-        generators = [job for job in self._generators() if job.finished]
-        sound = self._sound(generators)
-        synthetic = self._generate(sound) if self.request.wants_synthetic else None
-        self._record(synthetic)
-        detectors = self._deliver(synthetic) if self.wants_detector else []
-        self._note_mishaps([*generators, *detectors])
+        generators = [job for job in self.agenda.generators if job.finished]
+        sets = self._generate_all(self._sound(generators))
+        detectors = self._train_detectors(sets) if self.agenda.delivers else {}
+        conclude(self.agenda, detectors, self.outcome, self.display)
+        self._note_mishaps([*generators, *(job for jobs in detectors.values() for job in jobs)])
+        if self.request.goal != "ingest":
+            write_report(self.plan, RunFile.load(self.plan.out))
         return self.outcome
+
+    @property
+    def agenda(self) -> Agenda:
+        return Agenda(self.request.goal, self.plan)
 
     @cached_property
     def _nodes(self) -> list[Node]:
@@ -111,25 +119,26 @@ class _Run:
 
     def _check_goal(self) -> None:
         data, notes = self.plan.data, self.outcome.notes
-        if self.request.goal == "real-detector" and not data.boxed:
+        if self.request.goal in ("real-detector", "compare") and not data.boxed:
             raise UserError(f"{data.folder} has class folders, and a detector needs boxes.")
-        if self.wants_detector and not any(photo.objects for photo in data.split("val")):
+        if self.agenda.needs_detector and not any(photo.objects for photo in data.split("val")):
             raise UserError(
                 "No validation photo holds an object, so no detector can be chosen. Add photos."
             )
-        if self.request.wants_generators:
+        if self.agenda.needs_generators:
             skipped = self.plan.subjects[1]
             notes += [f"No generator for {title}: {why}." for title, why in skipped.items()]
-            if not self.plan.generators and not self.wants_detector:
+            pastes = any("paste" in arm.name for arm in self.agenda.arms)
+            if not (self.plan.generators or self.agenda.delivers or pastes):
                 raise UserError(f"{notes[0]} No other class has enough either. Add photos.")
         if self.request.goal == "model" and not data.boxed:
             notes.append("No detector: class folders have no boxes, so the run ends at generation.")
 
     def _gather_weights(self) -> None:
         settings, say = self.plan.settings, self.display.say
-        names = settings.pretrained(self.request.wants_generators, self.wants_detector)
+        names = settings.pretrained(self.agenda.needs_generators, self.agenda.needs_detector)
         known = gather_models(self.plan.out, settings, names, self.earlier, say)
-        if self.request.wants_generators:
+        if self.agenda.needs_generators:
             known = {name: found for name, found in known.items() if " from " not in name}
             known |= gather_starts(self.plan, self.earlier, say)
         self.plan = replace(self.plan, weights=known)
@@ -145,16 +154,8 @@ class _Run:
         for job in jobs:
             reopen_if_damaged(job.folder, self.display.say, isinstance(job, DetectorJob))
 
-    def _generators(self) -> list[GeneratorJob]:
-        wanted = self.request.wants_generators and self.request.goal != "sweep"
-        return self.plan.all_generators if wanted else []
-
-    def _first_jobs(self) -> list[AnyJob]:
-        """The detector goes first, since it may be the longest."""
-        return [*([self.plan.detector()] if self.wants_detector else []), *self._generators()]
-
     def _side_by_side(self) -> list[AnyJob]:
-        return [job for job in self._first_jobs() if not job.finished]
+        return [job for job in self.agenda.first_jobs if not job.finished]
 
     def _sweep(self) -> None:
         sweep = Sweep(self.plan, self.request.label)
@@ -239,11 +240,28 @@ class _Run:
             for name in record.damaged_checkpoints
         ]
 
-    def _generate(self, generators: Sequence[GeneratorJob]) -> SynthJob | None:
-        if not (job := self.plan.synthetic(generators)):
-            if self.outcome.generators:
-                self.outcome.notes.append("No synthetic images: no sound generator gives labels.")
-            return None
+    def _generate_all(self, generators: Sequence[GeneratorJob]) -> dict[Arm, SynthJob]:
+        """The sets that have images. With no generated ones, a mix falls back on its cut-outs."""
+        first, sets = self.agenda.first_detector, {}
+        labeller = first if first and first.finished else None
+        for wanted in (arm for arm in self.agenda.arms if arm.synth):
+            arm, job = wanted, self.plan.synthetic(wanted, generators, labeller)
+            if not job:
+                self.outcome.notes.append(
+                    f"No `{arm.name}` images: no sound generator gives labels."
+                )
+                if arm.name == "paste+gan" and self.request.goal != "compare":
+                    job = self.plan.synthetic(arm := mixed("paste"), [])
+            if job and self._generate(job, arm):
+                sets[arm] = job
+        own = sets.get(mixed(self.plan.settings.synth.mix)) or next(iter(sets.values()), None)
+        if own:
+            self.outcome.synthetic = own.folder
+            self.outcome.synthetic_images = ShardManifest.load(own.folder).rows("train")
+            self._record(own.folder)
+        return sets
+
+    def _generate(self, job: SynthJob, arm: Arm) -> int:
         reopen_if_damaged(job.folder, self.display.say)
         if not job.finished:
             self.outcome.worked = True
@@ -251,36 +269,34 @@ class _Run:
             generate(job, place([2] * job.parts, self._nodes, cluster), self.display)
         rows = ShardManifest.load(job.folder).rows("train")
         if (short := job.settings.images - rows) > 0:
-            self.outcome.notes.append(f"{short} synthetic images found no room on the photos.")
-        self.outcome.synthetic, self.outcome.synthetic_images = job.folder, rows
-        return job if rows else None
+            self.outcome.notes.append(
+                f"{short} `{arm.name}` images are missing: bad samples, or no room on the photos."
+            )
+        return rows
 
-    def _deliver(self, synthetic: SynthJob | None) -> list[DetectorJob]:
-        detectors: dict[Arm, DetectorJob] = {"real": self.plan.detector()}
-        if synthetic:
-            detectors["gan"] = self.plan.detector(synthetic)
-            self._reopen_if_damaged([detectors["gan"]])
-            self._train([] if detectors["gan"].finished else [detectors["gan"]])
-        if finished := {arm: job for arm, job in detectors.items() if job.finished}:
-            self.outcome.metrics = delivered(self.plan, finished, self.display.say)
-            if not self.outcome.metrics:
-                self.outcome.worked = True
-                before = Metrics.find(self.plan.out)
-                self.outcome.metrics = deliver(self.plan, finished)
-                if before and before.delivered not in finished:
-                    self.outcome.notes.append(
-                        "This replaces a model trained with synthetic images, which `coalray run` "
-                        "brings back."
-                    )
-        return list(finished.values())
+    def _train_detectors(self, sets: dict[Arm, SynthJob]) -> Detectors:
+        """Gives the arms whose every seed has finished."""
+        arms = [*(arm for arm in self.agenda.arms if not arm.synth), *sets]
+        detectors = {
+            arm.name: [self.plan.detector(arm, sets.get(arm), seed) for seed in self.agenda.seeds]
+            for arm in arms
+        }
+        self._record(*(jobs[0].folder for jobs in detectors.values()))
+        by_seed = [job for jobs in zip(*detectors.values(), strict=True) for job in jobs]
+        later = [job for job in by_seed if job != self.agenda.first_detector]
+        self._reopen_if_damaged(later)
+        self._train([job for job in later if not job.finished])
+        return {arm: jobs for arm, jobs in detectors.items() if all(j.finished for j in jobs)}
 
-    def _record(self, synthetic: SynthJob | None = None) -> None:
+    def _record(self, *later: Folder) -> None:
         plan, data = self.plan, self.plan.data
-        folders: list[Folder] = [plan.dataset.folder, *(job.folder for job in self._generators())]
-        folders += [synthetic.folder] if synthetic else []
-        if self.wants_detector:
-            folders += [plan.detector().folder, plan.detector(synthetic).folder]
+        folders = [plan.dataset.folder, *(job.folder for job in self.agenda.first_jobs), *later]
         outputs = {path.rpartition("/")[0]: path for path in map(plan.within, folders)}
+        if self.earlier and self.earlier.outputs["dataset"] == outputs["dataset"]:
+            outputs = self.earlier.outputs | outputs
+        elif self.earlier:  # what was made from other photos may hold some that are now held out
+            kept = self.earlier.outputs.items()
+            outputs = {k: v for k, v in kept if k.startswith("generators/")} | outputs
         made = {"train", "val", "test"} - (data.given_splits - {"train"})
         current = RunFile(
             data=str(data.folder),
@@ -289,7 +305,7 @@ class _Run:
             versions=versions(),
             budgets=self.counts.budgets,
             pretrained=dict(plan.weights),
-            outputs=(self.earlier.outputs if self.earlier else {}) | outputs,
+            outputs=outputs,
             splits={p.pixels: p.split for p in data.photos if p.split and p.split in made},
         )
         if current != self.earlier:

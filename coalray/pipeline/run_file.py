@@ -9,7 +9,7 @@ from coalray.config.settings import Settings
 from coalray.data.manifest import Document
 from coalray.data.sample import Split
 
-Goal = Literal["ingest", "generators", "synthetic", "real-detector", "model", "sweep"]
+Goal = Literal["ingest", "generators", "synthetic", "real-detector", "model", "compare", "sweep"]
 """How far a command goes."""
 
 

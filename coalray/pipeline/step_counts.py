@@ -8,10 +8,10 @@ from coalray.data.manifest import fingerprint
 from coalray.data.survey import class_key
 from coalray.gan.search import CONTROLS
 from coalray.pipeline import budget
+from coalray.pipeline.agenda import Agenda
 from coalray.pipeline.budget import DETECTOR_STEPS, GENERATOR_STEPS, SWEEP_STEPS
 from coalray.pipeline.display import Display
 from coalray.pipeline.placement import Placement
-from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Request
 from coalray.pipeline.run_file import Budget
 from coalray.pipeline.sweep import FINALISTS, Sweep
@@ -30,6 +30,8 @@ class StepCounts:
         self.deadlines: dict[str, float] = {}
         sweeping = request.goal == "sweep"  # its counts are apart from those of the other goals
         ours = [old for old in past if old.preset == preset and (old.goal == "sweep") == sweeping]
+        if request.goal != "compare":  # whose detectors are shorter, and stand in only for none
+            ours = [old for old in ours if old.goal != "compare"] or ours
         asked = request.goal, request.minutes, self._basis
         same = [old for old in ours if (old.goal, old.minutes, old.basis) == asked]
         self._current = (same or ours)[-1] if ours else None
@@ -42,15 +44,16 @@ class StepCounts:
         return self._current.steps if self._current else {}
 
     def make(
-        self, plan: Plan, place: Callable[[Sequence[AnyJob]], Placement], display: Display
+        self, agenda: Agenda, place: Callable[[Sequence[AnyJob]], Placement], display: Display
     ) -> None:
-        """Fit what is left of `plan` into the budget. Finished work is built upon, not redone."""
+        """Fit what is left of the agenda into the budget. Finished work is built upon, not redone."""
         request, minutes, old = self._request, self._request.minutes or 0, self._current
         afresh = old is not None and old.goal == request.goal and old.minutes != minutes
-        everyone = plan.all_generators if request.wants_generators else []
-        generators = [job for job in everyone if afresh or not job.finished]
-        detector = plan.detector() if request.wants_detector and plan.data.boxed else None
-        real = [detector] if detector and (afresh or not detector.finished) else []
+        plan, everyone, comparing = agenda.plan, agenda.generators, request.goal == "compare"
+        generators = [job for job in everyone if not job.finished or (afresh and not comparing)]
+        detector = plan.detector() if agenda.needs_detector else None
+        untrained = detector and (afresh or comparing or not detector.finished)
+        real = [detector] if detector and untrained and agenda.first_detector else []
         fixed = {
             k: v for k, v in request.overrides.items() if k in (GENERATOR_STEPS, DETECTOR_STEPS)
         }
@@ -58,26 +61,40 @@ class StepCounts:
             display.say(f"--minutes leaves {' and '.join(fixed)} as you set it.")
         if len(generators) < len(everyone):
             fixed[GENERATOR_STEPS] = plan.settings.generator.steps
-        if detector and not real:
+        if detector and not untrained:
             fixed[DETECTOR_STEPS] = plan.settings.detector.steps
 
         planned = {}
-        if (generators and GENERATOR_STEPS not in fixed) or (real and DETECTOR_STEPS not in fixed):
-            synthetic = request.wants_synthetic and plan.synthetic(plan.generators)
+        if (generators and GENERATOR_STEPS not in fixed) or (
+            untrained and DETECTOR_STEPS not in fixed
+        ):
+            sets = {
+                arm: plan.synthetic(arm, plan.generators, detector)
+                for arm in agenda.arms
+                if arm.synth
+            }
+            later = [
+                job
+                for arm in agenda.arms * agenda.delivers
+                for seed in agenda.seeds
+                if (job := plan.detector(arm, sets.get(arm), seed)) != agenda.first_detector
+            ]
             work = budget.Work(
                 generators=generators,
                 detector=detector,
                 trains_real=bool(real),
-                side_by_side=place([*generators, *real]),
-                synthetic_images=plan.settings.synth.images if synthetic else 0,
-                mixed=place([detector]) if detector and synthetic else None,
+                side_by_side=place([*generators, *real] or later),
+                synthetic_images=sum(job.settings.images for job in sets.values() if job),
+                mixed=place(later) if later else None,
                 validation_photos=len(plan.data.split("val")) if detector else 0,
                 test_photos=len(plan.data.split("test")) if detector else 0,
                 shared_steps=plan.settings.generator.shared_steps,
+                later=[job.title for job in later],
             )
             paces, left = self._measure(work, display)
             planned = budget.fit_steps(work, paces, left, fixed)
-            self.deadlines = budget.deadlines(work, paces, planned, fixed, left)
+            if not comparing:  # whose arms must all take the same steps
+                self.deadlines = budget.deadlines(work, paces, planned, fixed, left)
         self._keep(planned)
 
     def make_for_sweep(self, sweep: Sweep, placement: Placement, display: Display) -> None:

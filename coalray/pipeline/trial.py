@@ -26,17 +26,15 @@ def measure(work: Work) -> Paces:
     try:
         asked = time.time()
         timed = ray.get([_time(job, work.side_by_side) for job in together])
-        mixed = (
-            ray.get(_time(work.detector, work.mixed))[0] if work.detector and work.mixed else _IDLE
-        )
+        later = [ray.get(_time(work.detector, work.mixed))] if work.detector and work.mixed else []
     except ray.exceptions.RayError as error:
         raise StageError(f"A trial step failed: {getattr(error, 'cause', error)}") from error
     return Paces(
         generator=timed[0][0] if work.generators else _IDLE,
         real=timed[-1][0] if work.real else _IDLE,
-        mixed=mixed,
+        mixed=later[0][0] if later else _IDLE,
         # Bounded, since it may include a wait for the autoscaler, or two nodes' clocks.
-        start=min(max(min(began for _, began in timed) - asked, 2), 15),
+        start=min(max(min(began for _, began in timed + later) - asked, 2), 15),
     )
 
 

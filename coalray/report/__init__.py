@@ -1,1 +1,1 @@
-"""What a run shows of itself: the live dashboard, and pictures of an evaluation."""
+"""What a run shows of itself: its results, its report and the live dashboard."""

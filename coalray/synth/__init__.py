@@ -1,1 +1,1 @@
-"""Generated objects to labelled images."""
+"""Generated objects, real cut-outs and generated scenes to labelled images."""

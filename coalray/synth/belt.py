@@ -1,46 +1,93 @@
-"""What the training photos say about the belt: how it looks, and where objects lie on it."""
+"""What the training photos say about the belt: how it looks, what lies on it, and where."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
 from coalray.data.images import decode, encode
-from coalray.data.sample import Box, Sample, area, intersection
-from coalray.gan.crops import Pose, pose_of
+from coalray.data.sample import Box, Instance, Sample, area
+from coalray.gan.crops import Pose
 from coalray.gan.subjects import Subject
 from coalray.synth.compositing import extent
 
-_MAX_BACKGROUNDS = 1000
-_TRIES = 30
-_MOST_OVERLAP = 0.1
-_LEAST_INSIDE = 0.8
+T = TypeVar("T")
+Size = tuple[int, int]
+
+_BACKGROUNDS, _EXAMPLES, _PLACES = 1000, 200, 2000
+_STRAY = 0.03
+"""Of the photo: how far from a real object's place another may lie."""
+_AT_THE_EDGE = 0.005
+_COMPASS = np.array([(math.cos(a), math.sin(a)) for a in np.arange(16) * math.tau / 16])
+
+
+class Example(NamedTuple):
+    photo: Sample
+    item: Instance
+
+    @property
+    def place(self) -> Box:
+        """In shares of the photo."""
+        return self.item.scaled(1 / self.photo.width, 1 / self.photo.height).box
+
+
+class _Reservoir(Generic[T]):
+    """An even sample of a stream, so that memory does not grow with the dataset."""
+
+    def __init__(self, size: int, random: Generator) -> None:
+        self.kept: list[T] = []
+        self._size, self._random, self._seen = size, random, 0
+
+    def offer(self, item: T) -> None:
+        self._seen += 1
+        if len(self.kept) < self._size:
+            self.kept.append(item)
+        elif (slot := self._random.integers(self._seen)) < self._size:
+            self.kept[slot] = item
 
 
 class Belt:
-    def __init__(
-        self, photos: Iterable[Sample], subjects: Sequence[Subject], max_side: int, seed: int
-    ) -> None:
+    def __init__(self, photos: Iterable[Sample], max_side: int, seed: int) -> None:
         random = np.random.default_rng(seed)
-        self._backgrounds: list[Sample] = []
-        self._poses: dict[Subject, list[Pose]] = {subject: [] for subject in subjects}
-        for seen, photo in enumerate(photos):
-            unit = math.sqrt(photo.width * photo.height)
-            for subject, poses in self._poses.items():
-                for item in subject.objects_in(photo):
-                    x, y, length, breadth, angle = pose_of(item, subject.outlined)
-                    place = x / photo.width, y / photo.height
-                    poses.append(Pose(*place, length / unit, breadth / unit, angle))
-            # A reservoir, so that memory does not grow with the dataset.
-            slot = seen if seen < _MAX_BACKGROUNDS else int(random.integers(seen + 1))
-            if slot < _MAX_BACKGROUNDS:
-                self._backgrounds[slot : slot + 1] = [_within(photo, max_side)]
-        self._places = [pose[:2] for poses in self._poses.values() for pose in poses]
+        backgrounds, places = (
+            _Reservoir[Sample](_BACKGROUNDS, random),
+            _Reservoir[Box](_PLACES, random),
+        )
+        self._examples: dict[tuple[str, bool], _Reservoir[Example]] = defaultdict(
+            lambda: _Reservoir(_EXAMPLES, random)
+        )
+        for photo in (_within(photo, max_side) for photo in photos):
+            backgrounds.offer(photo)
+            for item in photo.objects:
+                self._examples[item.label, bool(item.rings)].offer(example := Example(photo, item))
+                places.offer(example.place)
+        self._backgrounds, self._places = backgrounds.kept, np.array(places.kept)
+        self._reach = (_centre(self._places) @ _COMPASS.T).max(axis=0) + _STRAY
         room = np.array([1 / (1 + len(photo.instances)) for photo in self._backgrounds])
         self._chances = room / room.sum()
+
+    def subjects(self) -> list[Subject]:
+        """Every class. It goes by its outlines if a fair part of its objects have them."""
+        counts = Counter({kind: len(found.kept) for kind, found in self._examples.items()})
+        return [
+            Subject(
+                label=name, kind="object", outlined=4 * counts[name, True] >= counts[name, False]
+            )
+            for name in sorted({name for name, _ in counts})
+        ]
+
+    def examples(self, subject: Subject) -> list[Example]:
+        """Without the slivers that the edge of the frame leaves."""
+        kinds = [(subject.label or "", rings) for rings in (True, False)[: 2 - subject.outlined]]
+        found = [
+            one for kind in kinds if kind in self._examples for one in self._examples[kind].kept
+        ]
+        usual = np.median([area(example.place) for example in found])
+        return [e for e in found if area(e.place) >= usual / 2 or not _cut_at(e.place).any()]
 
     def background(self, random: Generator) -> Sample:
         """Emptier photos come more often."""
@@ -54,30 +101,32 @@ class Belt:
                 expected[item.label] += chance
         return expected
 
-    def free_pose(
-        self, subject: Subject, size: tuple[int, int], taken: Sequence[Box], random: Generator
-    ) -> Pose | None:
-        """About a real object's size and angle, about where one has lain, and on no other."""
-        poses, unit = self._poses[subject], math.sqrt(size[0] * size[1])
-        for _ in range(_TRIES):
-            like = poses[random.integers(len(poses))]
-            place = self._places[random.integers(len(self._places))]
-            x, y = ((random.normal(place, 0.03)) * size).tolist()
-            scale = unit * random.uniform(0.85, 1.15)
-            # A box says nothing of how its object lies, so it cannot be turned.
-            turn = random.normal(0, 0.3) if subject.outlined else 0
-            angle = random.choice([-1, 1]) * like.angle + random.choice([0, math.pi]) + turn
-            pose = Pose(x, y, like.length * scale, like.breadth * scale, float(angle))
-            if pose.breadth >= 2 and _fits(extent(pose), size, taken):
-                return pose
-        return None
+    def where_one_lay(self, pose: Pose, size: Size, may_be_cut: bool, random: Generator) -> Pose:
+        """About at a real object's place. If the frame cut that one, it cuts this one as deep."""
+        place = self._places[random.integers(len(self._places))]
+        centre = random.normal(_centre(place), _STRAY) * size
+        half = np.array(extent(pose._replace(x=0, y=0))[2:])
+        if may_be_cut:
+            depth = (place[2:] - place[:2]) * size * random.uniform(0.5, 1.2)
+            inside, cut = np.minimum(depth - half, half), _cut_at(place)
+            centre = np.select([cut[:2], cut[2:]], [inside, size - inside], centre)
+        else:
+            centre = centre.clip(half, size - half)
+        return pose._replace(x=float(centre[0]), y=float(centre[1]))
+
+    def holds(self, pose: Pose, size: Size) -> bool:
+        """Whether it lies within the hull of the real objects, and so not on the belt's frame."""
+        shown = (np.array(extent(pose)) / (size * 2)).clip(0, 1)
+        return bool((_COMPASS @ _centre(shown) <= self._reach).all())
 
 
-def _fits(box: Box, size: tuple[int, int], taken: Sequence[Box]) -> bool:
-    return area(intersection(box, (0, 0, *size))) >= _LEAST_INSIDE * area(box) and all(
-        area(intersection(box, other)) <= _MOST_OVERLAP * min(area(box), area(other))
-        for other in taken
-    )
+def _centre(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def _cut_at(place: Box | np.ndarray) -> np.ndarray:
+    """Whether it touches the left, top, right and bottom of the frame."""
+    return np.abs(np.subtract(place, (0, 0, 1, 1))) < _AT_THE_EDGE
 
 
 def _within(photo: Sample, max_side: int) -> Sample:

@@ -1,71 +1,82 @@
-"""Synthetic images by number: image `n` of a seed is the same on any worker, in any order."""
+"""Objects on real training photos, whose own objects keep their labels."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
-from PIL import ImageOps
 
 from coalray.config.settings import SynthSettings
 from coalray.data.images import decode, encode
-from coalray.data.sample import Sample
-from coalray.gan.generator import Generator
-from coalray.gan.sheets import as_picture
-from coalray.gan.subjects import Subject
+from coalray.data.sample import Instance, Sample, Source
+from coalray.gan.crops import Pose
 from coalray.synth.belt import Belt
-from coalray.synth.compositing import paste
+from coalray.synth.compositing import Canvas
+from coalray.synth.stock import CutOuts
 
-_BACKGROUND_TRIES = 20
+_BACKGROUND_TRIES, _SAMPLE_TRIES, _PLACE_TRIES = 10, 3, 10
 _LEAST_SHARE = 0.25
 """Of an even share: what the commonest class still gets."""
 
 
 class ObjectComposer:
-    """Generated objects on real training photos, whose own objects keep their labels."""
-
     def __init__(
-        self,
-        generators: Mapping[Subject, Generator],
-        training_photos: Iterable[Sample],
-        settings: SynthSettings,
-        seed: int,
+        self, belt: Belt, stocks: Sequence[CutOuts], source: Source, settings: SynthSettings
     ) -> None:
-        self._generators, self._subjects = generators, list(generators)
-        self._settings, self._seed = settings, seed
-        self._belt = Belt(training_photos, self._subjects, settings.max_side, seed)
-        present = self._belt.objects_per_background()
+        self._belt, self._stocks, self._source, self._settings = belt, stocks, source, settings
+        present = belt.objects_per_background()
         self._shares = balancing_shares(
-            np.array([present[subject.label or ""] for subject in self._subjects], dtype=float),
+            np.array([present[stock.subject.label or ""] for stock in stocks], dtype=float),
             (1 + settings.objects_per_image) / 2,
         )
 
-    def samples(self, numbers: Iterable[int]) -> Iterator[Sample]:
-        """A number gives nothing if no photo has room for another object."""
-        for number in numbers:
-            random = np.random.default_rng([self._seed, number])
-            count = random.integers(self._settings.objects_per_image) + 1
-            wanted = random.choice(len(self._subjects), count, p=self._shares)
-            for _ in range(_BACKGROUND_TRIES):
-                if sample := self._compose([self._subjects[index] for index in wanted], random):
-                    yield replace(sample, id=f"gan-object/{number:07d}")
-                    break
+    def __call__(self, random: Generator) -> Sample | None:
+        """None if no photo had room, or every sample was bad."""
+        count = random.integers(self._settings.objects_per_image) + 1
+        for _ in range(_BACKGROUND_TRIES):
+            background = self._belt.background(random)
+            real = background.instances
+            if not self._settings.real_objects:
+                real = tuple(replace(item, ignored=True) for item in real)
+            canvas = Canvas(decode(background.image), real)
+            for index in random.choice(len(self._stocks), count, p=self._shares):
+                self._add(canvas, self._stocks[index], random)
+            if len(canvas.instances) > len(real):
+                image, instances = encode(canvas.photo), tuple(canvas.instances)
+                return replace(background, image=image, instances=instances, source=self._source)
+        return None
 
-    def _compose(self, subjects: list[Subject], random: np.random.Generator) -> Sample | None:
-        background = self._belt.background(random)
-        photo, instances = decode(background.image), list(background.instances)
-        for subject in subjects:
-            taken = [item.box for item in instances]
-            if pose := self._belt.free_pose(subject, photo.size, taken, random):
-                crop = as_picture(self._generators[subject].draw(1, int(random.integers(2**62)))[0])
-                crop = ImageOps.mirror(crop) if random.random() < 0.5 else crop
-                if pasted := paste(photo, crop, pose, subject.label or ""):
-                    instances.append(pasted)
-        if len(instances) == len(background.instances):
-            return None
-        return replace(
-            background, image=encode(photo), instances=tuple(instances), source="gan-object"
-        )
+    def _add(self, canvas: Canvas, stock: CutOuts, random: Generator) -> None:
+        size, outlined = canvas.photo.size, stock.subject.outlined
+        if not (
+            taken := next(
+                filter(None, (stock.take(size, random) for _ in range(_SAMPLE_TRIES))), None
+            )
+        ):
+            return
+        piece, lying = taken
+        others = [item for item in canvas.instances if item.rings and outlined]
+        stacks = others and random.random() < self._settings.stacked_share
+        for _ in range(_PLACE_TRIES):
+            if stacks:
+                pose = _against(others[random.integers(len(others))], lying, random)
+            else:
+                pose = self._belt.where_one_lay(lying, size, outlined, random)
+            if self._belt.holds(pose, size) and canvas.add(piece, pose, random):
+                return
+
+
+def _against(other: Instance, pose: Pose, random: Generator) -> Pose:
+    """At any angle, with a point near its own rim on the other's outline."""
+    points = np.concatenate([np.reshape(ring, (-1, 2)) for ring in other.rings]) @ [1, 1j]
+    first = random.integers(len(points))
+    contact = points[first] + random.random() * (points[first - 1] - points[first])
+    angle, towards = random.uniform(0, math.tau, 2)
+    rim = complex(pose.length * math.cos(towards), pose.breadth * math.sin(towards)) / 2
+    centre = contact + random.uniform(0.4, 1) * rim * np.exp(1j * angle)
+    return pose._replace(x=float(centre.real), y=float(centre.imag), angle=float(angle))
 
 
 def balancing_shares(present: NDArray[np.float64], added: float) -> NDArray[np.float64]:
@@ -77,25 +88,3 @@ def balancing_shares(present: NDArray[np.float64], added: float) -> NDArray[np.f
         amounts = (level - present).clip(min=least)
         low, high = (low, level) if amounts.sum() > added else (level, high)
     return amounts / amounts.sum()
-
-
-class SceneComposer:
-    """Whole generated photos, each class in turn, for a dataset of class folders."""
-
-    def __init__(self, generators: Mapping[Subject, Generator], seed: int) -> None:
-        self._generators, self._seed = list(generators.items()), seed
-
-    def samples(self, numbers: Iterable[int]) -> Iterator[Sample]:
-        for number in numbers:
-            subject, generator = self._generators[number % len(self._generators)]
-            seed = int(np.random.default_rng([self._seed, number]).integers(2**62))
-            scene = as_picture(generator.draw(1, seed)[0])
-            yield Sample(
-                id=f"gan-scene/{number:07d}",
-                image=encode(scene),
-                width=scene.width,
-                height=scene.height,
-                split="train",
-                source="gan-scene",
-                category=subject.label,
-            )

@@ -1,15 +1,49 @@
-"""One crop onto one photo. Its box and outline are known because we put it there."""
+"""Objects onto one photo. Boxes and outlines are known, because we put them there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from coalray.data.masks import fill, trace
-from coalray.data.sample import Box, Instance, area, bounds, intersection
+from coalray.data.sample import Box, Instance, Ring, area, bounds, intersection
 from coalray.gan.crops import MARGIN, Pose
 
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+
 _EDGE_BLUR = 0.6
-_LEAST_FILL = 0.15
-"""A mask that covers less of its rectangle than this is a generator's slip, not an object."""
+_LEAST_SHOWN = 0.1
+"""Of its rectangle, which a new object must fill inside the frame."""
+_LEAST_LEFT = 0.5
+"""Of an outlined object, which must stay in sight under all that is laid on it."""
+_MOST_OVER_A_BOX = 0.1
+_CRUMB = 0.04
+_SHADOW_REACH, _SHADOW_DEPTH = 0.07, 0.4
+_LIGHT, _TINT = 1.2, 1.06
+_MOST_GRAIN = 6
+
+
+class Look(NamedTuple):
+    """Of a real object in its photo, in grey levels."""
+
+    light: float
+    """The belt's brightness around it."""
+    detail: float
+    """The strength of its finest texture."""
+
+
+class Piece(NamedTuple):
+    """An object that is ready to be placed."""
+
+    label: str
+    crop: Image.Image
+    """In the standard pose: RGBA with its mask, or RGB with belt around it."""
+    look: Look
 
 
 def extent(pose: Pose, margin: float = 1) -> Box:
@@ -20,43 +54,121 @@ def extent(pose: Pose, margin: float = 1) -> Box:
     return pose.x - across, pose.y - down, pose.x + across, pose.y + down
 
 
-def paste(photo: Image.Image, crop: Image.Image, pose: Pose, label: str) -> Instance | None:
-    """Draw the crop into the photo: through its mask if it is RGBA, else blended at its rim.
+def look_of(photo: Image.Image, item: Instance) -> Look:
+    inside = np.asarray(fill(item.rings or [_corners(item.box)], photo.size).crop(item.box)) > 0
+    return Look(_light_around(photo, item.box), _detail(photo.crop(item.box), inside))
 
-    Gives None, and leaves the photo alone, if the mask holds no object.
-    """
-    frame = (0, 0, *photo.size)
-    left, top, right, bottom = map(round, intersection(extent(pose, MARGIN), frame))
-    to_crop = np.linalg.inv(pose.from_crop(*pose.crop_size)) @ [
-        [1, 0, left],
-        [0, 1, top],
-        [0, 0, 1],
-    ]
 
-    def placed(layer: Image.Image) -> Image.Image:
-        return layer.resize(pose.crop_size, Image.Resampling.BICUBIC).transform(
-            (right - left, bottom - top),
-            Image.Transform.AFFINE,
-            to_crop[:2].ravel().tolist(),
-            Image.Resampling.BICUBIC,
-        )
+class Canvas:
+    def __init__(self, photo: Image.Image, instances: Sequence[Instance]) -> None:
+        self.photo, self.instances = photo, list(instances)
+        self._bare = photo.copy()
+        self._left = [1.0] * len(instances)
 
-    colours = placed(crop.convert("RGB"))
-    if crop.mode == "RGBA":
-        rings = trace(np.asarray(placed(crop.getchannel("A"))) > 127)
-        ring = max(rings, key=lambda part: area(bounds(part)), default=None)
-        mask = fill([ring] if ring else [], colours.size)
-        if not ring or mask.histogram()[255] < _LEAST_FILL * pose.length * pose.breadth:
-            return None
-        alpha = mask.filter(ImageFilter.GaussianBlur(_EDGE_BLUR))
-        outline = tuple(value + (left, top)[index % 2] for index, value in enumerate(ring))
-        instance = Instance(label, bounds(outline), (outline,))
-    else:
-        alpha = placed(_rim())
-        colours = _lit_like(colours, photo.crop((left, top, right, bottom)), alpha)
-        instance = Instance(label, intersection(extent(pose), frame))
-    photo.paste(colours, (left, top), alpha)
-    return instance
+    def add(self, piece: Piece, pose: Pose, random: Generator) -> bool:
+        """False, with nothing changed, if too little of it or of another would be seen."""
+        frame, blur = (0, 0, *self.photo.size), max(1, _SHADOW_REACH * pose.breadth)
+        reach = np.add(extent(pose, MARGIN), 3 * blur * np.array([-1, -1, 1, 1]))
+        left, top, right, bottom = map(round, intersection(tuple(reach), frame))
+        window, box = (left, top, right, bottom), intersection(extent(pose), frame)
+        outlined = piece.crop.mode == "RGBA"
+        if area(box) < 4 or any(
+            _overlap(box, other.box) > _MOST_OVER_A_BOX
+            for other in self.instances
+            if not (outlined and other.rings)
+        ):
+            return False
+        if outlined:
+            mask = np.asarray(_placed(piece.crop.getchannel("A"), pose, window)) > 127
+            ring = max(trace(mask, left, top), key=lambda part: area(bounds(part)), default=())
+            mask = _filled([ring], window) if ring else mask
+            if mask.sum() < _LEAST_SHOWN * pose.length * pose.breadth:
+                return False
+            if not self._cover(mask, window):
+                return False
+            item = Instance(piece.label, bounds(ring), (ring,))
+        else:
+            item = Instance(piece.label, box)
+
+        colours = np.asarray(_placed(piece.crop.convert("RGB"), pose, window), np.float32)
+        belt = np.asarray(self.photo.crop(window), np.float32)
+        if outlined:
+            alpha = _blurred(mask, _EDGE_BLUR)
+            colours = colours * self._gain(piece.look, box, random)
+            belt = belt * (1 - random.uniform(0, _SHADOW_DEPTH) * _blurred(mask, blur))
+        else:
+            alpha = np.asarray(_placed(_rim(), pose, window), np.float32)[..., None] / 255
+            colours = _lit_like(colours, belt, alpha)
+        colours = _with_grain(colours, alpha[..., 0] > 0.99, piece.look.detail, random)
+        self.photo.paste(_picture(belt + alpha * (colours - belt)), (left, top))
+        self.instances.append(item)
+        self._left.append(1)
+        return True
+
+    def _cover(self, mask: Mask, window: tuple[int, int, int, int]) -> bool:
+        """Cut the outlines and boxes of the objects beneath down to what stays in sight."""
+        cover = Image.new("1", self.photo.size)
+        cover.paste(Image.fromarray(mask), window)
+        instances, left = list(self.instances), list(self._left)
+        for index, other in enumerate(self.instances):
+            if not other.rings or not area(intersection(other.box, window)):
+                continue
+            own = tuple(int(edge) for edge in np.add(other.box, (0, 0, 1, 1)))
+            before = _filled(other.rings, own)
+            after = before & ~np.asarray(cover.crop(own))  # type: ignore[arg-type]
+            if after.sum() == before.sum():
+                continue
+            left[index] *= after.sum() / before.sum()
+            parts = trace(after, own[0], own[1])
+            rings = tuple(r for r in parts if _filled([r], own).sum() >= _CRUMB * before.sum())
+            if left[index] < _LEAST_LEFT or not rings:
+                return False
+            instances[index] = replace(
+                other, box=intersection(bounds(*rings), other.box), rings=rings
+            )
+        self.instances, self._left = instances, left
+        return True
+
+    def _gain(self, look: Look, box: Box, random: Generator) -> Floats:
+        """A belt is darker for its wear as well as for its light, so it counts by half."""
+        light = ((_light_around(self._bare, box) + 10) / (look.light + 10)) ** 0.5
+        chance = _LIGHT ** random.uniform(-1, 1) * _TINT ** random.uniform(-1, 1, 3)
+        return (np.clip(light, 0.75, 1.33) * chance).astype(np.float32)
+
+
+def _placed(layer: Image.Image, pose: Pose, window: Sequence[int]) -> Image.Image:
+    left, top, right, bottom = window
+    shift = [[1, 0, left], [0, 1, top], [0, 0, 1]]
+    to_crop = np.linalg.inv(pose.from_crop(*pose.crop_size)) @ shift
+    return layer.resize(pose.crop_size, Image.Resampling.BICUBIC).transform(
+        (right - left, bottom - top),
+        Image.Transform.AFFINE,
+        to_crop[:2].ravel().tolist(),
+        Image.Resampling.BICUBIC,
+    )
+
+
+def _overlap(a: Box, b: Box) -> float:
+    return area(intersection(a, b)) / max(min(area(a), area(b)), 1e-6)
+
+
+def _corners(box: Box) -> Ring:
+    x0, y0, x1, y1 = box
+    return x0, y0, x1, y0, x1, y1, x0, y1
+
+
+def _filled(rings: Sequence[Ring], window: Sequence[int]) -> Mask:
+    moved = [tuple((np.reshape(ring, (-1, 2)) - window[:2]).ravel().tolist()) for ring in rings]
+    return np.asarray(fill(moved, (window[2] - window[0], window[3] - window[1]))) > 0
+
+
+def _blurred(mask: Mask, radius: float) -> Floats:
+    soft = Image.fromarray(mask).convert("L").filter(ImageFilter.GaussianBlur(radius))
+    return np.asarray(soft, np.float32)[..., None] / 255
+
+
+def _picture(values: Floats) -> Image.Image:
+    return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
 
 
 def _rim() -> Image.Image:
@@ -66,11 +178,34 @@ def _rim() -> Image.Image:
     return Image.fromarray((255 * np.outer(ramp, ramp)).astype(np.uint8))
 
 
-def _lit_like(colours: Image.Image, belt: Image.Image, alpha: Image.Image) -> Image.Image:
+def _lit_like(colours: Floats, belt: Floats, alpha: Floats) -> Floats:
     """The margin is belt in both, so its mean colour says how the light differs."""
-    rim = (np.asarray(alpha) > 0) & (np.asarray(alpha) < 255)
+    rim = (alpha[..., 0] > 0) & (alpha[..., 0] < 1)
     if not rim.any():
         return colours
-    ours, theirs = np.asarray(colours, dtype=np.float32), np.asarray(belt, dtype=np.float32)
-    gain = (theirs[rim].mean(axis=0) + 1) / (ours[rim].mean(axis=0) + 1)
-    return Image.fromarray((ours * gain.clip(0.5, 2)).clip(0, 255).astype(np.uint8))
+    return colours * ((belt[rim].mean(axis=0) + 1) / (colours[rim].mean(axis=0) + 1)).clip(0.5, 2)
+
+
+def _light_around(photo: Image.Image, box: Box) -> float:
+    """The median of nine times its area, most of which is belt."""
+    width, height = box[2] - box[0], box[3] - box[1]
+    around = box[0] - width, box[1] - height, box[2] + width, box[3] + height
+    near = photo.resize(
+        (16, 16), Image.Resampling.NEAREST, intersection(around, (0, 0, *photo.size))
+    )
+    return float(np.median(near.convert("L")))
+
+
+def _detail(picture: Image.Image, inside: Mask) -> float:
+    """By the median, which edges do not move."""
+    grey = picture.convert("L")
+    finest = np.asarray(grey, np.float32) - np.asarray(grey.filter(ImageFilter.BoxBlur(1)))
+    return 1.48 * float(np.median(np.abs(finest[inside]))) if inside.any() else 0
+
+
+def _with_grain(colours: Floats, inside: Mask, wanted: float, random: Generator) -> Floats:
+    """An enlarged object is smoother than the photo around it, which would give it away."""
+    lacking = max(0, wanted**2 - _detail(_picture(colours), inside) ** 2) ** 0.5
+    return colours + min(lacking, _MOST_GRAIN) * random.standard_normal(
+        (*inside.shape, 1), np.float32
+    )

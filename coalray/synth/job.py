@@ -12,11 +12,13 @@ from coalray.data.images import encode
 from coalray.data.manifest import Manifest, damage, store
 from coalray.data.shards import ShardManifest, Shards, checksums, write_shards
 from coalray.data.storage import Folder
+from coalray.detector.model import Detector
 from coalray.gan.stored import load_generator
-from coalray.synth.composer import ObjectComposer, SceneComposer
+from coalray.synth.belt import Belt
+from coalray.synth.mix import Mixer
 
 PART_IMAGES = 100
-Composer = ObjectComposer | SceneComposer
+SAMPLES = "samples.jpg"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,9 @@ class SynthJob:
     dataset: Shards
     classes: tuple[str, ...]
     generators: tuple[Folder, ...]
-    """All of one kind."""
+    boxed: bool
+    labeller: Folder | None
+    """The model that labels scenes."""
     settings: SynthSettings
     seed: int
 
@@ -47,17 +51,22 @@ class SynthJob:
             or damage(self.folder, self.folder / f"parts/{part}")
         ]
 
-    def composer(self, device: torch.device) -> Composer:
-        loaded = map(load_generator, self.generators)
-        generators = {subject: generator.to(device) for subject, generator in loaded}
-        if next(iter(generators)).kind == "scene":
-            return SceneComposer(generators, self.seed)
-        return ObjectComposer(generators, self.dataset.samples("train"), self.settings, self.seed)
+    def mixer(self, device: torch.device) -> Mixer:
+        loaded, settings = map(load_generator, self.generators), self.settings
+        return Mixer(
+            {subject: generator.to(device) for subject, generator in loaded},
+            Belt(self.dataset.samples("train"), settings.max_side, self.seed)
+            if self.boxed
+            else None,
+            Detector.load(self.labeller, threads=1) if self.labeller else None,
+            settings,
+            self.seed,
+        )
 
-    def make(self, part: int, composer: Composer) -> None:
+    def make(self, part: int, mixer: Mixer) -> None:
         """Making a part twice writes the same files twice, so a retry duplicates no row."""
         numbers = range(self.settings.images)[part * PART_IMAGES :][:PART_IMAGES]
-        shards = write_shards(self.folder, f"train-{part:05d}", composer.samples(numbers))
+        shards = write_shards(self.folder, f"train-{part:05d}", mixer.samples(numbers))
         receipt = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
         receipt.save(self.folder / f"parts/{part}")
 
@@ -68,5 +77,5 @@ class SynthJob:
         if first := list(itertools.islice(manifest.samples(self.folder, "train"), 20)):
             cell = 400, 400 * first[0].height // first[0].width
             picture = sheet([labelled(sample, self.classes) for sample in first], 4, cell)
-            manifest.files |= store(self.folder, {"samples.jpg": encode(picture)})
+            manifest.files |= store(self.folder, {SAMPLES: encode(picture)})
         manifest.save(self.folder)

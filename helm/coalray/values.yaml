@@ -43,7 +43,7 @@ jobFile: ""
 training:
   # Also start a RayJob, on a Ray cluster of its own. A changed job starts a new one.
   enabled: false
-  # The script in jobs/: run, train_all_classes, generate, train_detector or sweep.
+  # The script in jobs/: run, train_all_classes, generate, train_detector, compare or sweep.
   script: run
   # How often any RayJob starts again, on a new cluster, after it lost its head or failed.
   retries: 4

@@ -32,7 +32,9 @@ sweep:
   trials: 8
   steps: 300
 synth:
+  mix: paste+gan
   images: 1000
+  scene_share: 0
 detector:
   backbone: mobilenetv3_large_100.ra_in1k
   head: points

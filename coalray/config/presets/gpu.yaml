@@ -22,7 +22,9 @@ generator:
   energy_weight: 25
   augment_cap: 0.6
 synth:
+  mix: paste+gan
   images: 4000
+  scene_share: 0
 detector:
   backbone: mobilenetv3_large_100.ra_in1k
   head: points

@@ -20,7 +20,9 @@ sweep:
   trials: 4
   steps: 24
 synth:
+  mix: paste+gan
   images: 40
+  objects_per_image: 3
 detector:
   growth: 4
   dense_layers: [1, 1, 1, 1]

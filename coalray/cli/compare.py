@@ -1,0 +1,65 @@
+"""Commands about what synthetic images are worth, here or to another trainer."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from coalray.cli.data import Data, Json
+from coalray.cli.training import (
+    Assignments,
+    Config,
+    Minutes,
+    Out,
+    Preset,
+    Seed,
+    overrides_from,
+    train,
+)
+
+
+def compare(
+    data: Data,
+    out: Out,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    seed: Seed = None,
+    minutes: Minutes = None,
+    seeds: Annotated[
+        int | None, Option(min=1, help="Detectors for each arm. By default 3.")
+    ] = None,
+    generated_only: Annotated[
+        bool, Option("--generated-only", help="Add an arm that sees no real object.")
+    ] = False,
+    amounts: Annotated[
+        list[int] | None,
+        Option(
+            "--amount", min=1, help="Add an arm with so many generated images. May be repeated."
+        ),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Measure what each kind of augmentation gains."""
+    given = {"seeds": seeds, "generated_only": generated_only, "amounts": amounts}
+    overrides = overrides_from(config, assignments, seed)
+    overrides |= {f"compare.{name}": value for name, value in given.items() if value}
+    train("compare", data, out, preset, overrides, minutes, json=json)
+
+
+def export(
+    run: Annotated[str, Argument(metavar="RUN", help="A run folder, local or an s3:// address.")],
+    kind: Annotated[
+        Literal["coco", "yolo", "folders"],
+        Option("--format", help="coco has masks. folders is for photos with no boxes."),
+    ],
+    out: Annotated[str, Option(metavar="DIR", help="A new folder.")],
+) -> None:
+    """Write the real and synthetic images for any other trainer."""
+    from coalray.data.storage import open_folder
+    from coalray.pipeline import exporting
+
+    sources, lost = exporting.export(open_folder(run), kind, open_folder(out))
+    counts = ", ".join(f"{count} {source}" for source, count in sources.items())
+    print(f"Wrote {sources.total()} images to {out}: {counts}. images.csv says which is which.")
+    if lost:
+        print(f"{lost} ignored regions cannot be written, so a trainer will take them for belt.")

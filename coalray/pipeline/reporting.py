@@ -1,0 +1,52 @@
+"""`report.html`, from whatever the run folder holds of the current dataset."""
+
+from coalray import __version__
+from coalray.data.manifest import Manifest, fingerprint
+from coalray.gan.stored import GeneratorManifest
+from coalray.pipeline.delivery import held_out, standing
+from coalray.pipeline.plan import Plan, folder_name
+from coalray.pipeline.run_file import RunFile
+from coalray.report.page import REPORT, Findings, Model, render
+from coalray.report.results import Comparison
+from coalray.training.record import Journal
+
+
+def write_report(plan: Plan, run: RunFile) -> None:
+    """Unless it is up to date."""
+    out, data, metrics = plan.out, plan.data, standing(plan, lambda _: None)
+    comparison = Comparison.find(out)
+    if comparison and comparison.dataset != plan.within(plan.dataset.folder):
+        comparison = None
+    stages = [f"generators/{folder_name(subject)}" for subject in plan.subjects[0]]
+    finished = {
+        stage: out / path
+        for stage in (*stages, "synthetic")
+        if (path := run.outputs.get(stage)) and (out / path).has(Manifest.FILE)
+    }
+    summary = data.summary()
+    stamp = fingerprint(
+        __version__, summary, metrics, comparison, [plan.within(f) for f in finished.values()]
+    )
+    if out.has(REPORT) and stamp.encode() in out.read(REPORT):
+        return
+    model = None
+    if metrics:
+        photos = data.split(plan.held_out)
+        model = Model(
+            metrics,
+            held_out(plan, out / "model"),
+            lambda number: data.read(photos[number]),
+            {arm: Journal.load(out / path) for arm, path in metrics.detectors.items()},
+        )
+    synthetic = finished.pop("synthetic", None)
+    findings = Findings(
+        stamp=stamp,
+        name=str(data.folder).rpartition("/")[2],
+        data=summary,
+        generators=[(folder, GeneratorManifest.load(folder)) for folder in finished.values()],
+        skipped=plan.subjects[1],
+        synthetic=synthetic,
+        model=model,
+        comparison=comparison,
+    )
+    out.write(REPORT, render(findings).encode())

@@ -1,0 +1,108 @@
+"""`report.html`: one file, with its pictures inside and no script."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from coalray import __version__
+from coalray.data.images import decode, encode
+from coalray.data.shards import ShardManifest
+from coalray.data.storage import Folder
+from coalray.data.survey import Summary
+from coalray.detector.scoring import Evaluation
+from coalray.gan.stored import GeneratorManifest
+from coalray.report import charts, verdict
+from coalray.report.evaluation import pictures
+from coalray.report.results import Comparison, Metrics, in_words, trained_on
+from coalray.synth.job import SAMPLES
+from coalray.training.record import Journal
+
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Model:
+    metrics: Metrics
+    evaluation: Evaluation
+    read: Callable[[int], bytes]
+    """One of the evaluation's photos."""
+    journals: dict[str, Journal]
+
+
+@dataclass(frozen=True)
+class Findings:
+    stamp: str
+    """A fingerprint of the rest."""
+    name: str
+    data: Summary
+    generators: list[tuple[Folder, GeneratorManifest]]
+    skipped: dict[str, str]
+    """Why a class has no generator."""
+    synthetic: Folder | None
+    model: Model | None
+    comparison: Comparison | None
+
+
+def render(findings: Findings) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("coalray.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        inline=_inline,
+        trained_on=trained_on,
+        in_words=in_words,
+        figure=lambda value: "n/a" if value is None else f"{value:.3f}",
+    )
+    return environment.get_template(f"{REPORT}.jinja").render(
+        vars(findings),
+        version=__version__,
+        generators=[_generator(*pair) for pair in findings.generators],
+        synthetic=findings.synthetic and _synthetic(findings.synthetic),
+        model=findings.model and _model(findings.model, findings),
+        charts=charts,
+    )
+
+
+def _model(model: Model, findings: Findings) -> dict[str, Any]:
+    scores = model.evaluation.scores()
+    rows = verdict.class_rows(scores, findings.data)
+    return vars(model) | {
+        "scores": scores,
+        "rows": rows,
+        "headline": verdict.headline(rows),
+        "synthesis": verdict.on_synthesis(model.metrics, findings.comparison),
+        "photos": verdict.on_photos(rows),
+        "cautions": verdict.cautions(rows, model.metrics, findings.data),
+        "pictures": pictures(model.evaluation, model.read),
+    }
+
+
+def _generator(folder: Folder, manifest: GeneratorManifest) -> dict[str, Any]:
+    def first_rows(name: str) -> bytes:
+        sheet = decode(manifest.read(folder, name))
+        return encode(sheet.crop((0, 0, sheet.width, min(sheet.height, sheet.width // 4 + 3))))
+
+    return {
+        "title": manifest.subject.title,
+        "quality": manifest.quality,
+        "real": first_rows("real.png"),
+        "generated": first_rows("samples.png"),
+    }
+
+
+def _synthetic(folder: Folder) -> dict[str, Any] | None:
+    manifest = ShardManifest.load(folder)
+    rows = manifest.rows("train")
+    return {"images": rows, "sheet": manifest.read(folder, SAMPLES)} if rows else None
+
+
+def _inline(picture: bytes) -> str:
+    kind = "svg+xml" if picture.startswith(b"<") else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
