@@ -2,11 +2,16 @@
 
 import shlex
 from itertools import groupby
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from coalray.cli.printing import print_table
+from coalray.errors import UserError
+
+if TYPE_CHECKING:
+    from coalray.data.survey import Summary
 
 Data = Annotated[str, Argument(metavar="DATA", help="Labelled photos: a folder or s3:// address.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
@@ -27,23 +32,51 @@ def demo(
     print(f"Train on them: coalray run {shlex.quote(folder)} --out runs/demo --minutes 9")
 
 
-def check(data: Data, json: Json = False) -> None:
+def check(
+    data: Data,
+    json: Json = False,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="A new JPEG of some photos with their labels.")
+    ] = None,
+) -> None:
     """Say what a dataset holds and what is wrong with it. Changes nothing."""
+    from coalray.data.images import encode
+    from coalray.data.overview import overview
     from coalray.data.storage import open_folder
     from coalray.data.survey import survey
 
-    summary = survey(open_folder(data)).summary()
+    if sheet and sheet.exists():
+        raise UserError(f"{sheet} exists. Give --sheet a new name.")
+    summary = (found := survey(open_folder(data))).summary()
+    if sheet:
+        open_folder(sheet.parent).write(sheet.name, encode(overview(found)))
     if json:
         print(summary.model_dump_json(indent=1))
-        return
-    print(f"{summary.images} photos, labelled as {summary.format}.")
-    totals = summary.boxes or summary.categories
+    else:
+        _print_summary(summary)
+        print(f"See {sheet}." if sheet else "To see the labels drawn, add --sheet labels.jpg.")
+
+
+def _print_summary(summary: "Summary") -> None:
+    (size, count), *others = summary.sizes.items()
+    sizes = (
+        f"{count} are {size}, and the rest have {len(others)} other sizes"
+        if others
+        else f"All are {size}"
+    )
+    print(f"{summary.images} photos, labelled as {summary.format}. {sizes}.")
+    sides = {name: [f"{side:.0%}"] for name, side in summary.object_sizes.items()}
     rows = [
-        [name, *(counts.get(name, 0) for counts in summary.by_split.values()), total]
-        for name, total in totals.items()
+        [
+            name,
+            *(counts.get(name, 0) for counts in summary.by_split.values()),
+            total,
+            *sides.get(name, ()),
+        ]
+        for name, total in (summary.boxes or summary.categories).items()
     ]
     rows.append(["(photos)", *summary.splits.values(), summary.images])
-    print_table(["class", *summary.splits, "all"], rows)
+    print_table(["class", *summary.splits, "all", *["of a photo's side"] * bool(sides)], rows)
     if summary.boxes and not summary.negatives:
         print("No photo shows a clear belt, so false alarms on one will be unmeasured.")
     for kind, group in groupby(sorted(summary.problems, key=lambda p: p.kind), lambda p: p.kind):

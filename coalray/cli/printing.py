@@ -17,7 +17,7 @@ T = TypeVar("T")
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for index, title in enumerate(header):
-        table.add_column(title, justify="right" if index else "left")
+        table.add_column(Text(title), justify="right" if index else "left")
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))  # Text: a class may be named `[red]`
     Console().print(table)

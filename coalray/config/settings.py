@@ -186,7 +186,7 @@ class SynthSettings(Section):
     stacked_share: Share = 0.5
     """Chance that an outlined object is laid partly over another."""
     scene_share: Share = 0.1
-    """Share of the generated images that are first tried as whole scenes, for a detector to label."""
+    """Share of the generated images that are first tried as scenes, which a detector labels."""
     real_objects: bool = True
     """Whether a background's own objects keep their labels. If not, they are ignored regions."""
     max_side: Annotated[int, Field(ge=64, le=2048)] = 1024

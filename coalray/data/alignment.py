@@ -11,6 +11,7 @@ from coalray.data.sample import Box, Instance, Ring, area, bounds, intersection
 Report = Callable[[str, str], None]
 """Takes a problem's kind and its message."""
 
+MAX_OBJECTS = 2000
 _LEAST_INSIDE = 0.5
 _LEAST_AGREEMENT = 0.25
 _SLACK = 1.0
@@ -21,6 +22,10 @@ def align(
     entry: Entry, size: tuple[int, int], orientation: int, report: Report
 ) -> tuple[Instance, ...] | None:
     """The photo's objects; None if any is unusable, since it would be learnt as background."""
+    if (count := len(entry.instances)) > MAX_OBJECTS:
+        limit = f"has {count} objects and the limit is {MAX_OBJECTS}"
+        report("too-many-objects", f"The photo {entry.photo} {limit}, so it is left out. Tile it.")
+        return None
     faults = list(entry.faults)
     placed: list[Instance] = []
     instances = _in_pixels(entry, size, orientation, report)

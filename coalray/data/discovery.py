@@ -5,12 +5,18 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import PurePosixPath
 
-from coalray.data.formats import coco, folders, labelme, split_lists, voc, yolo
+from coalray.data.formats import coco, folders, labelme, split_lists, table, voc, yolo
 from coalray.data.listing import Entry, Listing, Problem, nearness_of, own_name, split_in_path
 from coalray.data.sample import Split
 from coalray.errors import UserError
 
-_READERS = {"COCO": coco.read, "LabelMe": labelme.read, "VOC": voc.read, "YOLO": yolo.read}
+_READERS = {
+    "COCO": coco.read,
+    "LabelMe": labelme.read,
+    "VOC": voc.read,
+    "CSV": table.read,
+    "YOLO": yolo.read,
+}
 
 
 def discover(listing: Listing) -> tuple[str, list[Entry]]:
@@ -18,7 +24,7 @@ def discover(listing: Listing) -> tuple[str, list[Entry]]:
     if not listing.files:
         raise UserError(f"{listing.folder} is not a folder with files in it. Check the path.")
     name, entries = _best_format(listing)
-    if name != "COCO":  # where a photo in two files may be one in two splits
+    if name not in ("COCO", "CSV"):  # where a photo in two files may be one in two splits
         entries = _one_per_photo(entries, listing)
     labelled = {entry.photo for entry in entries}
     for photo in listing.photos:
@@ -83,6 +89,6 @@ def _class_folders(listing: Listing, problems: list[Problem]) -> list[Entry]:
         hint = f" {unread[0]} is none of these, or names no photo here." if unread else ""
         raise UserError(
             f"Found no labels in {listing.folder} ({len(listing.photos)} photos). Looked for COCO "
-            f"or LabelMe .json, VOC .xml, YOLO .txt, and one folder of photos per class.{hint}"
+            f"or LabelMe .json, VOC .xml, YOLO .txt, CSV, and one folder of photos per class.{hint}"
         )
     return entries

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from coalray.data.images import decode
-from coalray.data.sample import Box, Sample
+from coalray.data.sample import Box, Instance, Sample
 
+_CELL = 400
 _PAPER = (96, 100, 108)
 _GOLDEN_TURN = 0.618  # keeps any number of class colours far apart
 
@@ -30,9 +31,28 @@ def with_boxes(photo: Image.Image, boxes: Iterable[tuple[Box, int, str]]) -> Ima
     return picture
 
 
-def labelled(sample: Sample, classes: Sequence[str]) -> Image.Image:
-    boxes = [(item.box, classes.index(item.label), item.label) for item in sample.objects]
-    return with_boxes(decode(sample.image), boxes)
+def caption(label: str, index: int) -> str:
+    """The font has Latin letters only, so any other class goes by its `class_id`."""
+    return label if label.isascii() else f"class {index}"
+
+
+def labelled_sheet(samples: Iterable[Sample], classes: Sequence[str]) -> Image.Image:
+    pictures = [_labelled(sample, classes) for sample in samples]
+    return sheet(pictures, min(4, len(pictures)), (_CELL, max(p.height for p in pictures)))
+
+
+def _labelled(sample: Sample, classes: Sequence[str]) -> Image.Image:
+    picture = ImageOps.contain(decode(sample.image), (_CELL, _CELL))
+    scale = picture.width / sample.width, picture.height / sample.height
+    items = [item.scaled(*scale) for item in sample.objects]
+    for ring in (ring for item in items for ring in item.rings if sample.source == "real"):
+        ImageDraw.Draw(picture).polygon(
+            ring, outline="white"
+        )  # on a pasted one it would hide a seam
+    if sample.category:
+        items = [Instance(sample.category, (0, 0, *picture.size))]
+    numbered = [(item, classes.index(item.label)) for item in items]
+    return with_boxes(picture, [(item.box, n, caption(item.label, n)) for item, n in numbered])
 
 
 def sheet(pictures: Sequence[Image.Image], columns: int, cell: tuple[int, int]) -> Image.Image:

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 from PIL import ExifTags, Image
 
+from coalray.data.storage import FileTooLargeError, Folder
 from coalray.errors import UserError
 
 Size = tuple[int, int]
@@ -37,6 +38,13 @@ class PhotoTooLargeError(BadPhotoError):
 
 def is_photo(path: str) -> bool:
     return PurePosixPath(path).suffix.lower() in SUFFIXES
+
+
+def read(folder: Folder, name: str) -> bytes:
+    try:
+        return folder.read(name, MAX_BYTES)
+    except FileTooLargeError as error:
+        raise PhotoTooLargeError(str(error)) from error
 
 
 def peek(data: bytes) -> Image.Image:

@@ -1,5 +1,6 @@
 """A dataset's files, what the label readers make of them, and what is wrong with them."""
 
+import csv
 import json
 import re
 import unicodedata
@@ -15,8 +16,10 @@ from pydantic import BaseModel
 
 from coalray.data.images import is_photo
 from coalray.data.sample import Instance, Split
-from coalray.data.storage import Folder
+from coalray.data.storage import FileTooLargeError, Folder
 from coalray.errors import UserError
+
+MAX_LABEL_BYTES = 2**30
 
 _FILLER = r"(?:set|data|dataset|images?|imgs?|photos|labels?|annotations?)"
 _SPLIT_WORD = re.compile(
@@ -24,6 +27,7 @@ _SPLIT_WORD = re.compile(
 )
 _SPLIT_NAMES: dict[str, Split] = {"train": "train", "val": "val", "test": "test"}
 _VOC_MASKS = re.compile(r"(^|/)Segmentation(Class|Object)\w*/")
+_MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError
 _OUTPUTS = [
     *(
         ("run.json", f"{stage}/")
@@ -62,7 +66,7 @@ class Entry:
         """Around the parsing of one object: a malformed one becomes a fault."""
         try:
             yield
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except _MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             self.faults.append(f"{what}: {cause}")
 
@@ -144,15 +148,20 @@ class Listing:
             yield
         except UnicodeDecodeError:
             self.report(file, "unreadable-labels", "The text is not UTF-8. Save it as UTF-8.")
-        except (ValueError, TypeError, LookupError, AttributeError, SyntaxError, OSError) as error:
+        except FileTooLargeError as error:
+            self.report(file, "unreadable-labels", f"Cannot read it: {error}. Split it.")
+        except (*_MALFORMED, SyntaxError, OSError, RecursionError, csv.Error) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             self.report(file, "unreadable-labels", f"Cannot read it: {cause}. Export it again.")
 
+    def read(self, file: str) -> bytes:
+        return self.folder.read(file, MAX_LABEL_BYTES)
+
     def text(self, file: str) -> str:
-        return self.folder.read(file).decode("utf-8-sig")
+        return self.read(file).decode("utf-8-sig")
 
     def json(self, file: str) -> Any:
-        return json.loads(self.folder.read(file))
+        return json.loads(self.read(file))
 
     def namesakes(self, name: PurePosixPath) -> list[str]:
         """The photos with this name, else with its stem. The name may lack its extension."""
@@ -183,6 +192,19 @@ class Listing:
                 return None
         self.report(label_file, "missing-photo", f"There is no photo for {names[0]}.")
         return None
+
+    def photos_for(self, label_file: str, names: list[str]) -> dict[str, str]:
+        """By name, its photo. Of two that find the same one, the worse fit has lost its own."""
+        found = [(name, photo) for name in names if (photo := self.photo_for(label_file, name))]
+        found.sort(key=lambda p: nearness_of(label_file, foreign_path(p[0]), p[1]), reverse=True)
+        owners: dict[str, str] = {}
+        photos = {}
+        for name, photo in found:
+            if owners.setdefault(photo, spelt := _key(str(foreign_path(name)))) == spelt:
+                photos[name] = photo
+            else:
+                self.report(label_file, "missing-photo", f"There is no photo for {name}.")
+        return photos
 
 
 def nearness_of(label_file: str, name: PurePosixPath, photo: str) -> tuple[int, ...]:

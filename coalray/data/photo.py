@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from coalray.data import images
 from coalray.data.formats.labelme import embedded_photo
 from coalray.data.manifest import fingerprint
 from coalray.data.sample import Instance, Split
@@ -38,5 +39,4 @@ class Photo:
 
 
 def read_photo(folder: Folder, path: str, embedded: bool) -> bytes:
-    data = folder.read(path)
-    return embedded_photo(data) if embedded else data
+    return embedded_photo(folder.read(path)) if embedded else images.read(folder, path)

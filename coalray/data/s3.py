@@ -1,5 +1,6 @@
 """A folder in an S3 bucket, on AWS or any compatible store, by the usual AWS settings."""
 
+import math
 import random
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from coalray.data.storage import Folder, StorageError
+from coalray.data.storage import Folder, StorageError, check_size
 
 _OUTAGE_SECONDS = 120
 _LONGEST_PAUSE = 5
@@ -47,12 +48,12 @@ class S3Folder(Folder):
         self.request("reach", "list_objects_v2", patience=1, Prefix=self._key(""), MaxKeys=1)
         return self
 
-    def read(self, name: str) -> bytes:
-        return self.get(name)["Body"]
+    def read(self, name: str, most: float = math.inf) -> bytes:
+        return self.get(name, most)["Body"]
 
-    def get(self, name: str) -> dict[str, Any]:
+    def get(self, name: str, most: float = math.inf) -> dict[str, Any]:
         """The store's whole reply."""
-        return self.request(f"read {name} in", "get_object", Key=self._key(name))
+        return self.request(f"read {name} in", "get_object", most=most, Key=self._key(name))
 
     def write(self, name: str, data: bytes) -> None:
         self.put(name, data)
@@ -93,7 +94,12 @@ class S3Folder(Folder):
         return lease(self, say)
 
     def request(
-        self, action: str, operation: str, patience: float = _OUTAGE_SECONDS, **fields: Any
+        self,
+        action: str,
+        operation: str,
+        patience: float = _OUTAGE_SECONDS,
+        most: float = math.inf,
+        **fields: Any,
     ) -> dict[str, Any]:
         """One operation, tried again after growing pauses for `patience` seconds of an outage."""
         give_up, pause = time.monotonic() + patience, 0.25
@@ -101,6 +107,7 @@ class S3Folder(Folder):
             try:
                 store = client(60 if patience == _OUTAGE_SECONDS else 5)
                 reply = getattr(store, operation)(Bucket=self.bucket, **fields)
+                check_size(reply.get("ContentLength", 0), most)
                 return reply | ({"Body": reply["Body"].read()} if "Body" in reply else {})
             except (exceptions.ClientError, exceptions.BotoCoreError, ValueError) as error:
                 if not _may_pass(error) or time.monotonic() > give_up:

@@ -1,5 +1,6 @@
 """A labelled photo: the one type from the label readers to the training loops."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
@@ -46,6 +47,11 @@ class Sample:
     @property
     def objects(self) -> tuple[Instance, ...]:
         return tuple(instance for instance in self.instances if not instance.ignored)
+
+
+def class_key(label: str) -> str:
+    """The same for spellings that differ in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", label).split()).casefold()
 
 
 def bounds(*rings: Ring) -> Box:

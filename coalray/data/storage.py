@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import math
 import os
 import re
 import shutil
@@ -21,6 +22,15 @@ class StorageError(UserError):
     """A folder could not be read or written."""
 
 
+class FileTooLargeError(UserError):
+    """Known from its size, before it is read."""
+
+
+def check_size(size: int, most: float) -> None:
+    if size > most:
+        raise FileTooLargeError(f"the file is larger than {most / 2**20:g} MiB")
+
+
 def in_use(folder: "Folder") -> UserError:
     return UserError(f"Another command is working in {folder}. Wait for it, or stop it.")
 
@@ -32,8 +42,8 @@ class Folder(ABC):
     def __truediv__(self, name: str) -> "Folder": ...
 
     @abstractmethod
-    def read(self, name: str) -> bytes:
-        """Raises FileNotFoundError where there is no such file."""
+    def read(self, name: str, most: float = math.inf) -> bytes:
+        """Raises FileNotFoundError where there is no such file. most: bytes."""
 
     @abstractmethod
     def write(self, name: str, data: bytes) -> None: ...
@@ -84,7 +94,7 @@ def open_folder(address: str | Path) -> Folder:
 
 
 def safe_name(text: str, taken: str = "") -> str:
-    """The text itself where that is safe as a file's name, and else a name that no other text gets."""
+    """The text itself where that is safe as a file's name, or else one that no other text gets."""
     safe = re.sub(r"[^\w-]+", "_", text)[:40]
     if safe == text and safe.casefold() != taken:
         return safe
@@ -109,8 +119,9 @@ class LocalFolder(Folder):
     def __truediv__(self, name: str) -> "LocalFolder":
         return LocalFolder(self.path / name)
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, most: float = math.inf) -> bytes:
         with self._explained("read", name, passing=FileNotFoundError):
+            check_size((self.path / name).stat().st_size, most)
             return (self.path / name).read_bytes()
 
     def write(self, name: str, data: bytes) -> None:

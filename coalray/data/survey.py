@@ -1,11 +1,11 @@
 """Reading a user's dataset whole: its photos, classes, splits and problems. Changes nothing."""
 
-import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median
 
 from pydantic import BaseModel
 
@@ -16,7 +16,7 @@ from coalray.data.discovery import discover
 from coalray.data.listing import Entry, Listing, Problem
 from coalray.data.manifest import checksum
 from coalray.data.photo import Photo, read_photo
-from coalray.data.sample import SPLITS, Instance, Sample, Split
+from coalray.data.sample import SPLITS, Instance, Sample, Split, area, class_key
 from coalray.data.splits import assign_splits
 from coalray.data.storage import Folder
 from coalray.errors import UserError
@@ -35,6 +35,10 @@ class Summary(BaseModel):
     splits: dict[Split, int]
     by_split: dict[Split, dict[str, int]]
     """Boxes, or for class folders photos, by split and class."""
+    sizes: dict[str, int]
+    """Photos by `WIDTHxHEIGHT`, the commonest first."""
+    object_sizes: dict[str, float]
+    """By class, the median box's side, as a share of its photo's."""
     problems: list[Problem]
 
 
@@ -77,6 +81,10 @@ class Survey:
         def count(photos: Sequence[Photo]) -> dict[str, int]:
             return dict(sorted(Counter(label for p in photos for label in p.labels).items()))
 
+        sides = defaultdict(list)
+        for photo in self.photos:
+            for item in photo.objects:
+                sides[item.label].append((area(item.box) / (photo.width * photo.height)) ** 0.5)
         return Summary(
             format=self.format,
             images=len(self.photos),
@@ -85,6 +93,8 @@ class Survey:
             categories={} if self.boxed else count(self.photos),
             splits={split: len(self.split(split)) for split in SPLITS},
             by_split={split: count(self.split(split)) for split in SPLITS},
+            sizes=dict(Counter(f"{p.width}x{p.height}" for p in self.photos).most_common()),
+            object_sizes={name: round(median(sides[name]), 3) for name in sorted(sides)},
             problems=self.problems,
         )
 
@@ -107,11 +117,6 @@ def survey(
     alike = likeness.alike(photos)
     photos = assign_splits(photos, alike, settings or DataSettings(), earlier or {})
     return Survey(folder, name, _without_leaks(photos, alike, listing), given, listing.problems)
-
-
-def class_key(label: str) -> str:
-    """The same for spellings that differ in case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", label).split()).casefold()
 
 
 def _inspect(folder: Folder, entry: Entry) -> tuple[Photo | None, list[Problem]]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from coalray.data.photo import Photo
-from coalray.data.sample import Split
-from coalray.data.survey import Survey, class_key
+from coalray.data.sample import Split, class_key
+from coalray.data.survey import Survey
 from coalray.detector.model import Detector
 from coalray.detector.predicting import Track
 from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation

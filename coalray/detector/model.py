@@ -1,5 +1,6 @@
 """Prediction from a model folder. Needs neither torch nor Ray."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,15 @@ from PIL import Image
 
 from coalray.data.storage import Folder, open_folder
 from coalray.detector.card import ONNX, ModelCard, find_model
-from coalray.detector.detections import Detections, select
+from coalray.detector.detections import Detections, Floats, select
+from coalray.detector.framing import Framed
+from coalray.errors import UserError
 
 _CUDA = "CUDAExecutionProvider"
+
+
+def has_cuda() -> bool:
+    return _CUDA in onnxruntime.get_available_providers()
 
 
 def open_session(graph: bytes, threads: int, gpu: bool = True) -> onnxruntime.InferenceSession:
@@ -18,7 +25,7 @@ def open_session(graph: bytes, threads: int, gpu: bool = True) -> onnxruntime.In
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between photos
-    cuda = [_CUDA] if gpu and _CUDA in onnxruntime.get_available_providers() else []
+    cuda = [_CUDA] if gpu and has_cuda() else []
     if cuda:
         onnxruntime.preload_dlls()  # those that pip installed, which are on no search path
     return onnxruntime.InferenceSession(graph, options, [*cuda, "CPUExecutionProvider"])
@@ -28,9 +35,18 @@ class Detector:
     """Finds objects in photos. Safe to call from several threads."""
 
     def __init__(self, card: ModelCard, graph: bytes, threads: int = 0) -> None:
-        """threads: for one photo; 0 takes every core."""
+        """Tries the model once, which also warms it. threads: for one photo; 0 takes every core."""
         self.card = card
-        self._session = open_session(graph, threads)
+        try:
+            self._session = open_session(graph, threads)
+            ((_, scores),) = self.guess([card.preprocessing.frame(Image.new("RGB", (8, 8)))])
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise UserError(f"{ONNX} does not run: {str(error).splitlines()[0]:.200}") from error
+        named = scores.shape[1] == len(card.classes) and set(card.classes) == set(card.thresholds)
+        if not (named and np.isfinite(scores).all()):
+            raise UserError(
+                f"{ONNX} does not give a score for each class and threshold in {card.FILE}."
+            )
 
     @classmethod
     def load(cls, model: Folder | Path | str, threads: int = 0) -> "Detector":
@@ -41,8 +57,18 @@ class Detector:
     def detect(self, photo: bytes | Image.Image, confidence: float | None = None) -> Detections:
         """photo: a file's bytes, or an upright picture. confidence: in place of the model's own."""
         framed = self.card.preprocessing.frame(photo)
-        boxes, scores = self._session.run(None, {"photos": framed.pixels[None]})
+        return self.choose(framed, self.guess([framed])[0], confidence)
+
+    def guess(self, batch: Sequence[Framed]) -> list[tuple[Floats, Floats]]:
+        """For each photo, the network's boxes and scores."""
+        outputs = self._session.run(None, {"photos": np.stack([one.pixels for one in batch])})
+        return list(zip(*outputs, strict=True))
+
+    def choose(
+        self, framed: Framed, guesses: tuple[Floats, Floats], confidence: float | None
+    ) -> Detections:
         own = [self.card.thresholds[name] for name in self.card.classes]
         least = np.array(own if confidence is None else confidence, dtype=np.float32)
-        average = self.card.network.head == "points"
-        return select(boxes[0], scores[0], framed, self.card.classes, least, average)
+        return select(
+            *guesses, framed, self.card.classes, least, self.card.network.head == "points"
+        )

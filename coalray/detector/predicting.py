@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from PIL import Image
+
 from coalray.data import images
-from coalray.data.drawing import with_boxes
+from coalray.data.drawing import caption, with_boxes
 from coalray.data.listing import Listing
 from coalray.data.storage import Folder
-from coalray.detector.detections import Detections
+from coalray.detector.detections import Detection, Detections
 from coalray.detector.model import Detector
 from coalray.errors import UserError
 
@@ -40,20 +42,25 @@ def predict(
     found, unread = {}, {}
     for name in track(names):
         try:
-            photo = images.decode(data := folder.read(name))
+            photo = images.decode(data := images.read(folder, name))
         except (images.BadPhotoError, FileNotFoundError) as error:
             unread[name] = str(error)
             continue
         found[name] = detector.detect(data, confidence)  # as the endpoint gets it
-        boxes = [
-            (item.box, item.class_id, f"{item.label} {item.confidence:.2f}")
-            for item in reversed(found[name].predictions)
-        ]
         picture = name if PurePosixPath(name).suffix == ".jpg" else f"{name}.jpg"
-        (out / "annotated").write(picture, images.encode(with_boxes(photo, boxes)))
+        (out / "annotated").write(
+            picture, images.encode(with_detections(photo, found[name].predictions))
+        )
     replies = {name: detections.model_dump() for name, detections in found.items()}
     out.write(PREDICTIONS, json.dumps(replies, ensure_ascii=False).encode())
     return found, unread
+
+
+def with_detections(photo: Image.Image, found: Sequence[Detection]) -> Image.Image:
+    boxes = [
+        (i.box, i.class_id, f"{caption(i.label, i.class_id)} {i.confidence:.2f}") for i in found
+    ]
+    return with_boxes(photo, reversed(boxes))
 
 
 def photos_in(folder: Folder) -> list[str]:

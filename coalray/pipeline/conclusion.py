@@ -29,7 +29,7 @@ def _deliver_the_better(
     outcome.worked, outcome.metrics = True, deliver(plan, single)
     if before and before.delivered not in single:
         outcome.notes.append(
-            f"This replaces a `{before.delivered}` model, which the command that made it brings back."
+            f"This replaces a `{before.delivered}` model, which its own command brings back."
         )
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from coalray.data.manifest import fingerprint
-from coalray.data.survey import class_key
+from coalray.data.sample import class_key
 from coalray.gan.search import CONTROLS
 from coalray.pipeline import budget
 from coalray.pipeline.agenda import Agenda
@@ -46,7 +46,7 @@ class StepCounts:
     def make(
         self, agenda: Agenda, place: Callable[[Sequence[AnyJob]], Placement], display: Display
     ) -> None:
-        """Fit what is left of the agenda into the budget. Finished work is built upon, not redone."""
+        """Fit what is left into the budget. Finished work is built upon, not redone."""
         request, minutes, old = self._request, self._request.minutes or 0, self._current
         afresh = old is not None and old.goal == request.goal and old.minutes != minutes
         plan, everyone, comparing = agenda.plan, agenda.generators, request.goal == "compare"

@@ -7,7 +7,7 @@ from functools import cached_property
 import yaml
 
 from coalray.data.manifest import fingerprint
-from coalray.data.survey import class_key
+from coalray.data.sample import class_key
 from coalray.errors import StageError, UserError
 from coalray.gan.job import GeneratorJob
 from coalray.gan.search import Choice, Ranking, Standing, Trial, choices, ranked

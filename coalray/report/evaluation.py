@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image
 
-from coalray.data.drawing import sheet, with_boxes
+from coalray.data.drawing import caption, sheet, with_boxes
 from coalray.data.images import decode, encode
 from coalray.detector.mistakes import Verdict, worst_false_alarms, worst_misses
 from coalray.detector.scoring import Evaluation
@@ -25,17 +25,27 @@ def pictures(evaluation: Evaluation, read: Callable[[int], bytes]) -> dict[str, 
         "confusion.svg": charts.confusion(evaluation.scores()),
     }
     for name, worst in SHEETS.items():
-        if shown := [_close_up(v, read(v.photo)) for v in worst(evaluation.verdicts)[:_WORST]]:
+        if shown := [
+            _close_up(v, read(v.photo), evaluation.classes)
+            for v in worst(evaluation.verdicts)[:_WORST]
+        ]:
             files[name] = encode(sheet(shown, min(4, len(shown)), _CELL))
     return files
 
 
-def _close_up(verdict: Verdict, data: bytes) -> Image.Image:
+def _close_up(verdict: Verdict, data: bytes, classes: list[str]) -> Image.Image:
     boxes = []
     if given := verdict.given:
-        boxes.append((given.box, _GIVEN, f"said {given.label} {given.confidence:.2f}"))
+        boxes.append(
+            (
+                given.box,
+                _GIVEN,
+                f"said {caption(given.label, given.class_id)} {given.confidence:.2f}",
+            )
+        )
     if truth := verdict.truth:
-        boxes.append((truth.box, _TRUTH, f"{truth.label}, got {verdict.confidence:.2f}"))
+        name = caption(truth.label, classes.index(truth.label))
+        boxes.append((truth.box, _TRUTH, f"{name}, got {verdict.confidence:.2f}"))
     photo = decode(data)
     window = _around(boxes[-1][0], photo.size)
     scale = min(_CELL[0] / (window[2] - window[0]), _CELL[1] / (window[3] - window[1]))

@@ -82,9 +82,9 @@ def on_photos(rows: list[ClassRow]) -> str:
 def cautions(rows: list[ClassRow], metrics: Metrics, data: Summary) -> list[str]:
     few = ", ".join(row.name for row in rows if row.objects < _FEW_OBJECTS)
     possible = {
-        "There are no test photos. These figures are from the validation photos, on which the model "
-        "and its thresholds were chosen, so they are too hopeful.": not metrics.test,
+        "There are no test photos. These figures are from the validation photos, on which the "
+        "model and its thresholds were chosen, so they are too hopeful.": not metrics.test,
         "No photo shows a clear belt, so false alarms on one are unmeasured.": not data.negatives,
-        f"Fewer than {_FEW_OBJECTS} objects were held out of {few}, so those figures are rough.": few,
+        f"Fewer than {_FEW_OBJECTS} objects of {few} were held out, so those are rough.": few,
     }
     return [text for text, holds in possible.items() if holds]

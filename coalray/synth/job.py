@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from coalray.config.settings import SynthSettings
-from coalray.data.drawing import labelled, sheet
+from coalray.data.drawing import labelled_sheet
 from coalray.data.images import encode
 from coalray.data.manifest import Manifest, damage, store
 from coalray.data.shards import ShardManifest, Shards, checksums, write_shards
@@ -74,8 +74,7 @@ class SynthJob:
         receipts = [ShardManifest.load(self.folder / f"parts/{n}") for n in range(self.parts)]
         shards = [shard for receipt in receipts for shard in receipt.shards]
         manifest = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
-        if first := list(itertools.islice(manifest.samples(self.folder, "train"), 20)):
-            cell = 400, 400 * first[0].height // first[0].width
-            picture = sheet([labelled(sample, self.classes) for sample in first], 4, cell)
+        if first := list(itertools.islice(manifest.samples(self.folder, "train"), 12)):
+            picture = labelled_sheet(first, self.classes)
             manifest.files |= store(self.folder, {SAMPLES: encode(picture)})
         manifest.save(self.folder)

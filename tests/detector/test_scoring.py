@@ -4,10 +4,11 @@ import torch
 from torchvision.ops import batched_nms
 
 from coalray.data.sample import Instance
+from coalray.detector.bootstrap import difference, resample
 from coalray.detector.detections import Detection, Detections, ImageSize, merge, select
 from coalray.detector.framing import Framed
 from coalray.detector.mistakes import worst_false_alarms, worst_misses
-from coalray.detector.scoring import Evaluation, difference
+from coalray.detector.scoring import Evaluation
 
 CLASSES = ["iron", "wood"]
 THRESHOLDS = dict.fromkeys(CLASSES, 0.5)
@@ -101,10 +102,16 @@ def test_resampled_ap_is_what_pycocotools_gives_for_the_resampled_photos():
         assert ap == pytest.approx(plain.scores().ap, abs=1e-4)
 
 
-def test_a_difference_is_clear_only_beyond_the_noise():
-    base, equal, better = (Evaluation(*noisy(*a), THRESHOLDS) for a in [(1, 3), (2, 3), (3, 0.5)])
-    assert not difference(equal, base, draws=100).clear
-    assert difference(better, base, draws=100).low > 0
+def test_a_difference_is_clear_only_beyond_the_noise_of_photos_and_of_seeds():
+    base, equal, better = (
+        resample(Evaluation(*noisy(*a), THRESHOLDS)) for a in [(1, 3), (2, 3), (3, 0.5)]
+    )
+    assert not difference([equal], [base]).clear
+    assert difference([better], [base]).low > 0
+    assert difference([base], [better]).high < 0
+    one_lucky_seed = difference([better, base, base], [base] * 3)
+    assert one_lucky_seed.ap == pytest.approx((better.scores.ap - base.scores.ap) / 3, abs=1e-4)
+    assert not one_lucky_seed.clear
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -30,9 +30,11 @@ def bank(photos, balance=0):
     return PhotoBank(photos, ["iron", "wood"], framing, balance, torch.device("cpu"))
 
 
-def views(sample, whole, mosaics, grid=(2, 1)):
+def views(sample, whole, mosaics, grid=(2, 1), turns=1, jitter=True):
     random, photos = np.random.default_rng(0), bank([sample])
-    images, targets = batch(lambda n: photos.draw(n, random), whole, mosaics, SIZE, grid, 1, random)
+    images, targets = batch(
+        lambda n: photos.draw(n, random), whole, mosaics, SIZE, grid, turns, jitter, random
+    )
     return images[:, 0], targets.boxes * torch.tensor(SIZE * 2), targets.labels
 
 
@@ -47,6 +49,13 @@ def test_boxes_follow_their_pixels_and_only_outlined_objects_take_any_angle(ring
     sides = expected[:, 2:] - expected[:, :2]
     assert set((sides[:, 0] > sides[:, 1]).tolist()) == {True, False}
     assert ((lit.sum(dim=(1, 2)) / sides.prod(dim=1)).min() > 0.9) == (not outlined)
+
+
+def test_without_jitter_a_photo_is_only_flipped():
+    images, boxes, _ = views(photo("wood"), 40, 0, turns=0, jitter=False)
+    flipped = {(x0, y0, x0 + 40, y0 + 20) for x0 in (50, 70) for y0 in (20, 56)}
+    assert set(map(tuple, boxes[:, 0].round().tolist())) == flipped
+    assert images.amax(dim=(1, 2)).tolist() == pytest.approx([150] * 40, abs=0.1)
 
 
 def test_each_window_of_a_mosaic_holds_its_object_and_nothing_lit_is_unlabelled():

@@ -20,7 +20,7 @@ def job(title, after=None, pool=()):
 def work(generators, slots):
     jobs = [job(f"class {n}") for n in range(generators)]
     real, alone = SimpleNamespace(title="real"), Placement(1, 2, 0, 1)
-    return Work(jobs, real, True, Placement(1, 1, 0, slots), 1000, alone, 20, 30)
+    return Work(jobs, real, True, Placement(1, 1, 0, slots), 1000, alone, 20, 30, later=["mixed"])
 
 
 @pytest.mark.parametrize("generators, slots", [(5, 2), (4, 2), (6, 1), (6, 7), (20, 3), (0, 2)])
@@ -37,7 +37,7 @@ def test_the_timeline_follows_the_queue():
         for n in (500, 1000)
     )
     # 100 s more for each of six trainers, in three rounds of two, and 62.5 s for the last detector.
-    assert long - short == pytest.approx(1.2 * (3 * 100 + 62.5))
+    assert long - short == pytest.approx(1.2 * 3 * 100 + 62.5)
 
 
 def test_classes_wait_for_the_generator_that_they_start_from():
@@ -52,8 +52,18 @@ def test_a_count_that_the_user_set_is_kept_and_the_other_takes_the_rest():
     fixed = fit_steps(work(5, 2), PACES, 1200, {"generator.steps": 100})
     assert list(fixed) == ["detector.steps"]
     late = deadlines(work(5, 2), PACES, fixed, {"generator.steps": 100}, 1200)
-    assert list(late) == ["real", "detector: real + synthetic"]
+    assert list(late) == ["real", "mixed"]
     assert fixed["detector.steps"] > 1.2 * free["detector.steps"]
+
+
+def test_a_comparisons_detectors_share_the_budget():
+    def steps(detectors):
+        two = Placement(1, 1, 0, 2)
+        later = Work([], None, False, two, 0, two, 0, 0, later=["arm"] * detectors)
+        paces = Paces(Pace(0, 0), Pace(0, 0), Pace(0, 0.5), start=0)
+        return fit_steps(later, paces, 3000, {})["detector.steps"]
+
+    assert (steps(4), steps(15)) == pytest.approx((2910 / 2 / 0.6, 2910 / 8 / 0.6), rel=0.01)
 
 
 def test_a_budget_that_nothing_fits_in_says_how_much_to_add():

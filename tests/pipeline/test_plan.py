@@ -5,16 +5,23 @@ import pytest
 from coalray.config.overrides import resolve
 from coalray.data.storage import open_folder
 from coalray.gan.subjects import Subject
+from coalray.pipeline.arms import mixed
 from coalray.pipeline.plan import Plan, folder_name
 
 GENERATORS = {f"generators/{name}" for name in ("bag", "coal", "gangue", "iron", "wood", "multi")}
-DETECTORS = {"detectors/real", "detectors/gan"}
+DETECTORS = {"detectors/traditional", "detectors/gan"}
 
 
 def outputs(data, overrides=None, out="run"):
     plan = Plan(open_folder(out), data, resolve("smoke", overrides))
-    synthetic = plan.synthetic(plan.generators)
-    stages = plan.dataset, *plan.generators, synthetic, plan.detector(), plan.detector(synthetic)
+    synthetic = plan.synthetic(arm := mixed("gan"), plan.generators)
+    stages = (
+        plan.dataset,
+        *plan.generators,
+        synthetic,
+        plan.detector(),
+        plan.detector(arm, synthetic),
+    )
     return {plan.within(stage.folder) for stage in stages}
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from coalray.config.overrides import resolve
 from coalray.data.storage import open_folder
+from coalray.pipeline.agenda import Agenda
 from coalray.pipeline.budget import Paces
 from coalray.pipeline.display import Display
 from coalray.pipeline.placement import Placement
@@ -35,11 +36,9 @@ def command(demo_survey, tmp_path, monkeypatch):
         if goal == "sweep":
             return counts.steps["sweep.steps"]
         if counts.missing:
-            counts.make(plan, lambda _: Placement(1, 1, 0, 2), Display())
+            counts.make(Agenda(goal, plan), lambda _: Placement(1, 1, 0, 2), Display())
         plan = replace(plan, settings=resolve(preset, counts.steps | overrides))
-        jobs = (
-            plan.generators * request.wants_generators + [plan.detector()] * request.wants_detector
-        )
+        jobs = Agenda(goal, plan).first_jobs
         for job in jobs * finish:
             job.folder.write("manifest.json", b"")
         past[:] = counts.budgets
@@ -66,6 +65,12 @@ def test_a_changed_detector_is_timed_again_and_the_generators_are_kept(command):
 
 def test_a_later_command_builds_on_finished_generators(command):
     assert command(10, "generators")[0] == command(5, "model")[0]
+
+
+def test_a_comparison_keeps_the_generators_and_leaves_a_runs_counts_alone(command):
+    first, compared = command(20), command(20, "compare")
+    assert compared[0] == first[0] and compared[1] < first[1] / 2
+    assert command(None) == first
 
 
 def test_a_sweeps_count_outlasts_more_trials_and_leaves_a_runs_alone(command):

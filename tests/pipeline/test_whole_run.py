@@ -63,10 +63,12 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(one_class, bucke
         row for s in shards for row in pyarrow.ipc.open_file(io.BytesIO(s)).read_all().to_pylist()
     ]
     assert len({row["id"] for row in rows}) == len(rows) == 40
-    assert all("wood" in row["labels"] and row["source"] == "gan-object" for row in rows)
+    assert all("wood" in row["labels"] for row in rows)
+    assert {row["source"] for row in rows} == {"gan-object", "paste"}
+    assert b"The model found" in out.read("report.html")
 
     metrics = json.loads(out.read("metrics.json"))
-    assert set(metrics["val"]) == {"real", "gan"}
+    assert set(metrics["val"]) == {"traditional", "paste+gan"}
     assert metrics["val"][metrics["delivered"]]["ap"] == max(
         v["ap"] for v in metrics["val"].values()
     )

@@ -12,8 +12,6 @@ from coalray.data.listing import (
     Entry,
     Listing,
     class_name,
-    foreign_path,
-    nearness_of,
     split_in_name,
     split_in_path,
 )
@@ -35,7 +33,7 @@ def _entries(listing: Listing, file: str, document: dict[str, Any]) -> list[Entr
     }
     split = split_in_path(file) or split_in_name(file)
     entries: dict[str, Entry | None] = {}
-    photos = _photos(listing, file, [image["file_name"] for image in document["images"]])
+    photos = listing.photos_for(file, [image["file_name"] for image in document["images"]])
     for image in document["images"]:
         if _id(image["id"]) in entries:
             raise ValueError(f"two images have the id {image['id']}")
@@ -49,17 +47,6 @@ def _entries(listing: Listing, file: str, document: dict[str, Any]) -> list[Entr
             with entry.reading(f"annotation {annotation.get('id', number)}"):
                 entry.instances.append(_instance(annotation, names))
     return [entry for entry in entries.values() if entry]
-
-
-def _photos(listing: Listing, file: str, names: list[str]) -> dict[str, str]:
-    """By name, its photo. Of two names that find the same one, the worse fit has lost its own."""
-    found = [(name, photo) for name in names if (photo := listing.photo_for(file, name))]
-    found.sort(key=lambda pair: nearness_of(file, foreign_path(pair[0]), pair[1]), reverse=True)
-    owners: dict[str, str] = {}
-    for name, photo in found:
-        if owners.setdefault(photo, name) != name:
-            listing.report(file, "missing-photo", f"There is no photo for {name}.")
-    return {name: photo for photo, name in owners.items()}
 
 
 def _id(value: object) -> str:

@@ -12,7 +12,7 @@ def read(listing: Listing) -> Iterator[Entry]:
     parser = etree.XMLParser(resolve_entities=False, no_network=True)
     for file in listing.ending(".xml"):
         with listing.parsing(file):
-            root = etree.fromstring(listing.folder.read(file), parser)
+            root = etree.fromstring(listing.read(file), parser)
             if root.tag != "annotation":
                 continue
             # The file's own stem comes first: <filename> goes stale whenever photos are renamed.

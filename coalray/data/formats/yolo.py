@@ -33,7 +33,7 @@ def descriptions(listing: Listing) -> Iterator[tuple[str, dict[str, Any]]]:
     for file in listing.ending(".yaml", ".yml"):
         with listing.parsing(file):
             try:
-                document = yaml.load(listing.folder.read(file), yaml.BaseLoader)
+                document = yaml.load(listing.read(file), yaml.BaseLoader)
             except yaml.YAMLError as error:
                 raise ValueError(" ".join(str(error).split())) from error
             if isinstance(document, dict) and "names" in document:
@@ -46,7 +46,7 @@ def _class_lists(listing: Listing) -> dict[str, dict[int, str]]:
         with listing.parsing(file):
             names = description["names"]
             pairs = enumerate(names) if isinstance(names, list) else names.items()
-            lists[file] = {int(index): str(name) for index, name in pairs}
+            lists[file] = {int(index): name.strip() for index, name in pairs}
     for file in listing.ending("classes.txt", ".names"):
         with listing.parsing(file):
             lists[file] = dict(enumerate(map(str.strip, listing.text(file).rstrip().splitlines())))
