@@ -40,8 +40,8 @@ def main() -> None:
                 f"{work}/run",
                 "--preset",
                 "smoke",
-                "--set",
-                "synth.max_side=128",
+                "--set=synth.max_side=128",
+                "--set=synth.objects_per_image=1",
             )
             watch("train-generators", *run)
             sizes = given.images, 10 * given.images

@@ -50,7 +50,7 @@ signal.pause()"""
     return [sys.executable, "-c", code]
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
@@ -58,7 +58,7 @@ def _free_port() -> int:
 class Testbed:
     def __init__(self, work: Path) -> None:
         self.work, self.disk = work, work / "disk"
-        self._store_port, self._ray_port = _free_port(), _free_port()
+        self._store_port, self._ray_port = free_port(), free_port()
         self.nodes: list[psutil.Popen] = []
         self._started: list[psutil.Popen] = []
         (work / "ray_bootstrap_config.yaml").write_text("{}")
@@ -75,7 +75,7 @@ class Testbed:
             RAY_ADDRESS=f"127.0.0.1:{self._ray_port}",
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
             RAY_USAGE_STATS_ENABLED="0",
-            RAY_USAGE_STATS_REPORT_URL=f"http://127.0.0.1:{_free_port()}",
+            RAY_USAGE_STATS_REPORT_URL=f"http://127.0.0.1:{free_port()}",
         )
 
     def __enter__(self) -> "Testbed":
@@ -86,7 +86,7 @@ class Testbed:
         self._ray(
             *head.split(),
             f"--port={self._ray_port}",
-            f"--dashboard-port={_free_port()}",
+            f"--dashboard-port={free_port()}",
             f"--object-store-memory={2**28}",
         )
         self.add_node()

@@ -12,7 +12,7 @@ def watch(*arguments: str) -> tuple[float, int]:
     started, peak = time.monotonic(), 0
     with psutil.Popen([sys.executable, "-m", "coalray", *arguments], stdout=sys.stderr) as process:
         while process.poll() is None:
-            peak = max(peak, _memory(process))
+            peak = max(peak, memory(process))
             with suppress(psutil.TimeoutExpired):
                 process.wait(0.5 if time.monotonic() - started < 60 else 3)
     if process.returncode:
@@ -20,7 +20,7 @@ def watch(*arguments: str) -> tuple[float, int]:
     return time.monotonic() - started, peak
 
 
-def _memory(root: psutil.Process) -> int:
+def memory(root: psutil.Process) -> int:
     """Proportional set size, so that libraries shared between processes count once."""
     total = 0
     with suppress(psutil.Error):

@@ -1,4 +1,6 @@
 # From the checkout: serve run serve/config.yaml
+# Start Ray with RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH=coalray.serving.gate.middleware, so that
+# its proxy refuses a large body before buffering it and /metrics covers every replica.
 
 http_options:
   # On any other address, requests are refused unless the cluster has COALRAY_API_KEY set.
@@ -11,6 +13,5 @@ applications:
     import_path: serve.app:app
     args:
       model: runs/demo  # A model or run folder, local or s3://. `make demo` makes this one.
-    deployments:
-      - name: detector
-        num_replicas: 1
+      # min_replicas: 1
+      # max_replicas: 4  # By default one for each core.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import typer
 
 from coalray import __version__
-from coalray.cli import cluster, compare, data, model, sweep, training
+from coalray.cli import cluster, compare, data, model, serving, sweep, training
 from coalray.errors import StageError, UserError
 
 app = typer.Typer(
@@ -32,7 +32,8 @@ app.command()(training.fetch)
 app.command()(model.evaluate)
 app.command()(model.thresholds)
 app.command()(model.predict)
-app.command()(model.serve)
+app.command()(serving.serve)
+app.command()(serving.watch)
 app.add_typer(cluster.app, name="cluster")
 
 

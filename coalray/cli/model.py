@@ -3,7 +3,7 @@
 import sys
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from coalray.cli.data import Data, Json
 from coalray.cli.printing import print_scores, print_table, track
@@ -150,23 +150,3 @@ def predict(
         raise UserError(f"No photo in {photos} could be read.")
     objects = sum(len(detections.predictions) for detections in found.values())
     print(f"Found {objects} objects in {len(found)} photos. See {out}.")
-
-
-def serve(
-    model: Model,
-    host: Annotated[str, Option(help="Off loopback, COALRAY_API_KEY must be set.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=1, max=65535)] = 8000,
-) -> None:
-    """Answer POST /detect, on Ray Serve."""
-    from coalray.data.storage import open_folder
-    from coalray.serving.server import run_server
-
-    def ready() -> None:
-        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        print(f"Serving {model} at {url} until Ctrl-C. Try:")
-        print(f"  curl --data-binary @photo.jpg {url}/detect", flush=True)
-
-    try:
-        run_server(open_folder(model), host, port, ready)
-    except KeyboardInterrupt:
-        raise Exit from None

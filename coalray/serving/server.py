@@ -1,43 +1,79 @@
-"""`coalray serve`: the application on a cluster, until it is interrupted."""
+"""`coalray serve`: the application on a cluster, following its model, until it is interrupted."""
 
 import logging
 import os
 import socket
-import threading
+import time
 from collections.abc import Callable
+from functools import partial
 
 from ray import serve
 
-from coalray.data.storage import Folder
-from coalray.detector.card import find_model
+from coalray.data.storage import open_folder
+from coalray.detector.card import ModelCard, find_model
 from coalray.errors import UserError
 from coalray.runtime.connection import connect, is_embedded
-from coalray.serving.api import API_KEY, is_loopback
-from coalray.serving.deployment import bind
+from coalray.serving.access import API_KEY, KEY_DIGEST, is_loopback, key_digest
+from coalray.serving.deployment import Scaling, bind, tried
+
+ENVIRONMENT = {
+    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "coalray.serving.gate.middleware",
+    # Nothing blocks an event loop, so a request need not hop between threads.
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+}
+_QUIET = {"log_level": "WARNING", "enable_access_log": False}
+_LOOK_SECONDS = 2
+
+Say = Callable[[str], None]
 
 
-def run_server(model: Folder, host: str, port: int, ready: Callable[[], None]) -> None:
-    key = os.environ.get(API_KEY)
+def run_server(
+    model: str, host: str, port: int, scaling: Scaling, ready: Callable[[], None], say: Say
+) -> None:
+    key = key_digest()
     if not key and not is_loopback(host):
         raise UserError(f"Others could reach {host}. Set {API_KEY}, which clients must then send.")
-    application = bind(*find_model(model), key)
+    card, graph = tried(model)
     _check_free(host, port)
-    with connect():
+    with connect(ENVIRONMENT | ({KEY_DIGEST: key} if key else {})):
         if serve.status().proxies:
             raise UserError(
                 "Ray Serve already runs on the cluster at RAY_ADDRESS, and this would replace what "
                 "it serves. Use `serve deploy`, or unset RAY_ADDRESS."
             )
-        quiet = {"log_level": "WARNING", "enable_access_log": False}
         logging.getLogger("ray.serve").disabled = True
-        serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
+        serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
         try:
-            serve.run(application, name="coalray", logging_config=quiet)
+            (deploy := partial(_deploy, scaling))(card, graph)
             ready()
-            threading.Event().wait()
+            _follow(model, card, deploy, say)
         finally:
             if not is_embedded():
                 serve.shutdown()
+
+
+def _deploy(scaling: Scaling, card: ModelCard, graph: bytes) -> None:
+    serve.run(bind(card, graph, scaling), name="coalray", logging_config=_QUIET)
+
+
+def _follow(
+    model: str, served: ModelCard, deploy: Callable[[ModelCard, bytes], None], say: Say
+) -> None:
+    """A folder that is still being copied into looks broken, so a refusal is never final."""
+    said = None
+    while True:
+        time.sleep(_LOOK_SECONDS)
+        try:
+            if find_model(open_folder(model))[1] != served:
+                card, graph = tried(model)
+                deploy(card, graph)
+                served = card
+                say(f"Now serving the new model in {model}.")
+            said = None
+        except (UserError, RuntimeError) as error:
+            if (cause := str(error).splitlines()[0]) != said:
+                say(f"The earlier model goes on serving. {(said := cause)}")
 
 
 def _check_free(host: str, port: int) -> None:

@@ -82,7 +82,9 @@ serve:
   # A model's s3:// address. Until this or `coalray cluster deploy` names one there is no
   # RayService. Whichever named one last holds.
   model: ""
+  # They grow with the load, from the first to the second.
   replicas: 2
+  maxReplicas: 4
   # Each replica's pod.
   cpu: 1
   memory: 3Gi

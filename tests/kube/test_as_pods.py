@@ -86,7 +86,10 @@ def test_from_submit_to_a_detection(space, bucket, one_class, tmp_path):
     space.create("secrets", {"metadata": {"name": "coalray-s3"}, "stringData": keys})
     store = f"storage.root={bucket},storage.endpoint={os.environ['AWS_ENDPOINT_URL']}"
     space.helm("cpu-trial", "--set", f"{store},job.preset=smoke,job.minutes=0")
-    no_generators = "--set", "generator.min_examples=1000"  # which take a minute more
+    no_generators = (
+        "--set=generator.min_examples=1000",
+        "--set=synth.mix=gan",
+    )  # which take a minute more
     assert space.cluster("submit", one_class, *no_generators, user="admin").returncode == 0
     spec = space.all("rayjobs")[0]["spec"]
     with ray_cluster(space, spec["rayClusterSpec"], tmp_path) as (_, url):

@@ -34,7 +34,7 @@ def test_an_example_installs_upgrades_and_uninstalls_and_its_pods_are_restricted
         )
         roles.add(role := pod["spec"]["containers"][0]["name"])
         assert ("SPOT" in json.dumps(pod["spec"].get("affinity"))) == (role != "worker")
-        assert pod["spec"]["automountServiceAccountToken"] == (role in ("head", "job-head"))
+        assert pod["spec"]["automountServiceAccountToken"] == role.endswith("head")
     assert roles == {
         "head",
         "job-head",

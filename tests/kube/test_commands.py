@@ -132,7 +132,7 @@ def test_a_deployed_model_is_a_copy_that_helm_upgrade_keeps(
     def served():
         config = yaml.safe_load(installed.get("rayservices/coalray")["spec"]["serveConfigV2"])
         (application,) = config["applications"]
-        return application["args"]["model"], application["deployments"][0]["num_replicas"]
+        return application["args"]["model"], application["args"]["min_replicas"]
 
     def upgrade(*values):
         installed.helm("on-premises", "--set", ",".join([f"storage.root={bucket}", *values]))

@@ -1,5 +1,12 @@
 import io
+import json
+import os
+import shutil
 import signal
+import socket
+import subprocess
+import sys
+import threading
 
 import httpx
 import pytest
@@ -7,28 +14,18 @@ import supervision
 from fastapi.testclient import TestClient
 from PIL import Image
 
-from coalray.data.storage import open_folder
-from coalray.data.survey import survey
-from coalray.detector.model import Detector
-from coalray.serving.api import MAX_BODY_BYTES, create_api
+from benchmarks.endpoint import replicas_of
+from coalray.data.manifest import checksum
+from coalray.serving.access import digest
+from coalray.serving.api import create_api
+from coalray.serving.gate import MAX_BODY_BYTES
 from tests.processes import COALRAY, background, free_port, is_running, wait_for_http, wait_until
-
-
-@pytest.fixture(scope="module")
-def detector(overfitted):
-    return Detector.load(overfitted[0])
+from tests.serving.servers import serving
 
 
 @pytest.fixture(scope="module")
 def client(detector):
     return TestClient(create_api(detector, None), "http://127.0.0.1")
-
-
-@pytest.fixture(scope="module")
-def photo(overfitted):
-    """Its bytes, and its objects."""
-    data = survey(open_folder(overfitted[1]))
-    return data.read(data.photos[0]), data.photos[0].objects
 
 
 def assert_on_the_objects(reply, objects):
@@ -75,23 +72,100 @@ def test_a_bad_request_gets_its_cause_as_json(client, request_, status, cause):
 
 
 @pytest.mark.parametrize("key, sent, status", [("k", "k", 200), ("k", "x", 401), (None, "k", 401)])
-def test_off_loopback_only_health_is_open_without_the_key(detector, key, sent, status):
+def test_off_loopback_only_health_and_the_page_are_open_without_the_key(
+    detector, key, sent, status
+):
     # TestClient calls the application in this process, whatever address it is told it has.
-    client = TestClient(create_api(detector, key), "http://belt-server")
+    client = TestClient(create_api(detector, key and digest(key.encode())), "http://belt-server")
     assert client.get("/model", headers={"Authorization": f"Bearer {sent}"}).status_code == status
     assert client.post("/detect", content=b"x").status_code == 401
-    assert client.get("/health").status_code == 200
+    paths = "/health", "/", "/metrics", "/docs", "/openapi.json", "/health/../model"
+    assert [client.get(path).status_code for path in paths] == [200, 200, 401, 401, 401, 401]
+
+
+def test_too_many_pixels_are_refused(client):
+    Image.new("1", (9000, 9000)).save(file := io.BytesIO(), "PNG")
+    assert client.post("/detect", content=file.getvalue()).status_code == 413
+
+
+def test_schemathesis_finds_no_server_error(detector, tmp_path):
+    with serving(create_api(detector, None)) as url:
+        options = "--checks=not_a_server_error --max-examples=40 --seed=0 --no-color"
+        command = [
+            sys.executable,
+            "-m",
+            "schemathesis.cli",
+            "run",
+            f"{url}/openapi.json",
+            *options.split(),
+        ]
+        result = subprocess.run(
+            command,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            check=False,
+            env=os.environ | {"no_proxy": "127.0.0.1"},
+        )
+    assert (result.returncode, "Tested: 3" in result.stdout) == (0, True), (
+        result.stdout + result.stderr
+    )
 
 
 @pytest.mark.ray
 @pytest.mark.xdist_group("fixed ports")
-def test_coalray_serve_answers_and_leaves_nothing_behind(overfitted, photo):
-    url = f"http://127.0.0.1:{(port := free_port())}"
-    with background(*COALRAY, "serve", overfitted[0], "--port", port) as server:
+def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
+    overfitted, photo, tmp_path
+):
+    model, log = shutil.copytree(overfitted[0], tmp_path / "model"), tmp_path / "log"
+    url, statuses, stop = f"http://127.0.0.1:{(port := free_port())}", [], threading.Event()
+    client = httpx.Client(
+        base_url=url, trust_env=False, timeout=60, headers={"Authorization": "Bearer k"}
+    )
+
+    def keep_asking():
+        while not stop.wait(0.05):
+            statuses.append(client.post("/detect", content=photo[0]).status_code)
+
+    def put(graph, threshold):
+        card = json.loads((model / "model.json").read_text())
+        card["files"]["model.onnx"], card["thresholds"]["coal"] = checksum(graph), threshold
+        (model / "model.onnx").write_bytes(graph)
+        (model / "model.json").write_text(json.dumps(card))
+
+    command = *COALRAY, "serve", model, "--port", port
+    with (
+        log.open("w") as file,
+        background(*command, stderr=file, env=os.environ | {"COALRAY_API_KEY": "k"}) as server,
+    ):
         wait_for_http(f"{url}/health", server)
-        assert_on_the_objects(
-            httpx.post(f"{url}/detect", content=photo[0], trust_env=False), photo[1]
-        )
+        assert_on_the_objects(client.post("/detect", content=photo[0]), photo[1])
+        assert httpx.get(f"{url}/metrics", trust_env=False).status_code == 401
+        with socket.create_connection(("127.0.0.1", port), 30) as raw:
+            raw.sendall(
+                b"POST /detect HTTP/1.1\r\nAuthorization: Bearer k\r\n"
+                b"Content-Length: 9999999999\r\n\r\n"
+            )
+            assert raw.recv(12) == b"HTTP/1.1 413"
+
+        (asking := threading.Thread(target=keep_asking, daemon=True)).start()
+        put(b"not a network", 0.11)
+        wait_until(lambda: "goes on serving. model.onnx does not run" in log.read_text(), server)
+        put((overfitted[0] / "model.onnx").read_bytes(), 0.12)
+        wait_until(lambda: "Now serving" in log.read_text(), server)
+        assert client.get("/model").json()["thresholds"]["coal"] == 0.12
+        replicas = replicas_of(server)
+        assert replicas
+        for replica in replicas:
+            replica.kill()
+        before = len(statuses)
+        wait_until(lambda: len(statuses) > before + 5, server)
+        stop.set()
+        asking.join()
+        assert set(statuses[:before]) == {200} and statuses[-1] == 200
+        counted = f'coalray_request_seconds_count{{status="200"}} {statuses.count(200) + 1}.0'
+        assert counted in client.get("/metrics").text
+
         family = server.children(recursive=True)
         server.send_signal(signal.SIGTERM)
         assert server.wait(60) == 0

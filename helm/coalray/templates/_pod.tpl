@@ -18,7 +18,7 @@ metadata:
 spec:
   serviceAccountName: {{ .root.Release.Name }}
   {{- /* Only Ray's autoscaler, beside a head, talks to Kubernetes. */}}
-  automountServiceAccountToken: {{ $drives }}
+  automountServiceAccountToken: {{ hasSuffix "head" .role }}
   enableServiceLinks: false
   {{- if eq .role "submitter" }}
   restartPolicy: Never
@@ -111,6 +111,9 @@ capabilities: {drop: [ALL]}
 {{- if hasPrefix "serve-" .role }}
 - name: COALRAY_API_KEY
   valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: api_key}}
+- {name: RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH, value: coalray.serving.gate.middleware}
+- {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
+- {name: RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP, value: "0"}
 {{- end }}
 {{- if ne .role "submitter" }}
 {{- range $name := list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}

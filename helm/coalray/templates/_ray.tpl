@@ -48,6 +48,7 @@ submitterPodTemplate:
 {{/* The RayService. Takes root and model. */}}
 {{- define "coalray.rayService" -}}
 {{- $serve := .root.Values.serve }}
+{{- $most := max $serve.replicas $serve.maxReplicas }}
 apiVersion: ray.io/v1
 kind: RayService
 metadata:
@@ -68,17 +69,24 @@ spec:
       - name: coalray
         route_prefix: /
         import_path: coalray.serving.deployment:application
-        args: {model: {{ toJson .model }}}
-        deployments:
-          - {name: detector, num_replicas: {{ int $serve.replicas }}}
+        args:
+          model: {{ toJson .model }}
+          min_replicas: {{ int $serve.replicas }}
+          max_replicas: {{ $most }}
+          cpus: {{ int $serve.cpu }}
   rayClusterConfig:
     {{- $head := dict "root" .root "role" "serve-head" "cpu" 1 "memory" $serve.headMemory }}
     {{- include "coalray.headed" $head | nindent 4 }}
+    enableInTreeAutoscaling: true
+    autoscalerOptions:
+      version: v2
+      securityContext: {{- include "coalray.confined" . | nindent 8 }}
     workerGroupSpecs:
       - groupName: replicas
         replicas: {{ int $serve.replicas }}
         minReplicas: {{ int $serve.replicas }}
-        maxReplicas: {{ int $serve.replicas }}
+        {{- /* A new model's replicas start before the old ones stop. */}}
+        maxReplicas: {{ mul 2 $most }}
         rayStartParams: {object-store-memory: "536870912"}
         {{- $pod := dict "root" .root "role" "serve-worker" "cpu" $serve.cpu "memory" $serve.memory "ports" (dict "serve" 8000) }}
         template: {{- include "coalray.pod" $pod | nindent 10 }}

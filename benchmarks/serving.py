@@ -1,0 +1,38 @@
+"""The endpoint under load, and `watch` on clips made from real photos.
+
+python -m benchmarks.serving DATA MODEL [--http] [--clips] [--split test] [--json]
+"""
+
+from typing import Any
+
+from benchmarks import clips, endpoint
+from benchmarks.figures import print_figures, shared_options
+from coalray.data.storage import open_folder
+from coalray.data.survey import survey
+from coalray.detector.model import Detector
+
+
+def main() -> None:
+    parser = shared_options(__doc__)
+    add = parser.add_argument
+    add("data")
+    add("model")
+    add("--http", action="store_true", help="only the endpoint")
+    add("--clips", action="store_true", help="only the clips")
+    add("--split", choices=["val", "test"], default="test")
+    add("--photos", type=int, default=100, help="in the clips, spread evenly over the split")
+    add("--requests", type=int, default=10_000, help="over which memory is watched")
+    given = parser.parse_args()
+    data = survey(open_folder(given.data))
+    photos = data.split(given.split)
+    chosen = photos[:: max(1, len(photos) // given.photos)][: given.photos]
+    figures: dict[str, Any] = {}
+    if given.http or not given.clips:
+        figures |= endpoint.measure(given.model, [data.read(p) for p in chosen], given.requests)
+    if given.clips or not given.http:
+        figures["clips"] = clips.measure(Detector.load(given.model), list(data.samples(chosen)))
+    print_figures(figures, given.json)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""Commands that run until they are stopped: the endpoint, and the watch on a camera."""
+
+import json
+import sys
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coalray.cli.model import Model
+from coalray.data.sample import Box, class_key
+from coalray.errors import StageError, UserError
+
+_CARGO = "coal"
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def serve(
+    model: Model,
+    host: Annotated[str, Option(help="Off loopback, COALRAY_API_KEY must be set.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    min_replicas: Annotated[int, Option(min=1)] = 1,
+    max_replicas: Annotated[int | None, Option(min=1, help="By default one for each core.")] = None,
+) -> None:
+    """Answer POST /detect on Ray Serve, and take up any new model in MODEL."""
+    from coalray.serving.deployment import Scaling
+    from coalray.serving.server import run_server
+
+    def ready() -> None:
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        print(f"Serving {model} until Ctrl-C. Open {url} in a browser, or try:")
+        print(f"  curl --data-binary @photo.jpg {url}/detect", flush=True)
+
+    scaling = Scaling(min_replicas=min_replicas, max_replicas=max_replicas)
+    with suppress(KeyboardInterrupt):
+        run_server(model, host, port, scaling, ready, _say)
+
+
+def watch(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model or run, or an endpoint's URL.")],
+    video: Annotated[
+        str,
+        Argument(
+            metavar="VIDEO", envvar="COALRAY_VIDEO", help="A file, a folder of frames or rtsp://."
+        ),
+    ],
+    alarm: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help=f"May be repeated. By default every class but {_CARGO}."),
+    ] = None,
+    region: Annotated[
+        str, Option(metavar="X0,Y0,X1,Y1", help="The belt, in shares of the frame.")
+    ] = "0,0,1,1",
+    fps: Annotated[float | None, Option(min=0.001, max=1000, help="Of a folder's frames.")] = None,
+    webhook: Annotated[
+        str | None, Option(metavar="URL", envvar="COALRAY_WEBHOOK", help="Also post each event.")
+    ] = None,
+    snapshots: Annotated[Path, Option(metavar="DIR", help="For a picture of each alarm.")] = Path(
+        "alarms"
+    ),
+    snapshot_mb: Annotated[int, Option(min=0, help="The oldest go past this. 0 keeps none.")] = 500,
+    annotated: Annotated[Path | None, Option(metavar="FILE", help="A new MP4, with boxes.")] = None,
+) -> None:
+    """Print one JSON line for each object that passes, and for each fault of the camera."""
+    from coalray.serving.watch.finder import open_finder
+    from coalray.serving.watch.pictures import Film, Snapshots
+    from coalray.serving.watch.sources import open_source, shown
+    from coalray.serving.watch.watcher import Watcher
+    from coalray.serving.watch.webhook import Webhook
+
+    belt, source, finder = _region(region), open_source(video, fps), open_finder(model)
+    watcher = Watcher(source, finder, _alarms(alarm, list(finder.thresholds)), _say, belt)
+    if Path(video).is_dir() and snapshots.resolve().is_relative_to(Path(video).resolve()):
+        raise UserError("The snapshots would lie among the frames. Change --snapshots.")
+    hook = Webhook(webhook, _say) if webhook else None
+    watcher.snapshots = Snapshots(snapshots, snapshot_mb * 1e6) if snapshot_mb else None
+    unsent = 0
+    try:
+        with ExitStack() as cleanup, suppress(KeyboardInterrupt):
+            watcher.film = cleanup.enter_context(closing(Film(annotated))) if annotated else None
+            _say(f"Watching {shown(video)} for {', '.join(watcher.alarms)}.")
+            for event in map(json.dumps, watcher.events()):
+                if hook:
+                    hook.post(event)
+                print(event, flush=True)
+    finally:
+        unsent = hook.close() if hook else 0
+    if unsent:
+        raise StageError(f"{unsent} events did not reach the webhook. They were printed.")
+
+
+def _region(text: str) -> Box:
+    with suppress(ValueError):
+        x0, y0, x1, y1 = map(float, text.split(","))
+        if 0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1:
+            return x0, y0, x1, y1
+    raise UserError(f"--region takes four shares from 0 to 1, such as 0.2,0,0.8,1, not '{text}'.")
+
+
+def _alarms(wanted: list[str] | None, classes: list[str]) -> list[str]:
+    known = {class_key(name): name for name in classes}
+    for name in wanted or ():
+        if class_key(name) not in known:
+            raise UserError(f"The model has no class '{name}'. It has {', '.join(classes)}.")
+    keys = list(map(class_key, wanted)) if wanted else [key for key in known if key != _CARGO]
+    if not keys:
+        raise UserError(
+            f"The model knows only {_CARGO}. To raise alarms on it, add --alarm {_CARGO}."
+        )
+    return [known[key] for key in keys]

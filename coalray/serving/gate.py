@@ -1,0 +1,163 @@
+"""What stands before the replicas: the key, the limits, the queue and the metrics.
+
+It runs inside Ray's proxy, which would otherwise buffer any body before a replica could refuse it,
+and which sees the traffic of all replicas. Each replica has one too, for a proxy that lacks it.
+"""
+
+import asyncio
+import json
+import time
+from collections import Counter
+
+import prometheus_client as prometheus
+from starlette.middleware import Middleware
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from coalray.serving.access import key_digest, refusal
+
+MAX_BODY_BYTES = 32 * 2**20
+MAX_QUEUE = 64
+UPLOAD_SECONDS = ANSWER_SECONDS = 30.0
+_ALL_BODIES_BYTES, _SMALL_BODY_BYTES = 512 * 2**20, 2**20
+_OPEN = "/", "/health"
+_RAYS_PROBE = "/-/healthz"
+_BUCKETS = 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 30
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class _RefusedError(Exception):
+    """With a status and its cause."""
+
+
+_BUSY = 503, "Too many photos are waiting. Try again shortly."
+
+
+def middleware() -> list[Middleware]:
+    """For RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH."""
+    return [Middleware(Gate, key=key_digest())]
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, key: str | None) -> None:
+        """key: its digest."""
+        self._app, self._key = app, key
+        self._queued = self._held_bytes = 0
+        registry = self._registry = prometheus.CollectorRegistry()
+        self._seconds = prometheus.Histogram(
+            "coalray_request_seconds",
+            "Time to answer /detect, by status.",
+            ["status"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._found = prometheus.Counter(
+            "coalray_detections", "Objects reported, by class.", ["class"], registry=registry
+        )
+        prometheus.Gauge(
+            "coalray_queue_length", "Requests that wait or are being answered.", registry=registry
+        ).set_function(lambda: self._queued)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or scope["path"] == _RAYS_PROBE:
+            return await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        started = time.perf_counter()
+        try:
+            reply = await self._answer(scope, receive)
+        except _RefusedError as error:
+            status, cause = error.args
+            reply = JSONResponse({"detail": cause}, status, _HEADERS.get(status))
+        if scope["path"] == "/detect":
+            self._count(reply, time.perf_counter() - started)
+        return await reply(scope, receive, send)
+
+    async def _answer(self, scope: Scope, receive: Receive) -> Response:
+        path, headers = scope["path"], dict(scope["headers"])
+        given, arrived_at = headers.get(b"authorization", b""), (scope.get("server") or [""])[0]
+        if path not in _OPEN and (cause := refusal(given, arrived_at, self._key)):
+            raise _RefusedError(401, cause)
+        if path == "/metrics":
+            text = prometheus.generate_latest(self._registry)
+            return Response(text, media_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
+        _check_size(int(headers.get(b"content-length", 0)))
+        self._check_room(path)
+        body = bytearray()
+        try:
+            await self._receive(body, receive)  # a slow sender takes no place in the queue
+            self._check_room(path)
+            return await self._forward(scope, bytes(body), receive)
+        finally:
+            self._held_bytes -= len(body)
+
+    def _check_room(self, path: str) -> None:
+        """A busy server is still a healthy one."""
+        if self._queued >= MAX_QUEUE * (2 if path == "/health" else 1):
+            raise _RefusedError(*_BUSY)
+
+    async def _receive(self, body: bytearray, receive: Receive) -> None:
+        try:
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                while (message := await receive())["type"] == "http.request":
+                    body += (chunk := message.get("body", b""))
+                    self._held_bytes += len(chunk)
+                    _check_size(len(body))
+                    if len(body) > _SMALL_BODY_BYTES and self._held_bytes > _ALL_BODIES_BYTES:
+                        raise _RefusedError(*_BUSY)
+                    if not message.get("more_body"):
+                        return
+        except TimeoutError:
+            raise _RefusedError(
+                408, f"The photo took over {UPLOAD_SECONDS:g} s to arrive."
+            ) from None
+        raise _RefusedError(499, "The client has gone.")
+
+    async def _forward(self, scope: Scope, body: bytes, receive: Receive) -> Response:
+        self._queued += 1
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                reply = await self._ask(scope, body, receive)
+                if (
+                    reply.status_code == 500
+                ):  # its replica may have died, and asking changes nothing
+                    reply = await self._ask(scope, body, receive)
+        except TimeoutError:
+            raise _RefusedError(503, "No replica answered in time.") from None
+        finally:
+            self._queued -= 1
+        status = reply.status_code
+        if status >= 400 and "json" not in reply.headers.get("content-type", ""):  # Ray's own
+            if status in (404, 503):
+                raise _RefusedError(503, "No replica is ready. Try again shortly.")
+            raise _RefusedError(status, "The request failed in the server. Its log has the cause.")
+        return reply
+
+    async def _ask(self, scope: Scope, body: bytes, receive: Receive) -> Response:
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+        messages: list[Message] = []
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def keep(message: Message) -> None:
+            messages.append(message)
+
+        await self._app(dict(scope), replay, keep)
+        if not messages:
+            raise _RefusedError(499, "The client has gone.")
+        reply = Response(b"".join(m.get("body", b"") for m in messages), messages[0]["status"])
+        reply.raw_headers = [(name, value) for name, value in messages[0]["headers"]]
+        return reply
+
+    def _count(self, reply: Response, seconds: float) -> None:
+        self._seconds.labels(reply.status_code).observe(seconds)
+        if reply.status_code == 200:
+            found = json.loads(bytes(reply.body))["predictions"]
+            for name, count in Counter(item["class"] for item in found).items():
+                self._found.labels(name).inc(count)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise _RefusedError(413, f"The request is larger than {MAX_BODY_BYTES >> 20} MiB.")

@@ -1,0 +1,1 @@
+"""Video to alarms. Needs neither Ray nor torch."""

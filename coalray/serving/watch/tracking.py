@@ -1,0 +1,140 @@
+"""Detections to objects. Everything on a belt moves alike, so one shift carries all the tracks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coalray.detector.detections import Detection
+from coalray.serving.watch.motion import Vector
+
+FAINT = 0.5
+"""Of a class's threshold: enough to follow an object, and not to raise its alarm."""
+_SAME_CLASS, _OTHER_CLASS = 0.3, 0.5
+_PART_OF = 0.6
+_SLACK, _DRIFT = 0.01, 0.1
+"""How far off a track may be: of the frame, and of the way that it has gone unseen."""
+_SURE_SECONDS = 0.1
+_ONE_LOOK_SECONDS, _ONE_LOOK_SHIFT = 0.5, 0.3
+_FORGET_SECONDS = {False: 2.0, True: 30.0}
+"""Unseen, by whether it has raised its alarm."""
+
+
+@dataclass
+class _Track:
+    label: str
+    box: Vector
+    seen_at: float
+    unseen_way: float = 0
+    sightings: int = 0
+    sure_seconds: float = 0
+    raised: bool = False
+
+
+class Tracker:
+    def __init__(self, alarms: Mapping[str, float], size: tuple[int, int]) -> None:
+        """alarms: by class that raises one, its threshold."""
+        self.size, self._alarms = size, alarms
+        self._tracks: list[_Track] = []
+        self._time: float | None = None
+        self._velocity: Vector | None = None
+
+    def update(
+        self, time: float, found: Sequence[Detection], seen: Vector | None
+    ) -> list[Detection]:
+        """The detections that raise an alarm. seen: the belt's shift, if the picture shows it."""
+        elapsed = max(time - self._time, 1e-3) if self._time is not None else 0
+        self._time = time
+        shift = self._shift(found, seen, elapsed)
+        pairs = self._pairs(found, shift)
+        if elapsed and (seen is not None or pairs):
+            self._velocity = shift / elapsed
+        for track in self._tracks:
+            track.box = track.box + np.tile(shift, 2)
+            track.unseen_way += float(np.hypot(*shift))
+
+        # With so few looks at an object, waiting for a second would miss it.
+        hurried = elapsed >= _ONE_LOOK_SECONDS or max(np.abs(shift) / self.size) >= _ONE_LOOK_SHIFT
+        owners = {index: track for _, index, track in pairs}
+        raised = []
+        for index, item in sorted(enumerate(found), key=lambda pair: pair[0] not in owners):
+            track = owners.get(index) or self._whole_of(item)
+            if not track:
+                self._tracks.append(track := _Track(item.label, np.array(item.box), time))
+            if index in owners or not track.sightings:
+                track.box, track.label, track.sightings = (
+                    np.array(item.box),
+                    item.label,
+                    track.sightings + 1,
+                )
+            track.seen_at, track.unseen_way = time, 0
+            if item.confidence >= self._alarms.get(item.label, np.inf) and not track.raised:
+                track.sure_seconds += elapsed
+                track.raised = hurried or (
+                    track.sightings > 1 and track.sure_seconds >= _SURE_SECONDS
+                )
+                raised += [item] * track.raised
+        self._tracks = [track for track in self._tracks if self._may_return(track, time)]
+        return raised
+
+    def _shift(self, found: Sequence[Detection], seen: Vector | None, elapsed: float) -> Vector:
+        """Of the likely shifts, that which lays the tracks best on the detections."""
+        usual = None if self._velocity is None else self._velocity * elapsed
+        likely = [(1.0, shift) for shift in (seen, usual) if shift is not None]
+        likely.append((1.0 if seen is None else 0.5, np.zeros(2)))
+        if seen is None:  # a bare belt shows nothing move but the objects
+            jumps = (
+                (np.subtract(item.box, track.box)).reshape(2, 2).mean(axis=0)
+                for item in found[:4]
+                for track in self._tracks[-4:]
+                if track.label == item.label
+            )
+            likely += [(0.7, jump) for jump in jumps if self._is_possible(jump, usual)]
+
+        def fit(option: tuple[float, Vector]) -> float:
+            return option[0] * sum(score for score, _, _ in self._pairs(found, option[1]))
+
+        return max(likely, key=fit)[1]
+
+    def _is_possible(self, jump: Vector, usual: Vector | None) -> bool:
+        """A belt that is known to run does not leap or turn back."""
+        if usual is None or np.hypot(*usual) < _SLACK * max(self.size):
+            return bool((np.abs(jump) < np.multiply(self.size, 0.5)).all())
+        return bool(np.hypot(*(jump - usual)) < 0.6 * np.hypot(*usual))
+
+    def _pairs(self, found: Sequence[Detection], shift: Vector) -> list[tuple[float, int, _Track]]:
+        """Each detection's track, the best fits first."""
+        options = []
+        for track in self._tracks:
+            slack = _SLACK * max(self.size) + _DRIFT * (track.unseen_way + np.hypot(*shift))
+            box = (track.box + np.tile(shift, 2)).clip(0, self.size * 2).tolist()
+            for index, item in enumerate(found):
+                within, _ = _overlaps(box, item.box, slack)
+                _, iou = _overlaps(box, item.box, 0)
+                if within >= _SAME_CLASS if item.label == track.label else iou >= _OTHER_CLASS:
+                    options.append((0.2 * within + iou, index, track))
+        pairs: list[tuple[float, int, _Track]] = []
+        for option in sorted(options, key=lambda option: (-option[2].raised, -option[0])):
+            if all(option[1] != index and option[2] is not track for _, index, track in pairs):
+                pairs.append(option)
+        return pairs
+
+    def _whole_of(self, item: Detection) -> _Track | None:
+        """The object of which this is a second box."""
+        for track in sorted(self._tracks, key=lambda track: not track.raised):
+            within, iou = _overlaps(track.box.tolist(), item.box, 0)
+            if within >= _PART_OF if item.label == track.label else iou >= _OTHER_CLASS:
+                return track
+        return None
+
+    def _may_return(self, track: _Track, time: float) -> bool:
+        slack = _DRIFT * track.unseen_way
+        in_view = _overlaps(track.box.tolist(), (0, 0, *self.size), slack)[0] > 0
+        return in_view and time - track.seen_at <= _FORGET_SECONDS[track.raised]
+
+
+def _overlaps(a: Sequence[float], b: Sequence[float], slack: float) -> tuple[float, float]:
+    """What two grown boxes share, of the smaller and of their union."""
+    across, down = (max(0, min(a[n + 2], b[n + 2]) - max(a[n], b[n]) + 2 * slack) for n in (0, 1))
+    areas = [(box[2] - box[0] + 2 * slack) * (box[3] - box[1] + 2 * slack) for box in (a, b)]
+    return across * down / (min(areas) + 1e-6), across * down / (sum(areas) - across * down + 1e-6)

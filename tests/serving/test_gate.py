@@ -1,0 +1,112 @@
+"""The gate before an application that does what each test needs of a replica."""
+
+import asyncio
+import threading
+
+import httpx
+import pytest
+from starlette.responses import JSONResponse, PlainTextResponse
+
+from coalray.serving import gate
+from coalray.serving.batching import Batcher
+from tests.processes import wait_until
+
+FOUND = JSONResponse({"predictions": [{"class": 'a"b'}] * 2})
+
+
+def client_of(application):
+    transport = httpx.ASGITransport(gate.Gate(application, None))
+    return httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8000")
+
+
+def test_a_full_queue_refuses_at_once_stays_healthy_and_is_counted():
+    async def scenario():
+        go = asyncio.Event()
+
+        async def replica(scope, *channels):
+            if scope["path"] == "/detect":
+                await go.wait()
+            await FOUND(scope, *channels)
+
+        client = client_of(replica)
+        waiting = [asyncio.create_task(client.post("/detect")) for _ in range(gate.MAX_QUEUE)]
+        while f"queue_length {gate.MAX_QUEUE}.0" not in (await client.get("/metrics")).text:
+            await asyncio.sleep(0.01)
+        refused = await client.post("/detect")
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+        assert "waiting" in refused.json()["detail"]
+        assert (await client.get("/health")).status_code == 200
+        waiting.pop().cancel()
+        go.set()
+        assert {reply.status_code for reply in await asyncio.gather(*waiting)} == {200}
+        return (await client.get("/metrics")).text
+
+    metrics = asyncio.run(asyncio.wait_for(scenario(), 30))
+    assert 'coalray_detections_total{class="a\\"b"} 126.0' in metrics
+    assert 'coalray_request_seconds_count{status="503"} 1.0' in metrics
+    assert "coalray_queue_length 0.0" in metrics
+
+
+@pytest.mark.parametrize("declared, most_chunks", [(True, 0), (False, 33)])
+def test_a_body_past_the_limit_is_not_buffered(declared, most_chunks):
+    sent = []
+
+    async def endless():
+        while True:
+            sent.append(1)
+            yield bytes(2**20)
+
+    headers = {"Content-Length": str(2**40)} if declared else {}
+    reply = asyncio.run(client_of(FOUND).post("/detect", content=endless(), headers=headers))
+    assert (reply.status_code, len(sent)) == (413, most_chunks)
+
+
+def test_slow_senders_take_no_place_in_the_queue_and_are_timed_out(monkeypatch):
+    monkeypatch.setattr(gate, "UPLOAD_SECONDS", 1)
+
+    async def stalling():
+        yield b"x"
+        await asyncio.sleep(60)
+
+    async def scenario():
+        client = client_of(FOUND)
+        slow = [client.post("/detect", content=stalling()) for _ in range(2 * gate.MAX_QUEUE)]
+        return [r.status_code for r in await asyncio.gather(*slow, client.post("/detect"))]
+
+    assert asyncio.run(scenario()) == [408] * 2 * gate.MAX_QUEUE + [200]
+
+
+@pytest.mark.parametrize("first, then, status", [(500, 200, 200), (500, 500, 500), (404, 200, 503)])
+def test_a_dead_replicas_request_is_asked_again_and_rays_errors_become_json(first, then, status):
+    answers = [then, first]
+
+    async def proxy(scope, receive, send):
+        assert (await receive())["body"] == b"photo"
+        code = answers.pop()
+        await (FOUND if code == 200 else PlainTextResponse("no", code))(scope, receive, send)
+
+    reply = asyncio.run(client_of(proxy).post("/detect", content=b"photo"))
+    assert (reply.status_code, "detail" in reply.json()) == (status, status != 200)
+
+
+def test_a_lone_call_runs_at_once_and_those_that_arrive_meanwhile_share_batches():
+    batches, go, results = [], threading.Event(), {}
+
+    def double(items):
+        batches.append(len(items))
+        assert go.wait(30)
+        return [2 * item for item in items]
+
+    batcher = Batcher(double, 4)
+    threads = [
+        threading.Thread(target=lambda n=n: results.update({n: batcher(n)})) for n in range(7)
+    ]
+    threads[0].start()
+    wait_until(lambda: batches)
+    for thread in threads[1:]:
+        thread.start()
+    wait_until(lambda: len(batcher._waiting) == 6)
+    go.set()
+    for thread in threads:
+        thread.join()
+    assert (batches, results) == ([1, 4, 2], {n: 2 * n for n in range(7)})

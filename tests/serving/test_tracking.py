@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from coalray.detector.detections import Detection
+from coalray.serving.watch.health import PictureCheck
+from coalray.serving.watch.motion import Motion
+from coalray.serving.watch.sources import Frame, shown
+from coalray.serving.watch.tracking import Tracker
+
+SIZE = 400, 300
+
+
+def seen(label, x, y, side=30, confidence=0.8):
+    top, bottom = max(0, y - side / 2), min(SIZE[1], y + side / 2)
+    place = {"x": x, "y": (top + bottom) / 2, "width": side, "height": bottom - top}
+    return [Detection(**place, confidence=confidence, label=label, class_id=0)] * (bottom > top + 5)
+
+
+def alarms(fps, sight, textured, seconds=6, speed=250):
+    """sight: from the way that the belt has gone and the frame's number, to detections."""
+    tracker, shift = Tracker({"iron": 0.5, "wood": 0.5}, SIZE), np.array([0, speed / fps])
+    return [
+        item.label
+        for n in range(seconds * fps)
+        for item in tracker.update(
+            n / fps, sight(n * speed / fps, n), shift if textured and speed else None
+        )
+    ]
+
+
+@pytest.mark.parametrize("textured", [True, False])
+@pytest.mark.parametrize("fps", [25, 5, 3])
+def test_each_object_raises_one_alarm_though_its_boxes_may_not_overlap(fps, textured):
+    def sight(way, _):
+        in_one_lane = [one for start in (0, 330, 520) for one in seen("iron", 100, way - start)]
+        return in_one_lane + seen("wood", 300, way - 700) + seen("coal", 200, way - 100)
+
+    assert alarms(fps, sight, textured) == ["iron"] * 3 + ["wood"]
+
+
+@pytest.mark.parametrize("fps", [25, 5])
+def test_an_object_that_is_lost_misnamed_or_split_raises_no_second_alarm(fps):
+    def sight(way, n):
+        whole = seen("wood" if way > 200 else "iron", 100, way, 60) * (not 110 < way < 190)
+        return whole + seen("iron", 110, way, 25) * (60 < way < 110)
+
+    assert alarms(fps, sight, True) == ["iron"]
+
+
+def test_iron_on_a_lump_of_coal_raises_its_alarm():
+    assert alarms(25, lambda way, _: seen("coal", 99, way, 120) + seen("iron", 99, way), True) == [
+        "iron"
+    ]
+
+
+def test_a_flicker_or_a_faint_object_raises_none_and_one_on_a_stopped_belt_one():
+    assert alarms(25, lambda way, n: seen("iron", 100, way) * (n == 12), True) == []
+    assert alarms(25, lambda way, _: seen("iron", 100, way, confidence=0.4), True) == []
+    assert alarms(5, lambda _, n: seen("iron", 100, 99) * (n % 9 < 6), True, 90, speed=0) == [
+        "iron"
+    ]
+
+
+@pytest.mark.parametrize("shift", [(0, 14), (-90, 0), (20, -170), (0, 0)])
+def test_the_belts_shift_is_found_past_a_frame_that_stands_still(shift):
+    random, motion = np.random.default_rng(0), Motion()
+    ore, rail = (
+        Image.fromarray(random.integers(256, size=(200, 200), dtype=np.uint8)).resize((900, 900))
+        for _ in "12"
+    )
+    for x, y in (0, 0), shift:
+        picture = ore.crop((250 - x, 250 - y, 650 - x, 550 - y))
+        picture.paste(rail.crop((0, 0, 100, 300)))
+        found = motion(picture)
+    assert found == pytest.approx(shift, abs=2) if any(shift) else found is None
+
+
+@pytest.mark.parametrize(
+    "kind, fault, after", [("still", "frozen", 6), ("dark", "black", 1), ("blue", "black", 1)]
+)
+def test_a_picture_is_a_fault_once_it_has_lasted(kind, fault, after):
+    check, noise = PictureCheck(), Image.effect_noise(SIZE, 50).convert("RGB")
+    picture = {
+        "still": noise,
+        "dark": noise.point(lambda v: v // 30),
+        "blue": Image.new("RGB", SIZE, "blue"),
+    }[kind]
+    assert [check(Frame(n, picture)) for n in range(after + 1)] == [None] * after + [fault]
+    assert check(Frame(9, Image.effect_noise(SIZE, 50).convert("RGB"))) is None
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "rtsp://admin:hunter2@camera:554/main",
+        "rtsp://admin:p@ss/hunter2#@camera/main",
+        "rtsp://camera/user=admin&password=hunter2",
+        "http://camera?password=a@hunter2",
+        "admin:hunter2@camera/main",
+    ],
+)
+def test_a_password_is_never_shown(address):
+    assert "hunter2" not in shown(address)
+    assert shown("rtsp://admin:hunter2@camera:554/main") == "rtsp://camera:554"
