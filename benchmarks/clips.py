@@ -17,7 +17,7 @@ from coalray.data.images import decode
 from coalray.data.sample import Box, Sample, area, intersection
 from coalray.detector.mistakes import iou, verdicts
 from coalray.detector.model import Detector
-from coalray.serving.watch.finder import Finder
+from coalray.serving.watch.finder import local_finder
 from coalray.serving.watch.pictures import Film
 from coalray.serving.watch.sources import Recording
 from coalray.serving.watch.watcher import Event, Watcher
@@ -72,7 +72,7 @@ def _watch(
 ) -> tuple[list[Event], float]:
     with tempfile.TemporaryDirectory() as work:
         film(strip, height, fps, path := Path(work, "clip.mp4"))
-        finder, started = Finder(detector.card.thresholds, detector.detect), time.perf_counter()
+        finder, started = local_finder(detector), time.perf_counter()
         watcher = Watcher(Recording(str(path), None), finder, detector.card.classes, sys.exit)
         events = [event for event in watcher.events() if event["event"] == "alarm"]
     frames = (strip.height / height - 1) / _WINDOWS_PER_SECOND * fps

@@ -9,10 +9,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from coalray.cli.model import Model
-from coalray.data.sample import Box, class_key
+from coalray.data.sample import Box
 from coalray.errors import StageError, UserError
-
-_CARGO = "coal"
 
 
 def _say(text: str) -> None:
@@ -50,7 +48,7 @@ def watch(
     ],
     alarm: Annotated[
         list[str] | None,
-        Option(metavar="CLASS", help=f"May be repeated. By default every class but {_CARGO}."),
+        Option(metavar="CLASS", help="May be repeated. By default every class but coal."),
     ] = None,
     region: Annotated[
         str, Option(metavar="X0,Y0,X1,Y1", help="The belt, in shares of the frame.")
@@ -69,11 +67,12 @@ def watch(
     from coalray.serving.watch.finder import open_finder
     from coalray.serving.watch.pictures import Film, Snapshots
     from coalray.serving.watch.sources import open_source, shown
-    from coalray.serving.watch.watcher import Watcher
+    from coalray.serving.watch.watcher import Watcher, alarm_classes
     from coalray.serving.watch.webhook import Webhook
 
     belt, source, finder = _region(region), open_source(video, fps), open_finder(model)
-    watcher = Watcher(source, finder, _alarms(alarm, list(finder.thresholds)), _say, belt)
+    classes = alarm_classes(alarm or (), finder.thresholds())
+    watcher = Watcher(source, finder, alarm or (), _say, belt)
     if Path(video).is_dir() and snapshots.resolve().is_relative_to(Path(video).resolve()):
         raise UserError("The snapshots would lie among the frames. Change --snapshots.")
     hook = Webhook(webhook, _say) if webhook else None
@@ -82,7 +81,7 @@ def watch(
     try:
         with ExitStack() as cleanup, suppress(KeyboardInterrupt):
             watcher.film = cleanup.enter_context(closing(Film(annotated))) if annotated else None
-            _say(f"Watching {shown(video)} for {', '.join(watcher.alarms)}.")
+            _say(f"Watching {shown(video)} for {', '.join(classes)}.")
             for event in map(json.dumps, watcher.events()):
                 if hook:
                     hook.post(event)
@@ -99,16 +98,3 @@ def _region(text: str) -> Box:
         if 0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1:
             return x0, y0, x1, y1
     raise UserError(f"--region takes four shares from 0 to 1, such as 0.2,0,0.8,1, not '{text}'.")
-
-
-def _alarms(wanted: list[str] | None, classes: list[str]) -> list[str]:
-    known = {class_key(name): name for name in classes}
-    for name in wanted or ():
-        if class_key(name) not in known:
-            raise UserError(f"The model has no class '{name}'. It has {', '.join(classes)}.")
-    keys = list(map(class_key, wanted)) if wanted else [key for key in known if key != _CARGO]
-    if not keys:
-        raise UserError(
-            f"The model knows only {_CARGO}. To raise alarms on it, add --alarm {_CARGO}."
-        )
-    return [known[key] for key in keys]

@@ -33,6 +33,9 @@ def align(
         return None
     for instance in instances:
         inside = intersection(instance.box, (0, 0, *size))
+        if _is_just_past_the_edge(instance.box, size):
+            report("box-outside-image", f"The box {_text(instance.box)} is off the photo: dropped.")
+            continue
         if fault := _fault(instance, inside):
             label = _CONTROL.sub("?", instance.label.strip())
             faults.append(f"the {label} box {_text(instance.box)} {fault}")
@@ -99,6 +102,12 @@ def _fault(instance: Instance, inside: Box) -> str | None:
     if area(inside) < 1:
         return "is smaller than a pixel"
     return None
+
+
+def _is_just_past_the_edge(box: Box, size: tuple[int, int]) -> bool:
+    """Tiling leaves such boxes. They hold no pixel, so none is learnt as background."""
+    touching = intersection(box, (-_SLACK, -_SLACK, size[0] + _SLACK, size[1] + _SLACK))
+    return area(touching) > 0 and area(intersection(box, (0, 0, *size))) < 1 < area(box) / 4
 
 
 def _agree(a: Box, b: Box) -> bool:

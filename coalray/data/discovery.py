@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import PurePosixPath
 
 from coalray.data.formats import coco, folders, labelme, split_lists, table, voc, yolo
+from coalray.data.formats.writing import INDEX
 from coalray.data.listing import Entry, Listing, Problem, nearness_of, own_name, split_in_path
 from coalray.data.sample import Split
 from coalray.errors import UserError
@@ -85,6 +86,7 @@ def _class_folders(listing: Listing, problems: list[Problem]) -> list[Entry]:
     entries, texts = list(folders.read(listing)), listing.ending(".txt")
     # A README and a licence are no labels, but many text files may be.
     unread = listing.ending(".csv", ".json", ".xml") + (texts if len(texts) > 2 else [])
+    unread = [name for name in unread if name != INDEX]
     if unread or not entries:
         hint = f" {unread[0]} is none of these, or names no photo here." if unread else ""
         raise UserError(

@@ -1,6 +1,7 @@
 """The one decoder behind import, prediction and the endpoint."""
 
 import io
+import struct
 import warnings
 from collections.abc import Callable
 from pathlib import PurePosixPath
@@ -116,7 +117,10 @@ def orientation(data: bytes) -> int:
 
 
 def _orientation(image: Image.Image) -> int:
-    value = image.getexif().get(ExifTags.Base.Orientation)
+    try:
+        value = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error, OSError, ValueError):  # viewers show such a photo unturned
+        return 1
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 

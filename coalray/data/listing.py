@@ -130,9 +130,10 @@ class Listing:
         self.photos = [n for n in self.files if is_photo(n) and not _VOC_MASKS.search(n)]
         self._photo_folders = {PurePosixPath(photo).parent.name for photo in self.photos} - {""}
         self.problems: list[Problem] = []
-        self._by_stem = defaultdict(list)
+        self._by_stem, self._by_path = defaultdict(list), defaultdict(list)
         for photo in self.photos:
             self._by_stem[_key(PurePosixPath(photo).stem)].append(photo)
+            self._by_path[_key(own_name(photo))].append(photo)
 
     def ending(self, *suffixes: str) -> list[str]:
         return [name for name in self.files if name.lower().endswith(suffixes)]
@@ -180,10 +181,15 @@ class Listing:
 
     def photo_for(self, label_file: str, *names: str) -> str | None:
         """The photo that a label file means: of the first name that fits any, the nearest."""
+        own = _key(own_name(label_file))
+        for place in own, re.sub(r"(^|/)labels/", r"\1images/", own):
+            if _key(names[0]) == own and len(beside := self._by_path.get(place, [])) == 1:
+                return beside[0]  # without ranking its namesakes, of which every clip may have one
         for name in map(foreign_path, names):
             photos = self.candidates(label_file, name)
             nearness = {photo: nearness_of(label_file, name, photo) for photo in photos}
-            nearest = [photo for photo in photos if nearness[photo] == max(nearness.values())]
+            best = max(nearness.values(), default=None)
+            nearest = [photo for photo in photos if nearness[photo] == best]
             if len(nearest) == 1:
                 return nearest[0]
             if nearest:

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 import contourpy
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image
+from pycocotools import mask as rle
 
 from coalray.data.sample import Ring
 
 
 def fill(rings: Sequence[Ring], size: tuple[int, int]) -> Image.Image:
     """A mask that is 255 inside the rings."""
-    mask = Image.new("L", size)
-    for ring in rings:
-        # Outlines run along pixel edges, while Pillow addresses pixel centres.
-        ImageDraw.Draw(mask).polygon([value - 0.5 for value in ring], fill=255)
-    return mask
+    if not rings:
+        return Image.new("L", size)
+    # Pillow's own polygons grow by a pixel to the left and above.
+    parts = rle.frPyObjects([list(ring) for ring in rings], size[1], size[0])
+    return Image.fromarray(255 * np.ascontiguousarray(rle.decode(rle.merge(parts))))
 
 
 def trace(mask: NDArray[np.bool_], left: float = 0, top: float = 0) -> tuple[Ring, ...]:

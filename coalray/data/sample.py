@@ -21,7 +21,7 @@ class Instance:
     rings: tuple[Ring, ...] = ()
     """The outline of each part of the object; none where only the box is known."""
     ignored: bool = False
-    """A crowd or `difficult` region: neither an object nor background."""
+    """Such as a crowd region: neither an object nor background."""
 
     def scaled(self, x: float, y: float) -> "Instance":
         x0, y0, x1, y1 = self.box

@@ -20,29 +20,30 @@ class Resampled(NamedTuple):
 
 
 class Difference(BaseModel):
-    """A gain in AP, with its 95% interval."""
+    """A gain in AP, with its 95% interval from a paired bootstrap over the photos."""
 
     ap: float
     low: float
     high: float
+    by_seed: list[float]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def clear(self) -> bool:
-        return self.low > 0 or self.high < 0
+        """The interval knows nothing of a lucky seed, so every seed must agree with it."""
+        return min(self.low, *self.by_seed) > 0 or max(self.high, *self.by_seed) < 0
 
 
 def resample(evaluation: Evaluation) -> Resampled:
-    return Resampled(evaluation.scores(), evaluation.resampled_ap(_weights(evaluation.photos, 0)))
+    count = evaluation.photos
+    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _DRAWS)
+    return Resampled(evaluation.scores(), evaluation.resampled_ap(weights))
 
 
 def difference(new: Sequence[Resampled], base: Sequence[Resampled]) -> Difference:
-    """Of the means over seeds, which come in the same order. A draw picks photos and seeds anew."""
-    gains = np.array([ours.aps - theirs.aps for ours, theirs in zip(new, base, strict=True)])
-    low, high = np.quantile((gains.T * _weights(len(new), 1)).mean(axis=1), [0.025, 0.975])
-    ours, theirs = (np.mean([one.scores.ap or 0 for one in arm]) for arm in (new, base))
-    return Difference(ap=round(ours - theirs, 4), low=round(low, 4), high=round(high, 4))
-
-
-def _weights(count: int, seed: int) -> NDArray[np.int64]:
-    return np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), _DRAWS)
+    """Of the means over seeds, which come in the same order."""
+    pairs = list(zip(new, base, strict=True))
+    drawn = np.mean([ours.aps - theirs.aps for ours, theirs in pairs], axis=0)
+    low, high = np.quantile(drawn, [0.025, 0.975]).round(4)
+    gains = np.array([(ours.scores.ap or 0) - (theirs.scores.ap or 0) for ours, theirs in pairs])
+    return Difference(ap=gains.mean().round(4), low=low, high=high, by_seed=gains.round(4).tolist())

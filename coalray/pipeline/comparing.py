@@ -34,11 +34,14 @@ def compare(plan: Plan, detectors: Detectors, display: Display) -> Comparison:
         board.show(_TITLE, "done", 1)
     arms = {arm: _result(jobs, scored[arm]) for arm, jobs in detectors.items()}
     main = [arm.name for arm in MAIN if arm.name in arms]
-    pairs = [(arm, over) for n, over in enumerate(main[:3]) for arm in main[n + 1 :]]
+    pairs = [
+        (arm, over) for n, over in enumerate(main) if "gan" not in over for arm in main[n + 1 :]
+    ]
     pairs += [(arm, BASELINE) for arm in arms if arm not in main]
     return Comparison(
         dataset=plan.within(plan.dataset.folder),
         inputs=inputs_of(plan, detectors),
+        recipe=plan.recipe,
         split=plan.held_out,
         photos=len(plan.data.split(plan.held_out)),
         steps=plan.settings.detector.steps,

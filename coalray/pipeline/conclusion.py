@@ -1,36 +1,39 @@
 """What a command makes of its finished detectors."""
 
 from coalray.pipeline.agenda import Agenda
-from coalray.pipeline.arms import MAIN
+from coalray.pipeline.arms import MAIN, REAL
 from coalray.pipeline.comparing import Detectors, compare, inputs_of
 from coalray.pipeline.delivery import deliver, folders_of, standing, validation_ap
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Outcome
-from coalray.report.results import Comparison
+from coalray.report.results import BASELINE, Comparison
 
 
 def conclude(agenda: Agenda, detectors: Detectors, outcome: Outcome, display: Display) -> None:
     if not detectors:
         return
     if agenda.goal != "compare":
-        _deliver_the_better(agenda.plan, detectors, outcome, display)
-    elif not outcome.failures:
+        _deliver_the_better(agenda, detectors, outcome, display)
+    elif BASELINE in detectors:
         _compare(agenda.plan, detectors, outcome, display)
 
 
 def _deliver_the_better(
-    plan: Plan, detectors: Detectors, outcome: Outcome, display: Display
+    agenda: Agenda, detectors: Detectors, outcome: Outcome, display: Display
 ) -> None:
-    single = {arm: job for arm, (job,) in detectors.items()}
+    plan, single = agenda.plan, {arm: job for arm, (job,) in detectors.items()}
     outcome.metrics = before = standing(plan, display.say)
     if before and before.detectors == folders_of(plan, single):
         return
+    ours = max(map(validation_ap, single.values()))
+    if before and (theirs := before.val[before.delivered].ap or 0) > ours:
+        lead = f"`{before.delivered}` model (validation AP {theirs:.3f} against {ours:.3f})"
+        if agenda.goal == "model" and REAL.name in before.val and before.recipe == plan.recipe:
+            outcome.notes.append(f"The run keeps the comparison's {lead}.")
+            return
+        outcome.notes.append(f"This replaces a {lead}. Its own command brings it back.")
     outcome.worked, outcome.metrics = True, deliver(plan, single)
-    if before and before.delivered not in single:
-        outcome.notes.append(
-            f"This replaces a `{before.delivered}` model, which its own command brings back."
-        )
 
 
 def _compare(plan: Plan, detectors: Detectors, outcome: Outcome, display: Display) -> None:

@@ -19,7 +19,8 @@ def held_out(plan: Plan, model: Folder) -> Evaluation:
     """On the test photos, or else on validation. The detections are made once, and kept."""
     card, split = ModelCard.load(model), plan.held_out
     photos = plan.data.split(split)
-    folder = plan.out / f"scores/{fingerprint(card.files, [photo.pixels for photo in photos])}"
+    name = fingerprint(card.files, card.classes, [photo.pixels for photo in photos])
+    folder = plan.out / f"scores/{name}"
     if not folder.has(Manifest.FILE) or damage(folder):
         detector = Detector.load(model)
         found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in plan.dataset.samples(split)]
@@ -63,6 +64,7 @@ def deliver(plan: Plan, detectors: Mapping[str, DetectorJob], winner: str | None
     metrics = Metrics(
         dataset=plan.within(plan.dataset.folder),
         detectors=folders_of(plan, detectors),
+        recipe=plan.recipe,
         delivered=winner,
         val={arm: ModelCard.load(job.model).scores["val"] for arm, job in detectors.items()},
         synthetic_gain=gain,

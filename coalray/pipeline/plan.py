@@ -63,6 +63,12 @@ class Plan:
         return "test" if self.data.split("test") else "val"
 
     @property
+    def recipe(self) -> str:
+        """What must be the same for a comparison to speak for a run's model."""
+        sections = self.settings.generator, self.settings.synth, self.settings.detector
+        return fingerprint([section.model_dump(exclude={"steps", "mix"}) for section in sections])
+
+    @property
     def labels_scenes(self) -> bool:
         """Whether generated scenes are used, with labels from the detector on real photos."""
         wanted = self.settings.synth.scene_share > 0 or self.settings.generator.kind == "scene"

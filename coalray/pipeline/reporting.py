@@ -43,7 +43,12 @@ def write_report(plan: Plan, run: RunFile) -> None:
         stamp=stamp,
         name=str(data.folder).rpartition("/")[2],
         data=summary,
-        generators=[(folder, GeneratorManifest.load(folder)) for folder in finished.values()],
+        generators=[
+            (folder, manifest)
+            for folder in finished.values()
+            if (manifest := GeneratorManifest.load(folder)).examples
+            == sum(map(manifest.subject.examples_in, data.split("train")))  # or it is of older data
+        ],
         skipped=plan.subjects[1],
         synthetic=synthetic,
         model=model,

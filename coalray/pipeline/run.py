@@ -261,18 +261,21 @@ class _Run:
             self._record(own.folder)
         return sets
 
-    def _generate(self, job: SynthJob, arm: Arm) -> int:
+    def _generate(self, job: SynthJob, arm: Arm) -> bool:
+        """Whether it has enough images to fill their share of the batches."""
         reopen_if_damaged(job.folder, self.display.say)
         if not job.finished:
             self.outcome.worked = True
             cluster = self.plan.settings.cluster.model_copy(update={"workers": 1})
             generate(job, place([2] * job.parts, self._nodes, cluster), self.display)
         rows = ShardManifest.load(job.folder).rows("train")
+        enough = rows >= job.settings.images / 10
         if (short := job.settings.images - rows) > 0:
             self.outcome.notes.append(
                 f"{short} `{arm.name}` images are missing: bad samples, or no room on the photos."
+                + " The rest are too few to use." * (not enough)
             )
-        return rows
+        return enough
 
     def _train_detectors(self, sets: dict[Arm, SynthJob]) -> Detectors:
         """Gives the arms whose every seed has finished."""

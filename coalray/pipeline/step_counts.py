@@ -30,8 +30,8 @@ class StepCounts:
         self.deadlines: dict[str, float] = {}
         sweeping = request.goal == "sweep"  # its counts are apart from those of the other goals
         ours = [old for old in past if old.preset == preset and (old.goal == "sweep") == sweeping]
-        if request.goal != "compare":  # whose detectors are shorter, and stand in only for none
-            ours = [old for old in ours if old.goal != "compare"] or ours
+        comparing = request.goal == "compare"  # its detectors are shorter than a run's
+        ours = [old for old in ours if (old.goal == "compare") == comparing] or ours
         asked = request.goal, request.minutes, self._basis
         same = [old for old in ours if (old.goal, old.minutes, old.basis) == asked]
         self._current = (same or ours)[-1] if ours else None
@@ -52,7 +52,8 @@ class StepCounts:
         plan, everyone, comparing = agenda.plan, agenda.generators, request.goal == "compare"
         generators = [job for job in everyone if not job.finished or (afresh and not comparing)]
         detector = plan.detector() if agenda.needs_detector else None
-        untrained = detector and (afresh or comparing or not detector.finished)
+        short = comparing or (old is not None and old.goal == "compare")
+        untrained = detector and (afresh or short or not detector.finished)
         real = [detector] if detector and untrained and agenda.first_detector else []
         fixed = {
             k: v for k, v in request.overrides.items() if k in (GENERATOR_STEPS, DETECTOR_STEPS)

@@ -32,6 +32,8 @@ class Metrics(Document):
     dataset: str
     detectors: dict[str, str]
     """Both the folders in the run that these figures are of."""
+    recipe: str
+    """A fingerprint of their settings, but for the steps and the mix."""
     delivered: str
     val: dict[str, Scores]
     synthetic_gain: Difference | None
@@ -60,6 +62,7 @@ class Comparison(Document):
     dataset: str
     inputs: str
     """A fingerprint of the detectors."""
+    recipe: str
     split: Split
     """`test`, unless the dataset has none."""
     photos: int

@@ -35,6 +35,7 @@ def class_rows(scores: Scores, data: Summary) -> list[ClassRow]:
             row.ap,
         )
         for name, row in scores.per_class.items()
+        if name in data.boxes
     ]
 
 
@@ -47,6 +48,8 @@ def headline(rows: list[ClassRow]) -> str:
 def on_synthesis(metrics: Metrics, comparison: Comparison | None) -> str:
     gain: Difference | None = metrics.synthetic_gain
     tried, where = {arm: s.ap or 0 for arm, s in metrics.val.items()}, "validation photos"
+    if comparison and comparison.recipe != metrics.recipe:
+        comparison = None
     if comparison:
         tried = {name: arm.val_ap for name, arm in comparison.arms.items()}
         where = "test photos" if comparison.split == "test" else where
@@ -60,7 +63,8 @@ def on_synthesis(metrics: Metrics, comparison: Comparison | None) -> str:
     )
     return (
         f"Synthetic images {answer}. Adding {_ADDED[best]} changed AP by {gain.ap:+.3f} on the "
-        f"{where}, and the true change probably lies between {gain.low:+.3f} and {gain.high:+.3f}."
+        f"{where}, and the choice of photos could make that anything "
+        f"from {gain.low:+.3f} to {gain.high:+.3f}."
     )
 
 

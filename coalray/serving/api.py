@@ -1,7 +1,10 @@
 """The routes. A plain FastAPI application, which Ray Serve then replicates."""
 
 import asyncio
+import math
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from importlib.resources import files
 from typing import Annotated, Any
 
@@ -12,7 +15,7 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException as StarletteError
 
 from coalray import __version__
-from coalray.data.images import BadPhotoError, PhotoTooLargeError
+from coalray.data.images import BadPhotoError, PhotoTooLargeError, peek
 from coalray.detector.detections import Detections
 from coalray.detector.model import Detector
 from coalray.serving.batching import Batcher
@@ -21,6 +24,8 @@ from coalray.serving.gate import Gate
 AT_ONCE = 8
 """Requests in one replica, and so the largest batch."""
 
+_LARGE_PIXELS = 10_000_000
+"""Such photos are decoded one at a time, or a few would exhaust a replica's memory."""
 _BINARY = {"type": "string", "format": "binary"}
 _PHOTO_BODY = {
     "required": True,
@@ -54,10 +59,12 @@ def create_api(detector: Detector, key: str | None) -> FastAPI:
     api.add_middleware(Gate, key=key)
     page = (files("coalray.serving") / "page.html").read_bytes()
     guess, threads = Batcher(detector.guess, AT_ONCE), ThreadPoolExecutor(AT_ONCE)
+    one_large_photo = threading.Lock()
 
     def find(photo: bytes, confidence: float | None) -> str:
         """Decoding comes before the batch, so that a bad photo fails alone."""
-        framed = detector.card.preprocessing.frame(photo)
+        with one_large_photo if math.prod(peek(photo).size) > _LARGE_PIXELS else nullcontext():
+            framed = detector.card.preprocessing.frame(photo)
         return detector.choose(framed, guess(framed), confidence).model_dump_json()
 
     @api.post(

@@ -8,6 +8,7 @@ import asyncio
 import json
 import time
 from collections import Counter
+from contextlib import suppress
 
 import prometheus_client as prometheus
 from starlette.middleware import Middleware
@@ -17,9 +18,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from coalray.serving.access import key_digest, refusal
 
 MAX_BODY_BYTES = 32 * 2**20
-MAX_QUEUE = 64
+MAX_QUEUE, _MAX_OPEN, _TRIES = 64, 16, 3
 UPLOAD_SECONDS = ANSWER_SECONDS = 30.0
-_ALL_BODIES_BYTES, _SMALL_BODY_BYTES = 512 * 2**20, 2**20
+_ALL_BODIES_BYTES, _SMALL_BODY_BYTES = 2**30, 2**20
+"""Larger bodies get half of the room, so that they cannot crowd a camera out."""
 _OPEN = "/", "/health"
 _RAYS_PROBE = "/-/healthz"
 _BUCKETS = 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 30
@@ -31,6 +33,7 @@ class _RefusedError(Exception):
 
 
 _BUSY = 503, "Too many photos are waiting. Try again shortly."
+_GONE = 499, "The client has gone."
 
 
 def middleware() -> list[Middleware]:
@@ -42,7 +45,8 @@ class Gate:
     def __init__(self, app: ASGIApp, key: str | None) -> None:
         """key: its digest."""
         self._app, self._key = app, key
-        self._queued = self._held_bytes = 0
+        self._queued: Counter[bool] = Counter()
+        self._held_bytes = 0
         registry = self._registry = prometheus.CollectorRegistry()
         self._seconds = prometheus.Histogram(
             "coalray_request_seconds",
@@ -56,7 +60,7 @@ class Gate:
         )
         prometheus.Gauge(
             "coalray_queue_length", "Requests that wait or are being answered.", registry=registry
-        ).set_function(lambda: self._queued)
+        ).set_function(lambda: self._queued[False])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or scope["path"] == _RAYS_PROBE:
@@ -81,29 +85,30 @@ class Gate:
         if path == "/metrics":
             text = prometheus.generate_latest(self._registry)
             return Response(text, media_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
-        _check_size(int(headers.get(b"content-length", 0)))
+        _check_size(int(headers.get(b"content-length", 0)), path)
         self._check_room(path)
         body = bytearray()
         try:
-            await self._receive(body, receive)  # a slow sender takes no place in the queue
+            await self._receive(body, path, receive)  # a slow sender takes no place in the queue
             self._check_room(path)
             return await self._forward(scope, bytes(body), receive)
         finally:
             self._held_bytes -= len(body)
 
     def _check_room(self, path: str) -> None:
-        """A busy server is still a healthy one."""
-        if self._queued >= MAX_QUEUE * (2 if path == "/health" else 1):
+        """Open paths have a queue of their own, so a busy server is still a healthy one."""
+        if self._queued[path in _OPEN] >= (_MAX_OPEN if path in _OPEN else MAX_QUEUE):
             raise _RefusedError(*_BUSY)
 
-    async def _receive(self, body: bytearray, receive: Receive) -> None:
+    async def _receive(self, body: bytearray, path: str, receive: Receive) -> None:
         try:
             async with asyncio.timeout(UPLOAD_SECONDS):
                 while (message := await receive())["type"] == "http.request":
                     body += (chunk := message.get("body", b""))
                     self._held_bytes += len(chunk)
-                    _check_size(len(body))
-                    if len(body) > _SMALL_BODY_BYTES and self._held_bytes > _ALL_BODIES_BYTES:
+                    _check_size(len(body), path)
+                    share = 0.5 if len(body) > _SMALL_BODY_BYTES else 1
+                    if chunk and self._held_bytes > share * _ALL_BODIES_BYTES:
                         raise _RefusedError(*_BUSY)
                     if not message.get("more_body"):
                         return
@@ -111,41 +116,46 @@ class Gate:
             raise _RefusedError(
                 408, f"The photo took over {UPLOAD_SECONDS:g} s to arrive."
             ) from None
-        raise _RefusedError(499, "The client has gone.")
+        raise _RefusedError(*_GONE)
 
     async def _forward(self, scope: Scope, body: bytes, receive: Receive) -> Response:
-        self._queued += 1
+        """A request whose replica died is asked again, since asking changes nothing."""
+        reply = None
+        self._queued[is_open := scope["path"] in _OPEN] += 1
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
-                reply = await self._ask(scope, body, receive)
-                if (
-                    reply.status_code == 500
-                ):  # its replica may have died, and asking changes nothing
-                    reply = await self._ask(scope, body, receive)
-        except TimeoutError:
-            raise _RefusedError(503, "No replica answered in time.") from None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(ANSWER_SECONDS) as limit:
+                    for _ in range(_TRIES):
+                        if (reply := await self._ask(scope, body, receive)) or limit.expired():
+                            break
         finally:
-            self._queued -= 1
-        status = reply.status_code
-        if status >= 400 and "json" not in reply.headers.get("content-type", ""):  # Ray's own
-            if status in (404, 503):
-                raise _RefusedError(503, "No replica is ready. Try again shortly.")
-            raise _RefusedError(status, "The request failed in the server. Its log has the cause.")
+            self._queued[is_open] -= 1
+        if not reply or (
+            reply.status_code >= 400 and "json" not in reply.headers.get("content-type", "")
+        ):
+            raise _RefusedError(503, "No replica answers. Try again shortly.")  # in Ray's place
         return reply
 
-    async def _ask(self, scope: Scope, body: bytes, receive: Receive) -> Response:
+    async def _ask(self, scope: Scope, body: bytes, receive: Receive) -> Response | None:
+        """Ray's proxy sends nothing if the replica dies, the client goes, or it is cancelled."""
         unread: list[Message] = [{"type": "http.request", "body": body}]
         messages: list[Message] = []
+        gone = False
 
         async def replay() -> Message:
-            return unread.pop() if unread else await receive()
+            nonlocal gone
+            message = unread.pop() if unread else await receive()
+            gone |= message["type"] == "http.disconnect"
+            return message
 
         async def keep(message: Message) -> None:
             messages.append(message)
 
         await self._app(dict(scope), replay, keep)
-        if not messages:
-            raise _RefusedError(499, "The client has gone.")
+        if len(messages) < 2:
+            if gone:
+                raise _RefusedError(*_GONE)
+            return None
         reply = Response(b"".join(m.get("body", b"") for m in messages), messages[0]["status"])
         reply.raw_headers = [(name, value) for name, value in messages[0]["headers"]]
         return reply
@@ -158,6 +168,8 @@ class Gate:
                 self._found.labels(name).inc(count)
 
 
-def _check_size(size: int) -> None:
+def _check_size(size: int, path: str) -> None:
+    if size and path in _OPEN:
+        raise _RefusedError(413, f"{path} takes no body. Send photos to /detect.")
     if size > MAX_BODY_BYTES:
         raise _RefusedError(413, f"The request is larger than {MAX_BODY_BYTES >> 20} MiB.")

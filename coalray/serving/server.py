@@ -7,10 +7,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import ray
 from ray import serve
 
 from coalray.data.storage import open_folder
 from coalray.detector.card import ModelCard, find_model
+from coalray.detector.model import has_cuda
 from coalray.errors import UserError
 from coalray.runtime.connection import connect, is_embedded
 from coalray.serving.access import API_KEY, KEY_DIGEST, is_loopback, key_digest
@@ -42,6 +44,8 @@ def run_server(
                 "Ray Serve already runs on the cluster at RAY_ADDRESS, and this would replace what "
                 "it serves. Use `serve deploy`, or unset RAY_ADDRESS."
             )
+        if ray.cluster_resources().get("GPU") and not has_cuda():
+            say("Serving on CPUs. To use the GPU, install onnxruntime-gpu in place of onnxruntime.")
         logging.getLogger("ray.serve").disabled = True
         serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
         try:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.random import Generator
 
 from coalray.data.images import decode, encode
-from coalray.data.sample import Box, Instance, Sample, area
-from coalray.gan.crops import Pose
+from coalray.data.sample import Box, Instance, Sample, area, intersection
+from coalray.gan.crops import MARGIN, Pose, pose_of
 from coalray.gan.subjects import Subject
 from coalray.synth.compositing import extent
 
@@ -33,6 +33,13 @@ class Example(NamedTuple):
     def place(self) -> Box:
         """In shares of the photo."""
         return self.item.scaled(1 / self.photo.width, 1 / self.photo.height).box
+
+    @property
+    def is_alone(self) -> bool:
+        """Or its crop would bring along a neighbour that has no label."""
+        crop = extent(pose_of(self.item, outlined=False), MARGIN)
+        others = (other.box for other in self.photo.instances if other is not self.item)
+        return all(area(intersection(crop, box)) <= 0.2 * area(box) for box in others)
 
 
 class _Reservoir(Generic[T]):
@@ -81,11 +88,13 @@ class Belt:
         ]
 
     def examples(self, subject: Subject) -> list[Example]:
-        """Without the slivers that the edge of the frame leaves."""
+        """Without the slivers that the edge of the frame leaves, or boxes that hold others."""
         kinds = [(subject.label or "", rings) for rings in (True, False)[: 2 - subject.outlined]]
         found = [
             one for kind in kinds if kind in self._examples for one in self._examples[kind].kept
         ]
+        if not subject.outlined:
+            found = [example for example in found if example.is_alone] or found
         usual = np.median([area(example.place) for example in found])
         return [e for e in found if area(e.place) >= usual / 2 or not _cut_at(e.place).any()]
 

@@ -1,5 +1,6 @@
 """Objects onto one photo. Boxes and outlines are known, because we put them there."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,11 +15,11 @@ from coalray.data.sample import Box, Instance, Ring, area, bounds, intersection
 from coalray.gan.crops import MARGIN, Pose
 
 Mask = NDArray[np.bool_]
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating]
 
 _EDGE_BLUR = 0.6
-_LEAST_SHOWN = 0.1
-"""Of its rectangle, which a new object must fill inside the frame."""
+_LEAST_SHOWN = 0.12
+"""Of a new object, which must lie inside the frame and in one part."""
 _LEAST_LEFT = 0.5
 """Of an outlined object, which must stay in sight under all that is laid on it."""
 _MOST_OVER_A_BOX = 0.1
@@ -82,7 +83,8 @@ class Canvas:
             mask = np.asarray(_placed(piece.crop.getchannel("A"), pose, window)) > 127
             ring = max(trace(mask, left, top), key=lambda part: area(bounds(part)), default=())
             mask = _filled([ring], window) if ring else mask
-            if mask.sum() < _LEAST_SHOWN * pose.length * pose.breadth:
+            whole = np.asarray(piece.crop)[..., 3].mean() / 255 * math.prod(pose.crop_size)
+            if not ring or mask.sum() < _LEAST_SHOWN * whole:
                 return False
             if not self._cover(mask, window):
                 return False
@@ -163,7 +165,7 @@ def _filled(rings: Sequence[Ring], window: Sequence[int]) -> Mask:
 
 
 def _blurred(mask: Mask, radius: float) -> Floats:
-    soft = Image.fromarray(mask).convert("L").filter(ImageFilter.GaussianBlur(radius))
+    soft = Image.fromarray(mask).convert("L").filter(ImageFilter.GaussianBlur(float(radius)))
     return np.asarray(soft, np.float32)[..., None] / 255
 
 
@@ -193,7 +195,7 @@ def _light_around(photo: Image.Image, box: Box) -> float:
     near = photo.resize(
         (16, 16), Image.Resampling.NEAREST, intersection(around, (0, 0, *photo.size))
     )
-    return float(np.median(near.convert("L")))
+    return float(np.median(np.asarray(near.convert("L"))))
 
 
 def _detail(picture: Image.Image, inside: Mask) -> float:

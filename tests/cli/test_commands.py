@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 from coalray import Detector
 from coalray.data.demo import draw_demo
@@ -76,6 +77,15 @@ def test_check_prints_one_json_document_and_changes_nothing(tmp_path):
         ("images/belt-0003.jpg", "bad-photo")
     ]
     assert open_folder(tmp_path).files() == before
+
+
+def test_check_draws_the_labels_and_says_that_no_belt_is_clear(tmp_path):
+    draw_demo(open_folder(tmp_path / "set"), photos=8)
+    command = "check", tmp_path / "set", "--sheet", tmp_path / "labels.jpg"
+    said = coalray(*command).stdout
+    assert "All are 320x240" in said and "false alarms on one will be unmeasured" in said
+    assert Image.open(tmp_path / "labels.jpg").size == (4 * 404 + 4, 2 * 304 + 4)
+    assert_refused(coalray(*command), "exists")
 
 
 def test_predict_writes_pictures_and_replies_and_names_what_it_cannot_read(overfitted, tmp_path):

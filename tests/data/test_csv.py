@@ -41,6 +41,9 @@ def test_a_table_as_it_is_saved_gives_the_same_scene(tmp_path, text):
         ((HEADER + ROWS + ",wood,1,1,9,9").encode(), "line 4 names no photo"),
         ((HEADER + "a.jpg,wood,8,5,5,40,25").encode(), "line 2 has more cells"),
         ((HEADER + 'a.jpg,wood,8,5,"1,040",25').encode(), "'1,040' is not a number"),
+        (b"file,class,x1,y1,x2,y2,x3,y3,x4,y4", "four corners"),
+        (b"file,class,cx,cy,w,h,angle\na.jpg,wood,20,20,9,9,30", "it has an angle"),
+        (b"file,class,x1,y1,x2,y2,set\na.jpg,wood,1,1,9,9,dev", "the split 'dev'"),
         ((HEADER + "a.jpg,wood,8,5").encode(), "line 2: '' is not a number"),
         (b"file;class;x0;y0;x1;y1\na.jpg;wood;8,5;5;1.040;25", "'1.040' has a point"),
     ],
@@ -58,6 +61,12 @@ def test_a_row_with_no_box_is_a_clear_belt_and_a_photo_with_no_row_is_unlabelled
         ("b.jpg", "val", 0),
     ]
     assert kinds(data) == ["unlabelled"]
+
+
+def test_a_file_for_each_class_and_a_photos_folder_before_the_files_name(tmp_path):
+    wood, iron = (HEADER + row for row in ROWS.splitlines())
+    data = read(tmp_path, {"test/a.jpg": picture(), "a_train_test.csv": wood, "b.csv": iron})
+    assert (data.problems, data.photos[0].split, boxes(data.photos[0])) == ([], "test", OBJECTS)
 
 
 def test_a_detectors_results_are_no_labels(tmp_path):

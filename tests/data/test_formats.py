@@ -17,8 +17,10 @@ CLEAN = {
     "coco, BOM": ("COCO", {"all.json": BOM + json.dumps(coco()).encode()}),
     "voc": ("VOC", {"Annotations/a.xml": voc()}),
     "voc, size 0x0": ("VOC", {"a.xml": voc(size=(0, 0))}),
+    "voc, difficult": ("VOC", {"a.xml": voc(extra="<difficult>1</difficult>")}),
     "voc, UTF-16": ("VOC", {"a.XML": voc().encode("utf-16")}),
     "labelme": ("LabelMe", {"images/a.json": labelme()}),
+    "labelme, BOM": ("LabelMe", {"images/a.json": BOM + json.dumps(labelme()).encode()}),
     "labelme, renamed": ("LabelMe", {"labels/other.json": labelme()}),
     "yolo, list": ("YOLO", {"labels/a.txt": yolo(), "data.yaml": "names: [wood, iron]"}),
     "yolo, map": ("YOLO", {"labels/a.txt": yolo(), "x.yml": "names: {1: iron, 0: wood}"}),
@@ -40,6 +42,19 @@ def test_every_format_gives_the_same_scene(tmp_path, name, files):
     data = read(tmp_path, {"images/a.jpg": picture()} | files | clutter)
     assert (data.format, data.problems) == (name, [])
     assert [boxes(photo) for photo in data.photos] == [OBJECTS]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "JPG", "jpeg", "bmp", "tif", "webp"])
+def test_a_photo_is_read_by_content_under_any_name(tmp_path, suffix):
+    data = read(
+        tmp_path, {f"лента 1.v2.{suffix}": encode(picture(), "PNG"), "лента 1.v2.xml": voc()}
+    )
+    assert (data.problems, boxes(data.photos[0])) == ([], OBJECTS)
+
+
+def test_a_photo_whose_exif_is_damaged_is_read(tmp_path):
+    picture().save(tmp_path / "a.jpg", dpi=(72, 72), exif=b"Exif\0\0not a TIFF header")
+    assert boxes(read(tmp_path, {"a.xml": voc()}).photos[0]) == OBJECTS
 
 
 def test_labelme_with_the_photo_inside(tmp_path):
@@ -83,13 +98,15 @@ def test_a_coco_mask_in_rle_becomes_an_outline(tmp_path):
     assert bounds(*data.photos[0].objects[0].rings) == (8, 5, 40, 25)
 
 
-@pytest.mark.parametrize(
-    "labels", [{"a.json": coco(iscrowd=1)}, {"a.xml": voc(extra="<difficult>1</difficult>")}]
-)
-def test_crowds_and_difficult_objects_are_kept_but_not_counted(tmp_path, labels):
-    data = read(tmp_path, {"a.jpg": picture()} | labels)
+def test_crowds_are_kept_but_not_counted(tmp_path):
+    data = read(tmp_path, {"a.jpg": picture(), "a.json": coco(iscrowd=1)})
     assert [item.ignored for item in data.photos[0].instances] == [True, True]
     assert (data.summary().boxes, data.summary().negatives) == ({}, 0)
+
+
+def test_a_box_just_past_the_edge_is_dropped_and_its_photo_kept(tmp_path):
+    data = read(tmp_path, {"a.jpg": picture(), "a.xml": voc([*OBJECTS, ("wood", (9, -20, 30, 0))])})
+    assert (boxes(data.photos[0]), kinds(data)) == (OBJECTS, ["box-outside-image"])
 
 
 def test_yolo_judges_each_row_by_itself(tmp_path):

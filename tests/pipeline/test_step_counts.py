@@ -38,7 +38,7 @@ def command(demo_survey, tmp_path, monkeypatch):
         if counts.missing:
             counts.make(Agenda(goal, plan), lambda _: Placement(1, 1, 0, 2), Display())
         plan = replace(plan, settings=resolve(preset, counts.steps | overrides))
-        jobs = Agenda(goal, plan).first_jobs
+        jobs = [*Agenda(goal, plan).first_jobs, *[plan.detector()] * (goal == "compare")]
         for job in jobs * finish:
             job.folder.write("manifest.json", b"")
         past[:] = counts.budgets
@@ -70,7 +70,11 @@ def test_a_later_command_builds_on_finished_generators(command):
 def test_a_comparison_keeps_the_generators_and_leaves_a_runs_counts_alone(command):
     first, compared = command(20), command(20, "compare")
     assert compared[0] == first[0] and compared[1] < first[1] / 2
-    assert command(None) == first
+    assert (command(None), command(None, "compare")) == (first, compared)
+
+
+def test_a_run_after_a_comparison_gets_its_own_minutes(command):
+    assert 3 * command(20, "compare")[1] < command(20)[1]
 
 
 def test_a_sweeps_count_outlasts_more_trials_and_leaves_a_runs_alone(command):

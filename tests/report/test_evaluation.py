@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 from lxml import etree
@@ -24,5 +25,6 @@ def test_evaluate_draws_its_mistakes_and_class_names_stay_text(overfitted, tmp_p
     assert AWKWARD in etree.parse(out / "confusion.svg").getroot().itertext()
     assert (out / "misses.jpg").exists()
 
+    assert re.search(r"coal +0 +n/a +n/a", coalray("evaluate", model, tmp_path / "photos").stdout)
     assert coalray("evaluate", model, photos, "--out", out).returncode == 0
     assert not (out / "misses.jpg").exists()

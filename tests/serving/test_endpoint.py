@@ -162,7 +162,9 @@ def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
         wait_until(lambda: len(statuses) > before + 5, server)
         stop.set()
         asking.join()
-        assert set(statuses[:before]) == {200} and statuses[-1] == 200
+        assert (
+            set(statuses[:before]) == {200} and set(statuses) <= {200, 503} and statuses[-1] == 200
+        )
         counted = f'coalray_request_seconds_count{{status="200"}} {statuses.count(200) + 1}.0'
         assert counted in client.get("/metrics").text
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -76,17 +77,28 @@ def test_slow_senders_take_no_place_in_the_queue_and_are_timed_out(monkeypatch):
     assert asyncio.run(scenario()) == [408] * 2 * gate.MAX_QUEUE + [200]
 
 
-@pytest.mark.parametrize("first, then, status", [(500, 200, 200), (500, 500, 500), (404, 200, 503)])
-def test_a_dead_replicas_request_is_asked_again_and_rays_errors_become_json(first, then, status):
-    answers = [then, first]
+@pytest.mark.parametrize(
+    "fates, status",
+    [(["dies", "answers"], 200), (["dies"] * 3, 503), (["starting"], 503), (["hangs"], 503)],
+)
+def test_a_dead_replicas_request_is_asked_again_and_rays_errors_become_json(
+    fates, status, monkeypatch
+):
+    monkeypatch.setattr(gate, "ANSWER_SECONDS", 1)
+    to_come = list(fates)
 
     async def proxy(scope, receive, send):
         assert (await receive())["body"] == b"photo"
-        code = answers.pop()
-        await (FOUND if code == 200 else PlainTextResponse("no", code))(scope, receive, send)
+        if (fate := to_come.pop(0)) == "hangs":
+            with suppress(asyncio.CancelledError):  # as Ray's proxy does
+                await asyncio.sleep(60)
+        elif fate != "dies":
+            await (FOUND if fate == "answers" else PlainTextResponse("no", 404))(
+                scope, receive, send
+            )
 
     reply = asyncio.run(client_of(proxy).post("/detect", content=b"photo"))
-    assert (reply.status_code, "detail" in reply.json()) == (status, status != 200)
+    assert (reply.status_code, "detail" in reply.json(), to_come) == (status, status != 200, [])
 
 
 def test_a_lone_call_runs_at_once_and_those_that_arrive_meanwhile_share_batches():

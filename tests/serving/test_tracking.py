@@ -5,7 +5,7 @@ from PIL import Image
 from coalray.detector.detections import Detection
 from coalray.serving.watch.health import PictureCheck
 from coalray.serving.watch.motion import Motion
-from coalray.serving.watch.sources import Frame, shown
+from coalray.serving.watch.sources import shown
 from coalray.serving.watch.tracking import Tracker
 
 SIZE = 400, 300
@@ -17,16 +17,36 @@ def seen(label, x, y, side=30, confidence=0.8):
     return [Detection(**place, confidence=confidence, label=label, class_id=0)] * (bottom > top + 5)
 
 
-def alarms(fps, sight, textured, seconds=6, speed=250):
+def alarms(fps, sight, textured, seconds=6, speed=250, watched=SIZE):
     """sight: from the way that the belt has gone and the frame's number, to detections."""
-    tracker, shift = Tracker({"iron": 0.5, "wood": 0.5}, SIZE), np.array([0, speed / fps])
+    tracker, wanted = Tracker(SIZE, watched), {"iron": 0.5, "wood": 0.5}
+    shift = np.array([0, speed / fps]) if textured and speed else None
     return [
         item.label
         for n in range(seconds * fps)
-        for item in tracker.update(
-            n / fps, sight(n * speed / fps, n), shift if textured and speed else None
-        )
+        for item in tracker.update(n / fps, sight(n * speed / fps, n), shift, wanted)
     ]
+
+
+@pytest.mark.parametrize("textured", [True, False])
+def test_what_stands_on_the_frame_hides_nothing_and_raises_one_alarm(textured):
+    def sight(way, n):
+        standing = (
+            seen("coal", 20, 50) + seen("coal", 380, 90) + seen("wood", 20, 200) * (n % 7 < 5)
+        )
+        return standing + seen("iron", 200, way - 500)
+
+    assert alarms(5, sight, textured) == ["wood", "iron"]
+
+
+def test_one_look_is_enough_in_a_narrow_region_and_a_faint_second_look_confirms():
+    in_a_band = alarms(
+        5, lambda way, _: seen("iron", 99, way) * (120 < way < 180), True, watched=(400, 60)
+    )
+    fading = alarms(
+        5, lambda way, n: seen("iron", 99, way - 60, confidence=0.8 if n == 2 else 0.3), True
+    )
+    assert in_a_band == fading == ["iron"]
 
 
 @pytest.mark.parametrize("textured", [True, False])
@@ -77,17 +97,21 @@ def test_the_belts_shift_is_found_past_a_frame_that_stands_still(shift):
 
 
 @pytest.mark.parametrize(
-    "kind, fault, after", [("still", "frozen", 6), ("dark", "black", 1), ("blue", "black", 1)]
+    "kind, fault, after",
+    [("still", "frozen", 5), ("dark", "black", 1), ("blue", "black", 1), ("live", None, 0)],
 )
 def test_a_picture_is_a_fault_once_it_has_lasted(kind, fault, after):
-    check, noise = PictureCheck(), Image.effect_noise(SIZE, 50).convert("RGB")
-    picture = {
-        "still": noise,
-        "dark": noise.point(lambda v: v // 30),
-        "blue": Image.new("RGB", SIZE, "blue"),
-    }[kind]
-    assert [check(Frame(n, picture)) for n in range(after + 1)] == [None] * after + [fault]
-    assert check(Frame(9, Image.effect_noise(SIZE, 50).convert("RGB"))) is None
+    check, noise, found = PictureCheck(), Image.effect_noise(SIZE, 50).convert("RGB"), []
+    for n in range(80):
+        picture = {
+            "still": noise.point(lambda value, keyframes=n // 20: value + keyframes),
+            "dark": noise.point(lambda value: value // 30),
+            "blue": Image.new("RGB", SIZE, "blue"),
+            "live": Image.effect_noise(SIZE, 8).convert("RGB"),
+        }[kind]
+        picture.paste((255, 255, 255), (n % 5, 0, 20 + n % 5, 9))  # a clock
+        found.append(check(n / 10, picture))
+    assert found == [None] * 10 * after + [fault] * (80 - 10 * after)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +122,7 @@ def test_a_picture_is_a_fault_once_it_has_lasted(kind, fault, after):
         "rtsp://camera/user=admin&password=hunter2",
         "http://camera?password=a@hunter2",
         "admin:hunter2@camera/main",
+        "rtsp:/camera/user=admin&password=hunter2",
     ],
 )
 def test_a_password_is_never_shown(address):

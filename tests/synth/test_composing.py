@@ -99,6 +99,10 @@ def test_an_object_is_dimmed_on_a_darker_belt_and_gets_the_grain_of_real_ones():
     assert look_of(darker.photo, darker.instances[0]).detail == pytest.approx(4, abs=1)
 
 
+def test_a_mask_is_exactly_as_large_as_its_outline():
+    assert fill(PLANK.rings, (120, 90)).getbbox() == PLANK.box
+
+
 def test_shares_bring_the_classes_level():
     assert balancing_shares(np.array([0.5, 0.2, 0.0]), 2) * 2 == pytest.approx([0.4, 0.7, 0.9])
     assert balancing_shares(np.array([9.0, 0.0]), 2) == pytest.approx([0.125, 0.875])

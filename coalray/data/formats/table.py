@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -11,7 +12,8 @@ from coalray.data.listing import Entry, Listing, split_in_name, split_in_path, s
 from coalray.data.sample import Box, Instance
 
 _PHOTO = "filename imagename imagepath imagefile filepath image img file photo path imageid name"
-_CLASS = "classname labelname categoryname class label category type name"
+_CLASS = "classname labelname categoryname class label category name type"
+_SPLIT = "split", "set", "subset", "partition"
 _CORNERS = "xmin ymin xmax ymax", "x0 y0 x1 y1", "x1 y1 x2 y2", "left top right bottom"
 _CORNER_AND_SIZE = (
     "bboxx bboxy bboxwidth bboxheight",
@@ -40,10 +42,23 @@ class _Layout(NamedTuple):
 
 
 def read(listing: Listing) -> Iterator[Entry]:
+    """A photo's boxes may be spread over several files, such as one for each class."""
+    merged: dict[tuple[str, object], Entry] = {}
     for file in listing.ending(".csv", ".tsv"):
         with listing.parsing(file):
-            if layout := _layout(text := listing.text(file)):
-                yield from _entries(listing, file, layout, dict(_rows(text, layout)))
+            layout = _layout(text := listing.text(file))
+            for entry in (
+                _entries(listing, file, layout, dict(_rows(text, layout))) if layout else ()
+            ):
+                if (first := merged.setdefault((entry.photo, entry.split), entry)) is not entry:
+                    first.instances += entry.instances
+                    first.faults += entry.faults
+                    if entry.instances and (first.relative, first.size) != (
+                        entry.relative,
+                        entry.size,
+                    ):
+                        first.faults.append(f"{file} gives its boxes in other units")
+    return iter(merged.values())
 
 
 def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -75,6 +90,10 @@ def _layout(text: str) -> _Layout | None:
                     "it needs the columns filename, class, and either xmin, ymin, xmax and ymax, "
                     "or width and height with left and top or with x_center and y_center"
                 )
+            if "x3" in names:
+                raise ValueError(
+                    "it has four corners for each box, and only upright boxes are read"
+                )
             if twice := [name for name in (photo, label, *box.split()) if names.count(name) > 1]:
                 raise ValueError(f"it has two columns named {twice[0]}")
             return _Layout(delimiter, names, photo, label, box)
@@ -104,7 +123,12 @@ def _entries(listing: Listing, file: str, layout: _Layout, rows: dict[int, Row])
     for line, row in rows.items():
         if not (photo := photos.get(row[layout.photo])):
             continue
-        split = split_named(row.get("split", "")) or split_in_path(file) or split_in_name(file)
+        said = next((row[name] for name in _SPLIT if row.get(name)), "")
+        if said and not split_named(said):
+            raise ValueError(f"line {line} has the split '{said}', and not train, val or test")
+        split = (
+            split_named(said) or split_in_path(file) or split_in_path(photo) or split_in_name(file)
+        )
         entry = entries.setdefault((photo, split), Entry(photo, file, split=split))
         with entry.reading(f"line {line}"):
             sides = ("imagewidth", "imageheight") if "imagewidth" in row else ("width", "height")
@@ -112,8 +136,10 @@ def _entries(listing: Listing, file: str, layout: _Layout, rows: dict[int, Row])
                 entry.size = _number(row[sides[0]], commas), _number(row[sides[1]], commas)
             if any(row[name] for name in (layout.label, *layout.box.split())):  # else a clear belt
                 box = _box([_number(row[name], commas) for name in layout.box.split()], layout.box)
-                if entry.size == (box[2] - box[0], box[3] - box[1]):  # these are the box's sides
-                    entry.size = None
+                if entry.size and math.dist(entry.size, (box[2] - box[0], box[3] - box[1])) < 1.5:
+                    entry.size = None  # those columns are the box's sides
+                if any(_number(row.get(name) or "0", commas) for name in ("angle", "rotation")):
+                    raise ValueError("only upright boxes are read, and it has an angle")
                 entry.instances.append(Instance(row[layout.label], box))
     relative = all(max(item.box) < 2 for entry in entries.values() for item in entry.instances)
     for entry in entries.values():

@@ -28,9 +28,8 @@ def _entry(photo: str, file: str, root: etree._Element) -> Entry:
             x0, y0, x1, y1 = (
                 float(_text(element, f"bndbox/{edge}")) for edge in ("xmin", "ymin", "xmax", "ymax")
             )
-            difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
             name = _text(element, "name")
-            entry.instances.append(Instance(name, (x0, y0, x1, y1), ignored=difficult))
+            entry.instances.append(Instance(name, (x0, y0, x1, y1)))  # `difficult` or not
     return entry
 
 

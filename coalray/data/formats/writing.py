@@ -91,5 +91,5 @@ def _write_yolo(stored: Iterable[tuple[str, Sample]], classes: Sequence[str], ou
         name = path.replace("images", "labels", 1).rpartition(".")[0]
         out.write(f"{name}.txt", "".join(rows).encode())
         splits.add(sample.split)
-    places = {split: f"images/{split}" for split in SPLITS if split in splits}
+    places: dict[str, object] = {split: f"images/{split}" for split in SPLITS if split in splits}
     out.write("data.yaml", yaml.safe_dump({**places, "names": list(classes)}).encode())

@@ -1,5 +1,6 @@
 """What looks at the frames: a model here, or an endpoint."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -15,24 +16,23 @@ from coalray.errors import UserError
 from coalray.serving.access import API_KEY
 from coalray.serving.watch.sources import shown
 
-_TRIES = 3
-
-
-class EndpointError(UserError):
-    """The endpoint gave no answer."""
+_TRIES, _FRESH_SECONDS = 3, 2
 
 
 class Finder(NamedTuple):
-    thresholds: dict[str, float]
+    thresholds: Callable[[], dict[str, float]]
     detect: Callable[[Image.Image, float], Detections]
+
+
+def local_finder(detector: Detector) -> Finder:
+    return Finder(lambda: detector.card.thresholds, detector.detect)
 
 
 def open_finder(model: str) -> Finder:
     if not model.startswith(("http://", "https://")):
-        detector = Detector.load(model)
-        return Finder(detector.card.thresholds, detector.detect)
+        return local_finder(Detector.load(model))
     endpoint = _Endpoint(model.rstrip("/").removesuffix("/detect"))
-    return Finder(endpoint.ask("GET", "model", "thresholds")["thresholds"], endpoint.detect)
+    return Finder(endpoint.thresholds, endpoint.detect)
 
 
 class _Endpoint:
@@ -41,6 +41,15 @@ class _Endpoint:
         headers = {b"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
         # Frames go straight to the plant's server, and not to a proxy that the shell names.
         self._url, self._client = url, httpx.Client(headers=headers, timeout=5, trust_env=False)
+        self._thresholds: dict[str, float] = {}
+        self._asked = -math.inf
+
+    def thresholds(self) -> dict[str, float]:
+        """The endpoint may be given a new model at any time."""
+        if time.monotonic() - self._asked > _FRESH_SECONDS:
+            self._thresholds = self.ask("GET", "model", "thresholds")["thresholds"]
+            self._asked = time.monotonic()
+        return self._thresholds
 
     def detect(self, picture: Image.Image, confidence: float) -> Detections:
         options = {"content": encode(picture), "params": {"confidence": confidence}}
@@ -57,4 +66,4 @@ class _Endpoint:
             except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
                 cause = f"it gives no answer ({type(error).__name__})"
         advice = f"Set {API_KEY} to its key" if "401" in cause else "Is `coalray serve` there?"
-        raise EndpointError(f"Cannot use the endpoint {shown(self._url)}: {cause}. {advice}")
+        raise UserError(f"Cannot use the endpoint {shown(self._url)}: {cause}. {advice}")

@@ -13,7 +13,7 @@ _LEAST_PEAK = 9
 
 class Motion:
     def __init__(self) -> None:
-        self._before: NDArray[np.complex64] | None = None
+        self._before: NDArray[np.complexfloating] | None = None
 
     def __call__(self, belt: Image.Image) -> Vector | None:
         """In the picture's pixels. None if nothing is seen to move."""

@@ -36,7 +36,11 @@ def shown(address: str) -> str:
     """Only the host of a URL: cameras take passwords before it, in the path and in the query."""
     scheme, separator, rest = address.partition("://")
     if not separator:
-        return address.rpartition("@")[2]
+        return (
+            "that address"
+            if re.search("[@=]|:/", address) and not Path(address).exists()
+            else address
+        )
     before, _, after = rest.rpartition("@")
     if re.search(r"[/?]", before):  # that `@` may lie inside the secret, so nothing is safe
         return f"{scheme}://..."
@@ -50,7 +54,7 @@ class Recording:
         self._address, self._fps = address, fps
         if not Path(address).exists():
             raise UserError(
-                f"There is no file or folder {shown(address)}. A camera is rtsp://HOST."
+                f"There is no file or folder at {shown(address)}. A camera is rtsp://HOST."
             )
         if Path(address).is_dir() and not fps:
             raise UserError("A folder of frames has no times. Give their rate with --fps.")

@@ -1,7 +1,8 @@
 """Detections to objects. Everything on a belt moves alike, so one shift carries all the tracks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from coalray.serving.watch.motion import Vector
 FAINT = 0.5
 """Of a class's threshold: enough to follow an object, and not to raise its alarm."""
 _SAME_CLASS, _OTHER_CLASS = 0.3, 0.5
-_PART_OF = 0.6
+_PART_OF, _UNMOVED = 0.6, 0.8
 _SLACK, _DRIFT = 0.01, 0.1
 """How far off a track may be: of the frame, and of the way that it has gone unseen."""
 _SURE_SECONDS = 0.1
@@ -24,64 +25,90 @@ _FORGET_SECONDS = {False: 2.0, True: 30.0}
 class _Track:
     label: str
     box: Vector
-    seen_at: float
+    seen_at: float = 0
     unseen_way: float = 0
-    sightings: int = 0
+    sightings: int = 1
     sure_seconds: float = 0
     raised: bool = False
+    standing: bool = False
+    """It does not go with the belt: a spill on the frame, or the belt has stopped."""
+    surest: Detection | None = None
+
+
+class _Pair(NamedTuple):
+    fit: float
+    gain: float
+    """What the shift adds to the fit of a box that has hardly moved, or else the fit."""
+    number: int
+    track: _Track
+    standing: bool
 
 
 class Tracker:
-    def __init__(self, alarms: Mapping[str, float], size: tuple[int, int]) -> None:
-        """alarms: by class that raises one, its threshold."""
-        self.size, self._alarms = size, alarms
+    def __init__(self, size: tuple[int, int], watched: tuple[int, int]) -> None:
+        """The width and height of the frame, and of the region in which objects are seen."""
+        self.size, self._watched = size, watched
         self._tracks: list[_Track] = []
         self._time: float | None = None
         self._velocity: Vector | None = None
 
     def update(
-        self, time: float, found: Sequence[Detection], seen: Vector | None
+        self,
+        time: float,
+        found: Sequence[Detection],
+        seen: Vector | None,
+        alarms: Mapping[str, float],
     ) -> list[Detection]:
-        """The detections that raise an alarm. seen: the belt's shift, if the picture shows it."""
+        """The detections that raise an alarm.
+
+        seen: the belt's shift, if the picture shows it. alarms: by class, its threshold.
+        """
         elapsed = max(time - self._time, 1e-3) if self._time is not None else 0
         self._time = time
+        self._tracks = [track for track in self._tracks if self._may_return(track, time)]
         shift = self._shift(found, seen, elapsed)
         pairs = self._pairs(found, shift)
         if elapsed and (seen is not None or pairs):
             self._velocity = shift / elapsed
-        for track in self._tracks:
+        for track in (track for track in self._tracks if not track.standing):
             track.box = track.box + np.tile(shift, 2)
             track.unseen_way += float(np.hypot(*shift))
 
         # With so few looks at an object, waiting for a second would miss it.
-        hurried = elapsed >= _ONE_LOOK_SECONDS or max(np.abs(shift) / self.size) >= _ONE_LOOK_SHIFT
-        owners = {index: track for _, index, track in pairs}
+        hurried = elapsed >= _ONE_LOOK_SECONDS or max(abs(shift) / self._watched) >= _ONE_LOOK_SHIFT
         raised = []
-        for index, item in sorted(enumerate(found), key=lambda pair: pair[0] not in owners):
-            track = owners.get(index) or self._whole_of(item)
-            if not track:
-                self._tracks.append(track := _Track(item.label, np.array(item.box), time))
-            if index in owners or not track.sightings:
-                track.box, track.label, track.sightings = (
-                    np.array(item.box),
-                    item.label,
-                    track.sightings + 1,
-                )
+        for item, track in self._sightings(found, pairs):
             track.seen_at, track.unseen_way = time, 0
-            if item.confidence >= self._alarms.get(item.label, np.inf) and not track.raised:
-                track.sure_seconds += elapsed
-                track.raised = hurried or (
-                    track.sightings > 1 and track.sure_seconds >= _SURE_SECONDS
+            if item.confidence >= alarms.get(item.label, np.inf):
+                track.sure_seconds, track.surest = track.sure_seconds + elapsed, item
+            confirmed = track.sightings > 1 and track.sure_seconds >= _SURE_SECONDS
+            if track.surest and not track.raised and (hurried or confirmed):
+                track.raised = True
+                said = track.surest.model_dump(
+                    include={"label", "class_id", "confidence"}, by_alias=False
                 )
-                raised += [item] * track.raised
-        self._tracks = [track for track in self._tracks if self._may_return(track, time)]
+                raised.append(item.model_copy(update=said))
         return raised
+
+    def _sightings(
+        self, found: Sequence[Detection], pairs: Sequence[_Pair]
+    ) -> Iterator[tuple[Detection, _Track]]:
+        for pair in pairs:
+            item, track = found[pair.number], pair.track
+            track.box, track.label, track.standing = np.array(item.box), item.label, pair.standing
+            track.sightings += 1
+            yield item, track
+        paired = {pair.number for pair in pairs}
+        for item in (item for number, item in enumerate(found) if number not in paired):
+            if not (whole := self._whole_of(item)):
+                self._tracks.append(whole := _Track(item.label, np.array(item.box)))
+            yield item, whole
 
     def _shift(self, found: Sequence[Detection], seen: Vector | None, elapsed: float) -> Vector:
         """Of the likely shifts, that which lays the tracks best on the detections."""
         usual = None if self._velocity is None else self._velocity * elapsed
         likely = [(1.0, shift) for shift in (seen, usual) if shift is not None]
-        likely.append((1.0 if seen is None else 0.5, np.zeros(2)))
+        likely = likely or [(1.0, np.zeros(2))]
         if seen is None:  # a bare belt shows nothing move but the objects
             jumps = (
                 (np.subtract(item.box, track.box)).reshape(2, 2).mean(axis=0)
@@ -92,7 +119,7 @@ class Tracker:
             likely += [(0.7, jump) for jump in jumps if self._is_possible(jump, usual)]
 
         def fit(option: tuple[float, Vector]) -> float:
-            return option[0] * sum(score for score, _, _ in self._pairs(found, option[1]))
+            return option[0] * sum(pair.gain for pair in self._pairs(found, option[1]))
 
         return max(likely, key=fit)[1]
 
@@ -102,20 +129,25 @@ class Tracker:
             return bool((np.abs(jump) < np.multiply(self.size, 0.5)).all())
         return bool(np.hypot(*(jump - usual)) < 0.6 * np.hypot(*usual))
 
-    def _pairs(self, found: Sequence[Detection], shift: Vector) -> list[tuple[float, int, _Track]]:
+    def _pairs(self, found: Sequence[Detection], shift: Vector) -> list[_Pair]:
         """Each detection's track, the best fits first."""
         options = []
         for track in self._tracks:
             slack = _SLACK * max(self.size) + _DRIFT * (track.unseen_way + np.hypot(*shift))
-            box = (track.box + np.tile(shift, 2)).clip(0, self.size * 2).tolist()
-            for index, item in enumerate(found):
-                within, _ = _overlaps(box, item.box, slack)
-                _, iou = _overlaps(box, item.box, 0)
-                if within >= _SAME_CLASS if item.label == track.label else iou >= _OTHER_CLASS:
-                    options.append((0.2 * within + iou, index, track))
-        pairs: list[tuple[float, int, _Track]] = []
-        for option in sorted(options, key=lambda option: (-option[2].raised, -option[0])):
-            if all(option[1] != index and option[2] is not track for _, index, track in pairs):
+            moved = (track.box + np.tile(shift, 2)).clip(0, self.size * 2).tolist()
+            for number, item in enumerate(found):
+                within, iou = _overlaps(moved, item.box, slack)[0], _overlaps(moved, item.box, 0)[1]
+                if (unmoved := _overlaps(track.box.tolist(), item.box, 0)[1]) >= _UNMOVED:
+                    gain, standing = max(0, iou - unmoved), unmoved > iou + 0.1
+                    options.append(_Pair(0.2 + unmoved + gain, gain, number, track, standing))
+                elif within >= _SAME_CLASS if item.label == track.label else iou >= _OTHER_CLASS:
+                    fit = 0.2 * within + iou
+                    options.append(_Pair(fit, fit, number, track, False))
+        pairs: list[_Pair] = []
+        for option in sorted(options, key=lambda option: (-option.track.raised, -option.fit)):
+            if all(
+                option.number != pair.number and option.track is not pair.track for pair in pairs
+            ):
                 pairs.append(option)
         return pairs
 

@@ -1,19 +1,21 @@
 """Frames in, events out."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 import av
 import numpy as np
+from PIL import Image
 
-from coalray.data.sample import Box
+from coalray.data.sample import Box, class_key
 from coalray.data.storage import StorageError
 from coalray.detector.detections import Detection
 from coalray.detector.predicting import with_detections
-from coalray.serving.watch.finder import EndpointError, Finder
+from coalray.errors import UserError
+from coalray.serving.watch.finder import Finder
 from coalray.serving.watch.health import PictureCheck
 from coalray.serving.watch.motion import Motion
 from coalray.serving.watch.pictures import Film, Snapshots
@@ -23,6 +25,17 @@ from coalray.serving.watch.tracking import FAINT, Tracker
 Event = dict[str, Any]
 
 _RECONNECT_SECONDS = 15
+
+
+def alarm_classes(wanted: Sequence[str], classes: Collection[str]) -> list[str]:
+    """In the model's spelling. By default all but coal."""
+    known = {class_key(name): name for name in classes}
+    for name in wanted:
+        if class_key(name) not in known:
+            raise UserError(f"The model has no class '{name}'. It has {', '.join(classes)}.")
+    if not (keys := list(map(class_key, wanted)) or [key for key in known if key != "coal"]):
+        raise UserError("The model knows only coal. To raise alarms on it, add --alarm coal.")
+    return [known[key] for key in keys]
 
 
 @dataclass
@@ -43,37 +56,37 @@ class Watcher:
         for frame in self.source:
             if isinstance(frame, Gap):
                 yield from self._state("camera", frame.time, "lost", frame.cause)
-            elif fault := check(frame):
+                continue
+            x0, y0, x1, y1 = np.multiply(self.region, frame.picture.size * 2).tolist()
+            belt = frame.picture.crop(window := (x0, y0, max(x1, x0 + 2), max(y1, y0 + 2)))
+            if (fault := check(frame.time, belt)) or not check.suspicious:
                 yield from self._state("camera", frame.time, fault)
-                if frame.time - reconnected > _RECONNECT_SECONDS:
-                    reconnected = frame.time
-                    self.source.reconnect()
-            else:
-                if not check.suspicious:
-                    yield from self._state("camera", frame.time, None)
-                yield from self._look(frame)
+            if fault and frame.time - reconnected > _RECONNECT_SECONDS:
+                reconnected = frame.time
+                self.source.reconnect()
+            if fault != "black":  # a very quiet camera on a bare belt may pass for frozen
+                yield from self._look(frame, belt, window)
 
-    def _look(self, frame: Frame) -> Iterator[Event]:
-        least, size = self.finder.thresholds, frame.picture.size
+    def _look(self, frame: Frame, belt: Image.Image, window: Box) -> Iterator[Event]:
         try:
+            least = self.finder.thresholds()
+            alarms = {name: least[name] for name in alarm_classes(self.alarms, least)}
             found = self.finder.detect(frame.picture, FAINT * min(least.values())).predictions
-        except EndpointError as error:
+        except UserError as error:
             yield from self._state("detector", frame.time, "lost", str(error))
             if self.source.live:
                 return
             raise
         yield from self._state("detector", frame.time, None)
-        x0, y0, x1, y1 = np.multiply(self.region, size * 2).tolist()
         found = [
             item
             for item in found
-            if x0 <= item.x <= x1 and y0 <= item.y <= y1
+            if window[0] <= item.x <= window[2] and window[1] <= item.y <= window[3]
             if item.confidence >= FAINT * least.get(item.label, np.inf)
         ]
-        if not self._tracker or self._tracker.size != size:
-            self._tracker = Tracker({name: least[name] for name in self.alarms}, size)
-        shift = self._motion(frame.picture.crop((x0, y0, max(x1, x0 + 1), max(y1, y0 + 1))))
-        for item in self._tracker.update(frame.time, found, shift):
+        if not self._tracker or self._tracker.size != frame.picture.size:
+            self._tracker, self._motion = Tracker(frame.picture.size, belt.size), Motion()
+        for item in self._tracker.update(frame.time, found, self._motion(belt), alarms):
             yield self._alarm(frame, item)
         if self.film:
             self._record(self.film, frame, [i for i in found if i.confidence >= least[i.label]])
@@ -103,11 +116,13 @@ class Watcher:
         """An event for each change."""
         if fault != self._faults.get(part):
             self._faults[part] = fault
+            if fault in ("lost", "black"):  # what comes into view afterwards is something new
+                self._tracker = None
             cause = {"cause": fault, "detail": detail} if fault else {}
             yield self._event(f"{part}-{'fault' if fault else 'ok'}", time) | cause
 
     def _event(self, kind: str, time: float) -> Event:
-        event = {"event": kind, "id": uuid.uuid4().hex[-12:], "time": round(time, 3)}
+        event: Event = {"event": kind, "id": uuid.uuid4().hex[-12:], "time": round(time, 3)}
         if self.source.live:
             event["clock"] = datetime.fromtimestamp(time).astimezone().isoformat(timespec="seconds")
         return event

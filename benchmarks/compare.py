@@ -1,0 +1,40 @@
+"""`coalray compare`, perhaps on only some of the training photos. Other options are passed on.
+
+python -m benchmarks.compare DATA --out RUN [--photos 300] --set detector.steps=400
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.watching import watch
+from coalray.data.formats.writing import INDEX, write_dataset
+from coalray.data.storage import open_folder
+from coalray.data.survey import survey
+
+
+def cut_down(source: str, photos: int, target: Path) -> None:
+    """To training photos that are spread evenly by name. Validation and test stay whole."""
+    if not (target / INDEX).exists():
+        data = survey(open_folder(source))
+        train = data.split("train")
+        kept = [train[n] for n in np.linspace(0, len(train) - 1, photos).round().astype(int)]
+        samples = data.samples(kept + data.split("val") + data.split("test"))
+        write_dataset(samples, data.classes, "coco", open_folder(target))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--out", required=True)
+    parser.add_argument("--photos", type=int)
+    given, others = parser.parse_known_args()
+    data = f"{given.out}-{given.photos}-photos" if given.photos else given.data
+    if given.photos:
+        cut_down(given.data, given.photos, Path(data))
+    watch("compare", data, "--out", given.out, *others)
+
+
+if __name__ == "__main__":
+    main()
