@@ -1,4 +1,6 @@
-"""What a command makes of its finished detectors."""
+"""What a command makes of its finished trainers."""
+
+from collections.abc import Sequence
 
 from coalray.pipeline.agenda import Agenda
 from coalray.pipeline.arms import MAIN, REAL
@@ -8,6 +10,8 @@ from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Outcome
 from coalray.report.results import BASELINE, Comparison
+from coalray.training.job import AnyJob
+from coalray.training.record import Trained
 
 
 def conclude(agenda: Agenda, detectors: Detectors, outcome: Outcome, display: Display) -> None:
@@ -17,6 +21,23 @@ def conclude(agenda: Agenda, detectors: Detectors, outcome: Outcome, display: Di
         _deliver_the_better(agenda, detectors, outcome, display)
     elif BASELINE in detectors:
         _compare(agenda.plan, detectors, outcome, display)
+
+
+def mishaps(jobs: Sequence[AnyJob]) -> list[str]:
+    records = {job.title: Trained.load(job.folder).training for job in jobs if job.finished}
+    thinned = [f"{title} {r.skipped}/{r.steps}" for title, r in records.items() if r.skipped]
+    notes = [f"Steps left out to keep to --minutes: {', '.join(thinned)}."] if thinned else []
+    for title, record in records.items():
+        if record.diverged_after is not None:
+            notes.append(
+                f"{title} diverged after step {record.diverged_after} of {record.steps}, and "
+                "keeps its best checkpoint from before. Lower its rates."
+            )
+        notes += [
+            f"{title} passed over the damaged checkpoint {name}."
+            for name in record.damaged_checkpoints
+        ]
+    return notes
 
 
 def _deliver_the_better(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from itertools import chain
 
 from coalray.config.overrides import resolve
 from coalray.data.ingest import ingest
@@ -18,11 +18,10 @@ from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.agenda import Agenda
 from coalray.pipeline.arms import Arm, mixed
 from coalray.pipeline.comparing import Detectors
-from coalray.pipeline.conclusion import conclude
+from coalray.pipeline.conclusion import conclude, mishaps
+from coalray.pipeline.crew import Crew, Failures
 from coalray.pipeline.display import Display
-from coalray.pipeline.generation import generate
-from coalray.pipeline.nodes import check_shared, cluster_nodes, gpus_up, wait_for_a_worker
-from coalray.pipeline.placement import Node, Placement, place
+from coalray.pipeline.placement import Placement
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_models, gather_starts
 from coalray.pipeline.repair import reopen_if_damaged
@@ -31,13 +30,8 @@ from coalray.pipeline.request import Outcome, Request
 from coalray.pipeline.run_file import RunFile, versions
 from coalray.pipeline.step_counts import StepCounts
 from coalray.pipeline.sweep import Sweep, Trials
-from coalray.pipeline.trainers import train_all
-from coalray.pipeline.tuning import run_trials
-from coalray.runtime.connection import connect
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
-from coalray.training.process import WORKER_ENVIRONMENT
-from coalray.training.record import Trained
 
 
 def execute(request: Request, data: Survey, earlier: RunFile | None, display: Display) -> Outcome:
@@ -56,7 +50,7 @@ class _Run:
         cleanup: ExitStack,
     ) -> None:
         self.request, self.earlier = request, earlier
-        self.display, self.cleanup = display, cleanup
+        self.display, self.crew = display, Crew(request, display, cleanup)
         self.outcome = Outcome()
         self.preset = request.preset or (earlier and earlier.preset) or self._default_preset()
         # Until a preset is chosen only the data settings matter, and those are the same in all.
@@ -86,7 +80,7 @@ class _Run:
         sets = self._generate_all(self._sound(generators))
         detectors = self._train_detectors(sets) if self.agenda.delivers else {}
         conclude(self.agenda, detectors, self.outcome, self.display)
-        self._note_mishaps([*generators, *(job for jobs in detectors.values() for job in jobs)])
+        self.outcome.notes += mishaps([*generators, *chain(*detectors.values())])
         if self.request.goal != "ingest":
             write_report(self.plan, RunFile.load(self.plan.out))
         return self.outcome
@@ -95,27 +89,10 @@ class _Run:
     def agenda(self) -> Agenda:
         return Agenda(self.request.goal, self.plan)
 
-    @cached_property
-    def _nodes(self) -> list[Node]:
-        """The first use starts or joins Ray, so a finished run never does."""
-        # Tune has no way to give its trials an environment of their own.
-        self.cleanup.enter_context(
-            connect(WORKER_ENVIRONMENT if self.request.goal == "sweep" else None)
-        )
-        wait_for_a_worker(self.display.say)
-        check_shared(self.request.out)
-        return cluster_nodes()
-
-    @cached_property
-    def _scratch(self) -> Folder:
-        """For Ray's own state. Whatever a killed command left there goes."""
-        (scratch := self.request.out / "scratch").clear()
-        return scratch
-
     def _default_preset(self) -> str | None:
         if self.request.goal == "ingest":
             return None
-        return "gpu" if any(node.gpus for node in self._nodes) else "cpu"
+        return "gpu" if any(node.gpus for node in self.crew.nodes) else "cpu"
 
     def _check_goal(self) -> None:
         data, notes = self.plan.data, self.outcome.notes
@@ -159,23 +136,19 @@ class _Run:
 
     def _sweep(self) -> None:
         sweep = Sweep(self.plan, self.request.label)
-        cluster = self.plan.settings.cluster.model_copy(update={"workers": 1})
+        cluster = self.plan.settings.cluster
 
-        def placement(trials: Trials) -> Placement:
-            return place([job.batch for _, job in trials], self._nodes, cluster)
-
-        def run(trials: Trials, prune: bool) -> dict[str, str]:
+        def run(trials: Trials, prune: bool) -> Failures:
             self._reopen_if_damaged([job for _, job in trials])
-            scratch = self._scratch / "tune"
-            failures = run_trials(trials, placement(trials), cluster, scratch, self.display, prune)
-            scratch.clear()
-            self.outcome.failures |= failures
+            self.outcome.failures |= (failures := self.crew.tune(trials, cluster, prune))
             return failures
 
         self.display.say(f"Sweeping {sweep.subject.title} in {len(sweep.trials)} trials.")
         self._ingest()
         if self.counts.missing:
-            self.counts.make_for_sweep(sweep, placement(sweep.trials), self.display)
+            self.counts.make_for_sweep(
+                sweep, self.crew.place_trials(sweep.trials, cluster), self.display
+            )
             self._take_step_counts()
             self._record()
             sweep = Sweep(self.plan, self.request.label)
@@ -184,13 +157,11 @@ class _Run:
             self.outcome.worked = True
             self._reopen_if_damaged([sweep.warm_start])
             self._train([] if sweep.warm_start.finished else [sweep.warm_start])
-            self._note_mishaps([sweep.warm_start])
+            self.outcome.notes += mishaps([sweep.warm_start])
             self.outcome.ranking = None if self.outcome.failures else sweep.conduct(run)
 
     def _place(self, jobs: Sequence[AnyJob]) -> Placement:
-        return place(
-            [job.batch for job in jobs], self._nodes, self.plan.settings.cluster, gpus_up()
-        )
+        return self.crew.place(jobs, self.plan.settings.cluster)
 
     def _take_step_counts(self) -> None:
         overrides = {**self.counts.steps, **self.request.overrides}
@@ -205,15 +176,7 @@ class _Run:
             f"Training {len(jobs)} with the {self.preset} preset, "
             f"{min(len(jobs), placement.at_once)} at a time, on {placement}."
         )
-        self.outcome.failures |= train_all(
-            jobs,
-            placement,
-            cluster,
-            self._scratch,
-            self.display,
-            self.cleanup,
-            self.counts.deadlines,
-        )
+        self.outcome.failures |= self.crew.train(jobs, placement, cluster, self.counts.deadlines)
 
     def _sound(self, generators: Sequence[GeneratorJob]) -> list[GeneratorJob]:
         """Those whose images may be used."""
@@ -222,23 +185,6 @@ class _Run:
         }
         self.outcome.generators = list(manifests.values())
         return [job for job, manifest in manifests.items() if manifest.quality.verdict == "sound"]
-
-    def _note_mishaps(self, jobs: Sequence[AnyJob]) -> None:
-        records = {job.title: Trained.load(job.folder).training for job in jobs if job.finished}
-        thinned = [f"{title} {r.skipped}/{r.steps}" for title, r in records.items() if r.skipped]
-        if thinned:
-            self.outcome.notes.append(f"Steps left out to keep to --minutes: {', '.join(thinned)}.")
-        self.outcome.notes += [
-            f"{title} diverged after step {record.diverged_after} of {record.steps}, and keeps its "
-            "best checkpoint from before. Lower its rates."
-            for title, record in records.items()
-            if record.diverged_after is not None
-        ]
-        self.outcome.notes += [
-            f"{title} passed over the damaged checkpoint {name}."
-            for title, record in records.items()
-            for name in record.damaged_checkpoints
-        ]
 
     def _generate_all(self, generators: Sequence[GeneratorJob]) -> dict[Arm, SynthJob]:
         """The sets that have images. With no generated ones, a mix falls back on its cut-outs."""
@@ -266,8 +212,7 @@ class _Run:
         reopen_if_damaged(job.folder, self.display.say)
         if not job.finished:
             self.outcome.worked = True
-            cluster = self.plan.settings.cluster.model_copy(update={"workers": 1})
-            generate(job, place([2] * job.parts, self._nodes, cluster), self.display)
+            self.crew.generate(job, self.plan.settings.cluster)
         rows = ShardManifest.load(job.folder).rows("train")
         enough = rows >= job.settings.images / 10
         if (short := job.settings.images - rows) > 0:

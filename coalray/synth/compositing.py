@@ -92,8 +92,8 @@ class Canvas:
         else:
             item = Instance(piece.label, box)
 
-        colours = np.asarray(_placed(piece.crop.convert("RGB"), pose, window), np.float32)
-        belt = np.asarray(self.photo.crop(window), np.float32)
+        colours: Floats = np.asarray(_placed(piece.crop.convert("RGB"), pose, window), np.float32)
+        belt: Floats = np.asarray(self.photo.crop(window), np.float32)
         if outlined:
             alpha = _blurred(mask, _EDGE_BLUR)
             colours = colours * self._gain(piece.look, box, random)

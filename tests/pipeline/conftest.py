@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from coalray.pipeline import run
+from coalray.pipeline import crew
 from coalray.pipeline.placement import Node
 from coalray.training.replica import Replica
 
@@ -22,8 +22,8 @@ def in_this_process(monkeypatch):
         job.make(0, job.mixer(torch.device("cpu")))
         job.finish()
 
-    monkeypatch.setattr(run._Run, "_nodes", [Node(1, 0)])
-    monkeypatch.setattr(run, "gpus_up", lambda: 0)
-    monkeypatch.setattr(run, "train_all", train)
-    monkeypatch.setattr(run, "generate", generate)
+    monkeypatch.setattr(crew.Crew, "nodes", [Node(1, 0)])
+    monkeypatch.setattr(crew, "gpus_up", lambda: 0)
+    monkeypatch.setattr(crew, "train_all", train)
+    monkeypatch.setattr(crew, "generate", generate)
     return changes
