@@ -187,6 +187,8 @@ class SynthSettings(Section):
     """Chance that an outlined object is laid partly over another."""
     scene_share: Share = 0.1
     """Share of the generated images that are first tried as scenes, which a detector labels."""
+    filter: bool = True
+    """Drop generated objects that are in pieces, or unlike any real one in size or colour."""
     real_objects: bool = True
     """Whether a background's own objects keep their labels. If not, they are ignored regions."""
     max_side: Annotated[int, Field(ge=64, le=2048)] = 1024

@@ -33,7 +33,9 @@ class Mixer:
             real = [CutOuts(subject, belt.examples(subject)) for subject in belt.subjects()]
             self._pasted = ObjectComposer(belt, real, "paste", settings)
         if belt and (objects := [subject for subject in generators if subject.kind == "object"]):
-            drawn = [Generated(s, belt.examples(s), generators[s]) for s in objects]
+            drawn = [
+                Generated(s, belt.examples(s), generators[s], settings.filter) for s in objects
+            ]
             self._generated = ObjectComposer(belt, drawn, "gan-object", settings)
 
     def samples(self, numbers: Iterable[int]) -> Iterator[Sample]:

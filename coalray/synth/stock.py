@@ -62,15 +62,22 @@ class CutOuts:
 class Generated(CutOuts):
     """Sizes and angles still come from real objects."""
 
-    def __init__(self, subject: Subject, examples: Sequence[Example], generator: Generator) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        examples: Sequence[Example],
+        generator: Generator,
+        filtered: bool = True,
+    ) -> None:
         super().__init__(subject, examples)
-        self._generator = generator
+        self._generator, self._filtered = generator, filtered
 
     def _piece(self, index: int, random: Random) -> Piece | None:
         crop = as_picture(self._generator.draw(1, int(random.integers(2**62)))[0])
         look, least, most = self._yardstick
         traits = _traits(crop)
-        if (traits < least).any() or (traits > most).any() or not _is_one_part(crop):
+        usual = (least <= traits).all() and (traits <= most).all()
+        if self._filtered and not (usual and _is_one_part(crop)):
             return None
         return Piece(self.subject.label or "", crop, look)
 

@@ -36,7 +36,9 @@ def test_a_trial_that_starts_after_the_dashboard_appears_in_it(
             lambda: steps("quality/kid", "sweep/wood/trial 2") == [4, 8, 12, 16, 20, 24], board, 60
         )
         wait_until(
-            lambda: steps("training/confidence", "detectors/real") == [*range(1, 41)], board, 60
+            lambda: steps("training/confidence", "detectors/traditional") == [*range(1, 41)],
+            board,
+            60,
         )
         assert [list(tags) for tags in client.get("/images/tags").json().values() if tags] == [
             ["samples"]

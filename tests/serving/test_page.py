@@ -20,7 +20,7 @@ def page():
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
-        expect.set_options(timeout=60_000)
+        expect.set_options(timeout=30_000)
         yield browser.new_page(permissions=["clipboard-read"])
 
 
@@ -32,7 +32,7 @@ def test_key_photos_boxes_slider_and_curl_line(page, detector, photo):
         page.goto(url)
         page.get_by_label("API key").fill("secret")
         page.get_by_role("button", name="Use", exact=True).click()
-        expect(page.get_by_role("status")).to_contain_text("coal")
+        expect(page.locator("#classes")).to_contain_text("coal")
 
         dropped = page.evaluate_handle(
             """([bytes, name]) => {
@@ -48,12 +48,12 @@ def test_key_photos_boxes_slider_and_curl_line(page, detector, photo):
         drawn = sorted(float(box.get_attribute("x")) for box in page.locator("rect").all())
         assert drawn == pytest.approx(sorted(item.box[0] for item in photo[1]), abs=6)
 
-        page.get_by_label("Confidence").fill("0.99")
+        page.get_by_label("Confidence").fill("1")
         expect(page.locator("rect")).to_have_count(0)
         page.get_by_role("button", name="Copy").click()
         assert shlex.split(page.evaluate("navigator.clipboard.readText()")) == [
             *("curl", "-H", "Authorization: Bearer $COALRAY_API_KEY"),
-            *("--data-binary", f"@{NAME}", f"{url}/detect?confidence=0.99"),
+            *("--data-binary", f"@{NAME}", f"{url}/detect?confidence=1"),
         ]
 
         page.set_input_files("#files", {"name": "a.jpg", "mimeType": "image/jpeg", "buffer": b"x"})

@@ -23,6 +23,7 @@ synth:
   mix: paste+gan
   images: 40
   objects_per_image: 3
+  filter: false  # It would drop all that such generators draw.
 detector:
   growth: 4
   dense_layers: [1, 1, 1, 1]

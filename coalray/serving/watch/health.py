@@ -16,7 +16,7 @@ class PictureCheck:
         self._before = np.empty(0, np.uint8)
         self._repeats: deque[tuple[float, bool]] = deque()
         self._black_since: float | None = None
-        self.suspicious = False
+        self.black = self.suspicious = False
         """Whether the last picture looked like a fault, which may not have lasted yet."""
 
     def __call__(self, time: float, belt: Image.Image) -> str | None:
@@ -25,7 +25,7 @@ class PictureCheck:
         repeat = grey.shape == before.shape and bool((grey == before).mean() >= _SAME_PIXELS)
         darkest, brightest = np.percentile(grey[::2, ::2], [0, 98])
         black = brightest < _BLACK or brightest - darkest < _FLAT
-        self._before, self.suspicious = grey, black or repeat
+        self._before, self.black, self.suspicious = grey, bool(black), bool(black or repeat)
         if black:
             self._black_since = time if self._black_since is None else self._black_since
             self._repeats.clear()

@@ -64,7 +64,7 @@ class Watcher:
             if fault and frame.time - reconnected > _RECONNECT_SECONDS:
                 reconnected = frame.time
                 self.source.reconnect()
-            if fault != "black":  # a very quiet camera on a bare belt may pass for frozen
+            if not check.black:  # a very quiet camera on a bare belt may pass for frozen
                 yield from self._look(frame, belt, window)
 
     def _look(self, frame: Frame, belt: Image.Image, window: Box) -> Iterator[Event]:
