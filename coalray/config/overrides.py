@@ -19,7 +19,9 @@ Overrides = Mapping[str, Any]
 
 def read_overrides(tree: Mapping[str, Any], assignments: Sequence[str] = ()) -> dict[str, Any]:
     """Gather what a settings file and `--set` say, and refuse any name that is not a setting."""
-    overrides = flatten(tree)
+    sections = {name for name, value in Settings() if isinstance(value, BaseModel)}
+    # A section whose every line is commented out reads as null.
+    overrides = flatten({k: v for k, v in tree.items() if v is not None or k not in sections})
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not equals:

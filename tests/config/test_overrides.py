@@ -8,6 +8,7 @@ from coalray.errors import UserError
 
 def test_set_overrides_the_file_which_overrides_the_preset():
     saved = b"\xef\xbb\xbfgenerator:\r\n  steps: 7\r\n  batch: 4\r\ndetector.lr: 1e-2\r\n"
+    saved += b"synth:\r\n  # images: 5\r\n"
     config = parse_yaml(saved, "a.yaml")
     settings = resolve("smoke", read_overrides(config, ["generator.steps=9", "generator.dsam=[]"]))
     generator = settings.generator
