@@ -13,6 +13,7 @@ from coalray.config.settings import NetworkSettings
 from coalray.training.pretrained import Weights, feature_network
 
 _STRIDES = 4, 8, 16, 32
+_SMALL_MAP = 100
 
 
 def conv_bn_relu(
@@ -93,6 +94,26 @@ class MDenseNet(Backbone):
         return [stage1, stage2, self.stages[3](stage3)]  # (B, 1024, 19, 19)
 
 
+class _WideDepthwise(nn.Conv2d):
+    """On a CPU, its gradient takes six times as long in bfloat16, and most of a step."""
+
+    @staticmethod
+    def suits(module: nn.Module) -> bool:
+        if type(module) is not nn.Conv2d or module.groups == 1 or not module.weight.requires_grad:
+            return False
+        return module.kernel_size[0] > 3 or module.stride[0] > 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and x.is_cpu):
+            return super().forward(x)
+        wide, weight = x.float(), self.weight
+        if x.shape[2] * x.shape[3] <= _SMALL_MAP:  # where channels-last is five times slower too
+            wide, weight = wide.contiguous(), weight.flatten().view(weight.shape)
+        with torch.autocast("cpu", enabled=False):
+            filtered = self._conv_forward(wide, weight, self.bias)
+        return filtered.to(x.dtype).contiguous(memory_format=torch.channels_last)
+
+
 class TimmBackbone(Backbone):
     def __init__(self, name: str, weights: Weights | None) -> None:
         super().__init__()
@@ -108,6 +129,8 @@ class TimmBackbone(Backbone):
         for module in self._frozen:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
+        for module in filter(_WideDepthwise.suits, self.features.modules()):
+            module.__class__ = _WideDepthwise
         self.train()
 
     def train(self, mode: bool = True) -> Self:
