@@ -51,5 +51,6 @@ detector:
   mosaic_share: 0.67
   turn_share: 0.75
   balance: 0.5
+  synthetic_share: 0.75
 cluster:
   checkpoint_seconds: 30
