@@ -1,5 +1,5 @@
 # From the checkout: serve run serve/config.yaml
-# Start Ray with RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH=coalray.serving.gate.middleware, so that
+# Start Ray with RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH=coalray.serving.proxy.middleware, so that
 # its proxy refuses a large body before buffering it and /metrics covers every replica.
 
 http_options:

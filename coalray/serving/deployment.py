@@ -4,6 +4,7 @@ import ray
 from fastapi import FastAPI
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 from ray import serve
+from starlette.types import Message, Scope
 
 from coalray.data.storage import open_folder
 from coalray.detector.card import ONNX, ModelCard, find_model
@@ -11,6 +12,7 @@ from coalray.detector.model import Detector, has_cuda
 from coalray.serving.access import key_digest
 from coalray.serving.api import AT_ONCE, create_api
 from coalray.serving.gate import MAX_QUEUE
+from coalray.serving.proxy import DEPLOYMENT
 
 _SHARE_OF_A_GPU = 0.25
 
@@ -45,11 +47,8 @@ def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
     gpus = int(resources.get("GPU", 0)) if has_cuda() else 0
     most = scaling.max_replicas or 2 * gpus or int(resources.get("CPU", 1))
 
-    def api() -> FastAPI:
-        return create_api(Detector(card, graph, threads=1), key)
-
     @serve.deployment(
-        name="detector",
+        name=DEPLOYMENT,
         ray_actor_options={"num_cpus": scaling.cpus, "num_gpus": _SHARE_OF_A_GPU if gpus else 0},
         max_ongoing_requests=AT_ONCE,
         max_queued_requests=2 * MAX_QUEUE,
@@ -65,8 +64,25 @@ def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
         max_surge_percent=100,
         health_check_period_s=2,
     )
-    @serve.ingress(api)
+    @serve.ingress()
     class Replica:
-        pass
+        def __init__(self) -> None:
+            self._api = create_api(Detector(card, graph, threads=1), key)
+
+        def __serve_build_asgi_app__(self) -> FastAPI:
+            return self._api
+
+        async def answer(self, scope: Scope, body: bytes) -> list[Message]:
+            """A whole request at once, from `proxy.py`."""
+            messages: list[Message] = []
+
+            async def receive() -> Message:
+                return {"type": "http.request", "body": body}
+
+            async def send(message: Message) -> None:
+                messages.append(message)
+
+            await self._api(scope, receive, send)
+            return messages
 
     return Replica.bind()  # type: ignore[attr-defined]

@@ -11,11 +11,10 @@ from collections import Counter
 from contextlib import suppress
 
 import prometheus_client as prometheus
-from starlette.middleware import Middleware
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from coalray.serving.access import key_digest, refusal
+from coalray.serving.access import refusal
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_QUEUE, _MAX_OPEN, _TRIES = 64, 16, 3
@@ -34,11 +33,6 @@ class _RefusedError(Exception):
 
 _BUSY = 503, "Too many photos are waiting. Try again shortly."
 _GONE = 499, "The client has gone."
-
-
-def middleware() -> list[Middleware]:
-    """For RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH."""
-    return [Middleware(Gate, key=key_digest())]
 
 
 class Gate:

@@ -17,9 +17,10 @@ from coalray.errors import UserError
 from coalray.runtime.connection import connect, is_embedded
 from coalray.serving.access import API_KEY, KEY_DIGEST, is_loopback, key_digest
 from coalray.serving.deployment import Scaling, bind, tried
+from coalray.serving.proxy import APPLICATION
 
 ENVIRONMENT = {
-    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "coalray.serving.gate.middleware",
+    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "coalray.serving.proxy.middleware",
     # Nothing blocks an event loop, so a request need not hop between threads.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
@@ -58,7 +59,7 @@ def run_server(
 
 
 def _deploy(scaling: Scaling, card: ModelCard, graph: bytes) -> None:
-    serve.run(bind(card, graph, scaling), name="coalray", logging_config=_QUIET)
+    serve.run(bind(card, graph, scaling), name=APPLICATION, logging_config=_QUIET)
 
 
 def _follow(

@@ -111,7 +111,7 @@ capabilities: {drop: [ALL]}
 {{- if hasPrefix "serve-" .role }}
 - name: COALRAY_API_KEY
   valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: api_key}}
-- {name: RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH, value: coalray.serving.gate.middleware}
+- {name: RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH, value: coalray.serving.proxy.middleware}
 - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
 - {name: RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP, value: "0"}
 {{- end }}
