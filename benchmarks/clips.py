@@ -1,4 +1,4 @@
-"""Clips that are made, not filmed: photos joined end to end, moving up past a window."""
+"""Clips that are made, not filmed: photos joined end to end, moving past a window."""
 
 import sys
 import tempfile
@@ -28,35 +28,50 @@ _WINDOWS_PER_SECOND = 1.25
 _LEAST_BAND, _CLEARANCE = 0.2, 0.03
 
 
-def film(strip: Image.Image, height: int, fps: int, path: Path) -> None:
+def film(strip: Image.Image, height: int, fps: int, sideways: bool, path: Path) -> None:
     with closing(Film(path)) as video:
         speed = _WINDOWS_PER_SECOND * height
         for number in range(int((strip.height - height) / speed * fps) + 1):
             top = round(speed * number / fps)
-            video.add(number / fps, strip.crop((0, top, strip.width, top + height)))
+            window = strip.crop((0, top, strip.width, top + height))
+            video.add(number / fps, _picture(window, sideways))
+
+
+def _picture(picture: Image.Image, sideways: bool) -> Image.Image:
+    """A strip always runs upwards, so for a sideways clip x and y change places on it."""
+    return picture.transpose(Image.Transpose.TRANSPOSE) if sideways else picture
+
+
+def _box(box: Sequence[float], sideways: bool) -> Box:
+    x0, y0, x1, y1 = box
+    return (y0, x0, y1, x1) if sideways else (x0, y0, x1, y1)
 
 
 def joined(pictures: Sequence[Image.Image]) -> Image.Image:
     return Image.fromarray(np.concatenate([np.asarray(picture) for picture in pictures]))
 
 
-def measure(detector: Detector, photos: Sequence[Sample]) -> list[dict[str, Any]]:
+def measure(detector: Detector, photos: Sequence[Sample], sideways: bool) -> list[dict[str, Any]]:
     """The photos must all have one size."""
-    height, thresholds = photos[0].height, detector.card.thresholds
+    pictures = [_picture(decode(photo.image), sideways) for photo in photos]
+    height, thresholds = pictures[0].height, detector.card.thresholds
     truth = [photo.instances for photo in photos]
     judged = verdicts(truth, [detector.detect(photo.image) for photo in photos], thresholds)
     objects = {
-        _lowered(v.truth.box, v.photo * height): v.right for v in judged if v.truth
+        _lowered(_box(v.truth.box, sideways), v.photo * height): v.right for v in judged if v.truth
     }  # on the strip, and whether the model finds it in the still
-    strip = joined([decode(photo.image) for photo in photos])
-    clear = joined([band for photo in photos for band in _clear_bands(photo)])
-    rows = []
+    bands = [
+        band
+        for picture, items in zip(pictures, truth, strict=True)
+        for band in _clear_bands(picture, [_box(item.box, sideways) for item in items])
+    ]
+    strip, clear, rows = joined(pictures), joined(bands), []
     for fps in RATES:
-        events, seconds_per_frame = _watch(detector, strip, height, fps)
-        false_events = len(_watch(detector, clear, height, fps)[0])
+        events, seconds_per_frame = _watch(detector, strip, height, fps, sideways)
+        false_events = len(_watch(detector, clear, height, fps, sideways)[0])
         seconds = (clear.height / height - 1) / _WINDOWS_PER_SECOND
         rows.append(
-            {"frames per second": fps}
+            {"moving": "left" if sideways else "up", "frames per second": fps}
             | _judge(events, objects, height, seconds_per_frame)
             | {
                 "false events": f"{false_events} in {seconds:.0f} s",
@@ -68,14 +83,15 @@ def measure(detector: Detector, photos: Sequence[Sample]) -> list[dict[str, Any]
 
 
 def _watch(
-    detector: Detector, strip: Image.Image, height: int, fps: int
+    detector: Detector, strip: Image.Image, height: int, fps: int, sideways: bool
 ) -> tuple[list[Event], float]:
     with tempfile.TemporaryDirectory() as work:
-        film(strip, height, fps, path := Path(work, "clip.mp4"))
+        film(strip, height, fps, sideways, path := Path(work, "clip.mp4"))
         finder, started = local_finder(detector), time.perf_counter()
         watcher = Watcher(Recording(str(path), None), finder, detector.card.classes, sys.exit)
-        events = [event for event in watcher.events() if event["event"] == "alarm"]
+        alarms = [event for event in watcher.events() if event["event"] == "alarm"]
     frames = (strip.height / height - 1) / _WINDOWS_PER_SECOND * fps
+    events = [event | {"box": _box(event["box"], sideways)} for event in alarms]
     return events, (time.perf_counter() - started) / frames
 
 
@@ -107,14 +123,14 @@ def _lowered(box: Sequence[float], by: float) -> Box:
     return box[0], box[1] + by, box[2], box[3] + by
 
 
-def _clear_bands(photo: Sample) -> list[Image.Image]:
+def _clear_bands(photo: Image.Image, boxes: Sequence[Box]) -> list[Image.Image]:
     """The photo's whole width, wherever no box is near."""
     taken, margin = np.zeros(photo.height, bool), _CLEARANCE * photo.height
-    for item in photo.instances:
-        taken[max(0, int(item.box[1] - margin)) : int(item.box[3] + margin)] = True
+    for box in boxes:
+        taken[max(0, int(box[1] - margin)) : int(box[3] + margin)] = True
     edges = [0, *(np.flatnonzero(np.diff(taken)) + 1).tolist(), photo.height]
     return [
-        decode(photo.image).crop((0, top, photo.width, bottom))
+        photo.crop((0, top, photo.width, bottom))
         for top, bottom in pairwise(edges)
         if not taken[top] and bottom - top >= _LEAST_BAND * photo.height
     ]

@@ -30,7 +30,10 @@ def main() -> None:
     if given.http or not given.clips:
         figures |= endpoint.measure(given.model, [data.read(p) for p in chosen], given.requests)
     if given.clips or not given.http:
-        figures["clips"] = clips.measure(Detector.load(given.model), list(data.samples(chosen)))
+        detector, samples = Detector.load(given.model), list(data.samples(chosen))
+        figures["clips"] = [
+            row for sideways in (True, False) for row in clips.measure(detector, samples, sideways)
+        ]
     print_figures(figures, given.json)
 
 

@@ -128,3 +128,14 @@ def test_a_picture_is_a_fault_once_it_has_lasted(kind, fault, after):
 def test_a_password_is_never_shown(address):
     assert "hunter2" not in shown(address)
     assert shown("rtsp://admin:hunter2@camera:554/main") == "rtsp://camera:554"
+
+
+@pytest.mark.parametrize("fps", [25, 5])
+def test_an_object_that_is_then_seen_in_parts_raises_one_alarm_and_the_next_its_own(fps):
+    def sight(way, _):
+        parts = seen("iron", 60, way - 100, 40) + seen("wood", 140, way - 60, 40)
+        return (parts if way > 220 else seen("iron", 100, way - 80, 120)) + seen(
+            "iron", 100, way - 190, 60
+        )
+
+    assert alarms(fps, sight, True) == ["iron", "iron"]

@@ -9,13 +9,16 @@ import numpy as np
 from coalray.detector.detections import Detection
 from coalray.serving.watch.motion import Vector
 
-FAINT = 0.5
+FAINT = 0.75
 """Of a class's threshold: enough to follow an object, and not to raise its alarm."""
 _SAME_CLASS, _OTHER_CLASS = 0.3, 0.5
 _PART_OF, _UNMOVED = 0.6, 0.8
 _SLACK, _DRIFT = 0.01, 0.1
 """How far off a track may be: of the frame, and of the way that it has gone unseen."""
-_SURE_SECONDS = 0.1
+_TETHER = 0.3
+_CLAIMED = {True: 0.4, False: 0.7}
+"""How much of a box within an alarm's reach is the same object, by whether their classes agree."""
+_SURE_SECONDS = 0.07
 _ONE_LOOK_SECONDS, _ONE_LOOK_SHIFT = 0.5, 0.3
 _FORGET_SECONDS = {False: 2.0, True: 30.0}
 """Unseen, by whether it has raised its alarm."""
@@ -33,6 +36,30 @@ class _Track:
     standing: bool = False
     """It does not go with the belt: a spill on the frame, or the belt has stopped."""
     surest: Detection | None = None
+    anchor: Vector | None = None
+    """Its best box so far. Unlike `box`, that cannot creep onto a neighbour."""
+    reach: Vector | None = None
+    """Around all its sure boxes, which may each have shown a part."""
+    _anchor_worth: float = 0
+
+    def carry(self, shift: Vector) -> None:
+        step = np.tile(shift, 2)
+        self.box, self.unseen_way = self.box + step, self.unseen_way + float(np.hypot(*shift))
+        if self.anchor is not None and self.reach is not None:
+            self.anchor, self.reach = self.anchor + step, self.reach + step
+
+    def confirm(self, item: Detection, seconds: float) -> None:
+        self.sure_seconds, self.surest, box = self.sure_seconds + seconds, item, np.array(item.box)
+        worth = item.confidence * (item.width * item.height) ** 0.1  # the whole before a part
+        if worth > self._anchor_worth or self.standing:
+            self.anchor, self._anchor_worth = box, worth
+        both = np.array([box, box if self.reach is None or self.standing else self.reach])
+        self.reach = np.concatenate([both[:, :2].min(axis=0), both[:, 2:].max(axis=0)])
+
+    def claims(self, item: Detection) -> bool:
+        if not self.raised or self.reach is None:
+            return False
+        return _overlaps(self.reach.tolist(), item.box, 0)[0] >= _CLAIMED[item.label == self.label]
 
 
 class _Pair(NamedTuple):
@@ -71,8 +98,7 @@ class Tracker:
         if elapsed and (seen is not None or pairs):
             self._velocity = shift / elapsed
         for track in (track for track in self._tracks if not track.standing):
-            track.box = track.box + np.tile(shift, 2)
-            track.unseen_way += float(np.hypot(*shift))
+            track.carry(shift)
 
         # With so few looks at an object, waiting for a second would miss it.
         hurried = elapsed >= _ONE_LOOK_SECONDS or max(abs(shift) / self._watched) >= _ONE_LOOK_SHIFT
@@ -80,9 +106,11 @@ class Tracker:
         for item, track in self._sightings(found, pairs):
             track.seen_at, track.unseen_way = time, 0
             if item.confidence >= alarms.get(item.label, np.inf):
-                track.sure_seconds, track.surest = track.sure_seconds + elapsed, item
+                track.confirm(item, elapsed)
             confirmed = track.sightings > 1 and track.sure_seconds >= _SURE_SECONDS
             if track.surest and not track.raised and (hurried or confirmed):
+                if any(t.claims(item) for t in self._tracks if track.standing or not t.standing):
+                    continue
                 track.raised = True
                 said = track.surest.model_dump(
                     include={"label", "class_id", "confidence"}, by_alias=False
@@ -135,11 +163,14 @@ class Tracker:
         for track in self._tracks:
             slack = _SLACK * max(self.size) + _DRIFT * (track.unseen_way + np.hypot(*shift))
             moved = (track.box + np.tile(shift, 2)).clip(0, self.size * 2).tolist()
+            anchor = None if track.anchor is None else (track.anchor + np.tile(shift, 2)).tolist()
             for number, item in enumerate(found):
                 within, iou = _overlaps(moved, item.box, slack)[0], _overlaps(moved, item.box, 0)[1]
                 if (unmoved := _overlaps(track.box.tolist(), item.box, 0)[1]) >= _UNMOVED:
                     gain, standing = max(0, iou - unmoved), unmoved > iou + 0.1
                     options.append(_Pair(0.2 + unmoved + gain, gain, number, track, standing))
+                elif anchor and _overlaps(anchor, item.box, slack)[0] < _TETHER:
+                    continue
                 elif within >= _SAME_CLASS if item.label == track.label else iou >= _OTHER_CLASS:
                     fit = 0.2 * within + iou
                     options.append(_Pair(fit, fit, number, track, False))
@@ -154,14 +185,16 @@ class Tracker:
     def _whole_of(self, item: Detection) -> _Track | None:
         """The object of which this is a second box."""
         for track in sorted(self._tracks, key=lambda track: not track.raised):
-            within, iou = _overlaps(track.box.tolist(), item.box, 0)
+            box = track.box if track.anchor is None else track.anchor
+            within, iou = _overlaps(box.tolist(), item.box, 0)
             if within >= _PART_OF if item.label == track.label else iou >= _OTHER_CLASS:
                 return track
         return None
 
     def _may_return(self, track: _Track, time: float) -> bool:
         slack = _DRIFT * track.unseen_way
-        in_view = _overlaps(track.box.tolist(), (0, 0, *self.size), slack)[0] > 0
+        boxes = [box.tolist() for box in (track.box, track.reach) if box is not None]
+        in_view = any(_overlaps(box, (0, 0, *self.size), slack)[0] > 0 for box in boxes)
         return in_view and time - track.seen_at <= _FORGET_SECONDS[track.raised]
 
 
