@@ -22,7 +22,7 @@ UPLOAD_SECONDS = ANSWER_SECONDS = 30.0
 _ALL_BODIES_BYTES, _SMALL_BODY_BYTES = 2**30, 2**20
 """Larger bodies get half of the room, so that they cannot crowd a camera out."""
 _OPEN = "/", "/health"
-_RAYS_PROBE = "/-/healthz"
+RAYS_PROBE = "/-/healthz"
 _BUCKETS = 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 30
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -57,7 +57,7 @@ class Gate:
         ).set_function(lambda: self._queued[False])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or scope["path"] == _RAYS_PROBE:
+        if scope["type"] == "lifespan" or scope["path"] == RAYS_PROBE:
             return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})

@@ -1,20 +1,25 @@
 """What coalray adds to Ray's proxy: the gate, and a shorter way from it to a replica."""
 
 import asyncio
+import math
+import time
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from ray import serve
 from ray.exceptions import RayError
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 from starlette.middleware import Middleware
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coalray.serving.access import key_digest
-from coalray.serving.gate import Gate
+from coalray.serving.gate import RAYS_PROBE, Gate
 
 APPLICATION, DEPLOYMENT = "coalray", "detector"
 _PASSED_ON = "type", "method", "scheme", "server", "path", "query_string", "headers"
+_LOOK_SECONDS = 2
 
 
 def middleware() -> list[Middleware]:
@@ -32,26 +37,44 @@ class _Shortcut:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._handle: DeploymentHandle | None = None
+        self._looked_at, self._healthy = -math.inf, True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("path") != "/detect" or not (handle := self._replicas()):
-            return await self._app(scope, receive, send)
-        request = {name: scope[name] for name in _PASSED_ON}
-        call = handle.remote(request, (await receive())["body"])
-        try:
-            messages = await call  # type: ignore[misc]
-        except asyncio.CancelledError:
-            call.cancel()
-            raise
-        except (RayError, RayServeException):
-            return None  # as Ray's proxy does, and the gate asks again
-        for message in messages:
-            await send(message)
+        if scope.get("path") == RAYS_PROBE:
+            await self._app(scope, receive, partial(self._overhear, send))
+        # A proxy that is draining must count its requests, or it would end beneath them.
+        elif scope.get("path") == "/detect" and self._healthy and (handle := self._replicas()):
+            request = {name: scope[name] for name in _PASSED_ON}
+            call = handle.remote(request, (await receive())["body"])
+            for message in await _unless_the_client_goes(call, receive):
+                await send(message)
+        else:
+            await self._app(scope, receive, send)
+
+    async def _overhear(self, send: Send, message: Message) -> None:
+        if "status" in message:
+            self._healthy = message["status"] == 200
+        await send(message)
 
     def _replicas(self) -> DeploymentHandle | None:
         """None until the application is there, or if it was deployed under another name."""
-        if self._handle is None:
+        if self._handle is None and time.monotonic() - self._looked_at > _LOOK_SECONDS:
+            self._looked_at = time.monotonic()  # looking blocks the proxy
             with suppress(KeyError):
                 found = serve.get_deployment_handle(DEPLOYMENT, APPLICATION)
                 self._handle = found.options(method_name="answer")
         return self._handle
+
+
+async def _unless_the_client_goes(call: Any, receive: Receive) -> list[Message]:
+    """Nothing also if the replica dies, as from Ray's proxy. The gate then asks again."""
+    answer, gone = asyncio.ensure_future(call), asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
+        return answer.result() if answer.done() else []
+    except (RayError, RayServeException):
+        return []
+    finally:
+        gone.cancel()
+        if answer.cancel():
+            call.cancel()

@@ -139,3 +139,17 @@ def test_an_object_that_is_then_seen_in_parts_raises_one_alarm_and_the_next_its_
         )
 
     assert alarms(fps, sight, True) == ["iron", "iron"]
+
+
+def test_a_smear_over_a_slow_belt_does_not_silence_its_lane():
+    def sight(way, _):
+        return seen("wood", 100, 60, 120) + seen("iron", 100, way - 300)
+
+    assert alarms(25, sight, True, speed=125) == ["wood", "iron"]
+
+
+def test_a_chip_does_not_silence_a_large_object_around_it():
+    def sight(way, _):
+        return seen("wood", 100, way) + seen("iron", 100, way, 150) * (way > 120)
+
+    assert alarms(25, sight, True) == ["wood", "iron"]

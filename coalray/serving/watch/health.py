@@ -16,16 +16,18 @@ class PictureCheck:
         self._before = np.empty(0, np.uint8)
         self._repeats: deque[tuple[float, bool]] = deque()
         self._black_since: float | None = None
-        self.black = self.suspicious = False
+        self.blank = False
+        """Whether the last picture was black all over, with not even a small object on it."""
+        self.suspicious = False
         """Whether the last picture looked like a fault, which may not have lasted yet."""
 
     def __call__(self, time: float, belt: Image.Image) -> str | None:
         """The fault, once it has lasted. A live camera's noise differs even on a stopped belt."""
         grey, before = np.asarray(belt.reduce(2).convert("L")), self._before
         repeat = grey.shape == before.shape and bool((grey == before).mean() >= _SAME_PIXELS)
-        darkest, brightest = np.percentile(grey[::2, ::2], [0, 98])
-        black = brightest < _BLACK or brightest - darkest < _FLAT
-        self._before, self.black, self.suspicious = grey, bool(black), bool(black or repeat)
+        darkest, *bright = np.percentile(grey[::2, ::2], [0, 98, 99.9])
+        black, self.blank = (bool(level < max(_BLACK, darkest + _FLAT)) for level in bright)
+        self._before, self.suspicious = grey, black or repeat
         if black:
             self._black_since = time if self._black_since is None else self._black_since
             self._repeats.clear()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coalray.data.sample import area, intersection
 from coalray.detector.detections import Detection
 from coalray.serving.watch.motion import Vector
 
@@ -16,8 +17,8 @@ _PART_OF, _UNMOVED = 0.6, 0.8
 _SLACK, _DRIFT = 0.01, 0.1
 """How far off a track may be: of the frame, and of the way that it has gone unseen."""
 _TETHER = 0.3
-_CLAIMED = {True: 0.4, False: 0.7}
-"""How much of a box within an alarm's reach is the same object, by whether their classes agree."""
+_CLAIMED, _CLAIMED_OTHER_CLASS = 0.4, 0.7
+"""How much of a box within an alarm's reach makes it the same object."""
 _SURE_SECONDS = 0.07
 _ONE_LOOK_SECONDS, _ONE_LOOK_SHIFT = 0.5, 0.3
 _FORGET_SECONDS = {False: 2.0, True: 30.0}
@@ -51,15 +52,20 @@ class _Track:
     def confirm(self, item: Detection, seconds: float) -> None:
         self.sure_seconds, self.surest, box = self.sure_seconds + seconds, item, np.array(item.box)
         worth = item.confidence * (item.width * item.height) ** 0.1  # the whole before a part
-        if worth > self._anchor_worth or self.standing:
+        # Under a slow belt a box that stands passes for moving, until it leaves its anchor behind.
+        afresh = self.anchor is None or _overlaps(self.anchor.tolist(), item.box, 0)[0] < _TETHER
+        if (afresh := afresh or self.standing) or worth > self._anchor_worth:
             self.anchor, self._anchor_worth = box, worth
-        both = np.array([box, box if self.reach is None or self.standing else self.reach])
+        both = np.array([box, box if self.reach is None or afresh else self.reach])
         self.reach = np.concatenate([both[:, :2].min(axis=0), both[:, 2:].max(axis=0)])
 
     def claims(self, item: Detection) -> bool:
         if not self.raised or self.reach is None:
             return False
-        return _overlaps(self.reach.tolist(), item.box, 0)[0] >= _CLAIMED[item.label == self.label]
+        if item.label == self.label:
+            return _overlaps(self.reach.tolist(), item.box, 0)[0] >= _CLAIMED
+        within = area(intersection(tuple(self.reach), item.box))
+        return within >= _CLAIMED_OTHER_CLASS * area(item.box)
 
 
 class _Pair(NamedTuple):

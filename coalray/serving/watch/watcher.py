@@ -64,7 +64,8 @@ class Watcher:
             if fault and frame.time - reconnected > _RECONNECT_SECONDS:
                 reconnected = frame.time
                 self.source.reconnect()
-            if not check.black:  # a very quiet camera on a bare belt may pass for frozen
+            # A very quiet camera on a bare belt may pass for frozen, so those frames are searched.
+            if fault != "black" and not check.blank:
                 yield from self._look(frame, belt, window)
 
     def _look(self, frame: Frame, belt: Image.Image, window: Box) -> Iterator[Event]:
