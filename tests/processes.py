@@ -1,5 +1,6 @@
 """Running coalray as a user does, and waiting for what it starts."""
 
+import ipaddress
 import os
 import select
 import socket
@@ -80,3 +81,8 @@ def no_outside_contact():
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
         }
         assert select.select([proxy], [], [], 0)[0] == []
+
+
+def is_loopback(address):
+    ip = ipaddress.ip_address(address.ip)
+    return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback

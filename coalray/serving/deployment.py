@@ -41,6 +41,18 @@ def tried(address: str) -> tuple[ModelCard, bytes]:
     return card, graph
 
 
+def _listen_on_the_nodes_address_only() -> None:
+    """A replica would open its gRPC port on every interface, even in a cluster on loopback."""
+    from ray._common.network_utils import build_address
+    from ray._common.tls_utils import add_port_to_grpc_server
+    from ray.serve._private import replica
+
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    vars(replica)["add_port_to_grpc_server"] = lambda server, _: add_port_to_grpc_server(
+        server, address
+    )
+
+
 def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
     """Replicas get the model itself, so they need no storage and never see a later one."""
     key, resources = key_digest(), ray.cluster_resources() if ray.is_initialized() else {}
@@ -67,6 +79,7 @@ def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
     @serve.ingress()
     class Replica:
         def __init__(self) -> None:
+            _listen_on_the_nodes_address_only()
             self._api = create_api(Detector(card, graph, threads=1), key)
 
         def __serve_build_asgi_app__(self) -> FastAPI:

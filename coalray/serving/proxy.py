@@ -1,12 +1,15 @@
 """What coalray adds to Ray's proxy: the gate, and a shorter way from it to a replica."""
 
 import asyncio
+import contextvars
 import math
+import os
 import time
+from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
+import grpc
 from ray import serve
 from ray.exceptions import RayError
 from ray.serve.exceptions import RayServeException
@@ -20,10 +23,14 @@ from coalray.serving.gate import RAYS_PROBE, Gate
 APPLICATION, DEPLOYMENT = "coalray", "detector"
 _PASSED_ON = "type", "method", "scheme", "server", "path", "query_string", "headers"
 _LOOK_SECONDS = 2
+_MOST_OVER_GRPC = 3 * 2**20
+"""It is quicker than an actor call, but Ray limits a message to 4 MiB."""
 
 
 def middleware() -> list[Middleware]:
     """For RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH."""
+    for name in "grpc_proxy", "https_proxy", "http_proxy":  # or gRPC would send the photos there
+        os.environ.pop(name, None)
     return [Middleware(_guarded)]
 
 
@@ -45,7 +52,7 @@ class _Shortcut:
         # A proxy that is draining must count its requests, or it would end beneath them.
         elif scope.get("path") == "/detect" and self._healthy and (handle := self._replicas()):
             request = {name: scope[name] for name in _PASSED_ON}
-            call = handle.remote(request, (await receive())["body"])
+            call = _answer(handle, request, (await receive())["body"])
             for message in await _unless_the_client_goes(call, receive):
                 await send(message)
         else:
@@ -62,19 +69,33 @@ class _Shortcut:
             self._looked_at = time.monotonic()  # looking blocks the proxy
             with suppress(KeyError):
                 found = serve.get_deployment_handle(DEPLOYMENT, APPLICATION)
-                self._handle = found.options(method_name="answer")
+                self._handle = found.options(method_name="answer", _by_reference=False)
         return self._handle
 
 
-async def _unless_the_client_goes(call: Any, receive: Receive) -> list[Message]:
-    """Nothing also if the replica dies, as from Ray's proxy. The gate then asks again."""
-    answer, gone = asyncio.ensure_future(call), asyncio.ensure_future(receive())
+async def _answer(handle: DeploymentHandle, request: Scope, body: bytes) -> list[Message]:
+    """Nothing if the replica dies, as from Ray's proxy. The gate then asks again."""
+    if len(body) > _MOST_OVER_GRPC:
+        handle = handle.options(_by_reference=True)
+    call = handle.remote(request, body)
+    try:
+        return await call  # type: ignore[misc]
+    except asyncio.CancelledError:
+        call.cancel()
+        raise
+    except (RayError, RayServeException, grpc.RpcError):
+        return []
+
+
+async def _unless_the_client_goes(
+    call: Coroutine[None, None, list[Message]], receive: Receive
+) -> list[Message]:
+    # Ray keeps a request's details in the context, and those of the last one must not be taken.
+    answer = asyncio.create_task(call, context=contextvars.Context())
+    gone = asyncio.ensure_future(receive())
     try:
         await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
         return answer.result() if answer.done() else []
-    except (RayError, RayServeException):
-        return []
     finally:
         gone.cancel()
-        if answer.cancel():
-            call.cancel()
+        answer.cancel()

@@ -1,7 +1,6 @@
 """`coalray run` as a user starts it, into a bucket: killed, started again, and again."""
 
 import io
-import ipaddress
 import json
 import os
 import subprocess
@@ -12,14 +11,17 @@ import pytest
 
 from coalray.data.storage import open_folder
 from coalray.detector.model import Detector
-from tests.processes import COALRAY, background, coalray, is_running, no_outside_contact, wait_until
+from tests.processes import (
+    COALRAY,
+    background,
+    coalray,
+    is_loopback,
+    is_running,
+    no_outside_contact,
+    wait_until,
+)
 
 pytestmark = pytest.mark.ray
-
-
-def is_loopback(address):
-    ip = ipaddress.ip_address(address.ip)
-    return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
 
 
 def test_a_killed_run_continues_and_a_finished_one_does_nothing(one_class, bucket):

@@ -9,6 +9,7 @@ import sys
 import threading
 
 import httpx
+import psutil
 import pytest
 import supervision
 from fastapi.testclient import TestClient
@@ -19,7 +20,16 @@ from coalray.data.manifest import checksum
 from coalray.serving.access import digest
 from coalray.serving.api import create_api
 from coalray.serving.gate import MAX_BODY_BYTES
-from tests.processes import COALRAY, background, free_port, is_running, wait_for_http, wait_until
+from tests.processes import (
+    COALRAY,
+    background,
+    free_port,
+    is_loopback,
+    is_running,
+    no_outside_contact,
+    wait_for_http,
+    wait_until,
+)
 from tests.serving.servers import serving
 
 
@@ -134,12 +144,20 @@ def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
         (model / "model.json").write_text(json.dumps(card))
 
     command = *COALRAY, "serve", model, "--port", port
+    own = {"COALRAY_API_KEY": "k", "no_proxy": ""}
     with (
         log.open("w") as file,
-        background(*command, stderr=file, env=os.environ | {"COALRAY_API_KEY": "k"}) as server,
+        no_outside_contact() as trap,
+        background(
+            *command, stderr=file, env=os.environ | trap | {"COALRAY_API_KEY": "k"}
+        ) as server,
     ):
         wait_for_http(f"{url}/health", server)
         assert_on_the_objects(client.post("/detect", content=photo[0]), photo[1])
+        assert_on_the_objects(client.post("/detect", content=photo[0] + bytes(5 << 20)), photo[1])
+        pids = {process.pid for process in server.children(recursive=True)}
+        listening = [s for s in psutil.net_connections() if s.pid in pids and s.status == "LISTEN"]
+        assert len(listening) > 3 and [s for s in listening if not is_loopback(s.laddr)] == []
         assert httpx.get(f"{url}/metrics", trust_env=False).status_code == 401
         with socket.create_connection(("127.0.0.1", port), 30) as raw:
             raw.sendall(
@@ -165,7 +183,7 @@ def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
         assert (
             set(statuses[:before]) == {200} and set(statuses) <= {200, 503} and statuses[-1] == 200
         )
-        counted = f'coalray_request_seconds_count{{status="200"}} {statuses.count(200) + 1}.0'
+        counted = f'coalray_request_seconds_count{{status="200"}} {statuses.count(200) + 2}.0'
         assert counted in client.get("/metrics").text
 
         family = server.children(recursive=True)

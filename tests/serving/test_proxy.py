@@ -28,6 +28,7 @@ def test_a_client_that_goes_cancels_its_call_and_a_draining_proxy_takes_the_long
         shortcut, never = proxy._Shortcut(PlainTextResponse("draining", 503)), asyncio.Future()
         shortcut._handle = SimpleNamespace(remote=lambda *_: never)
         assert await ask(shortcut, SCOPE) == []
+        await asyncio.sleep(0)
         assert never.cancelled()
         await ask(shortcut, SCOPE | {"path": "/-/healthz"})
         assert (await ask(shortcut, SCOPE))[1]["body"] == b"draining"
