@@ -43,7 +43,7 @@ def tried(address: str) -> tuple[ModelCard, bytes]:
 
 def _listen_on_the_nodes_address_only() -> None:
     """A replica would open its gRPC port on every interface, even in a cluster on loopback."""
-    from ray._common.network_utils import build_address
+    from ray._common.network_utils import build_address  # type: ignore[attr-defined]
     from ray._common.tls_utils import add_port_to_grpc_server
     from ray.serve._private import replica
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import grpc
 from ray import serve
@@ -43,7 +44,7 @@ class _Shortcut:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._handle: DeploymentHandle | None = None
+        self._handle: DeploymentHandle[Any] | None = None
         self._looked_at, self._healthy = -math.inf, True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,7 +64,7 @@ class _Shortcut:
             self._healthy = message["status"] == 200
         await send(message)
 
-    def _replicas(self) -> DeploymentHandle | None:
+    def _replicas(self) -> DeploymentHandle[Any] | None:
         """None until the application is there, or if it was deployed under another name."""
         if self._handle is None and time.monotonic() - self._looked_at > _LOOK_SECONDS:
             self._looked_at = time.monotonic()  # looking blocks the proxy
@@ -73,13 +74,13 @@ class _Shortcut:
         return self._handle
 
 
-async def _answer(handle: DeploymentHandle, request: Scope, body: bytes) -> list[Message]:
+async def _answer(handle: DeploymentHandle[Any], request: Scope, body: bytes) -> list[Message]:
     """Nothing if the replica dies, as from Ray's proxy. The gate then asks again."""
     if len(body) > _MOST_OVER_GRPC:
         handle = handle.options(_by_reference=True)
     call = handle.remote(request, body)
     try:
-        return await call  # type: ignore[misc]
+        return await call
     except asyncio.CancelledError:
         call.cancel()
         raise

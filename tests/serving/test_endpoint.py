@@ -148,9 +148,7 @@ def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
     with (
         log.open("w") as file,
         no_outside_contact() as trap,
-        background(
-            *command, stderr=file, env=os.environ | trap | {"COALRAY_API_KEY": "k"}
-        ) as server,
+        background(*command, stderr=file, env=os.environ | trap | own) as server,
     ):
         wait_for_http(f"{url}/health", server)
         assert_on_the_objects(client.post("/detect", content=photo[0]), photo[1])

@@ -13,13 +13,13 @@ from coalray.serving.watch.motion import Vector
 FAINT = 0.75
 """Of a class's threshold: enough to follow an object, and not to raise its alarm."""
 _SAME_CLASS, _OTHER_CLASS = 0.3, 0.5
-_PART_OF, _UNMOVED = 0.6, 0.8
+_PART_OF, _UNMOVED = 0.8, 0.8
 _SLACK, _DRIFT = 0.01, 0.1
 """How far off a track may be: of the frame, and of the way that it has gone unseen."""
-_TETHER = 0.3
+_TETHER = 0.45
 _CLAIMED, _CLAIMED_OTHER_CLASS = 0.4, 0.7
 """How much of a box within an alarm's reach makes it the same object."""
-_SURE_SECONDS = 0.07
+_SURE_SECONDS = 0.1
 _ONE_LOOK_SECONDS, _ONE_LOOK_SHIFT = 0.5, 0.3
 _FORGET_SECONDS = {False: 2.0, True: 30.0}
 """Unseen, by whether it has raised its alarm."""
