@@ -10,8 +10,8 @@ import numpy as np
 
 from benchmarks.watching import watch
 from coalray.data.formats.writing import INDEX, write_dataset
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
+from coalray.store.address import open_folder
 
 
 def cut_down(source: str, photos: int, target: Path) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from coalray.data.demo import LABELS, draw_demo
-from coalray.data.storage import open_folder
+from coalray.store.address import open_folder
 
 
 def draw_one_class(folder: Path) -> None:

@@ -19,9 +19,9 @@ from benchmarks import detector_quality, detector_speed
 from benchmarks.figures import print_figures, shared_options
 from benchmarks.peer import Peer
 from coalray.config.overrides import read_overrides
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
 from coalray.detector.card import ONNX, find_model
+from coalray.store.address import open_folder
 
 
 def _arguments() -> argparse.Namespace:

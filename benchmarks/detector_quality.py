@@ -17,8 +17,6 @@ from benchmarks.peer import Peer
 from benchmarks.watching import watch
 from coalray.config.overrides import Overrides, resolve
 from coalray.data.ingest import ingest
-from coalray.data.manifest import Manifest
-from coalray.data.storage import open_folder
 from coalray.data.survey import Survey
 from coalray.detector.card import ModelCard
 from coalray.detector.evaluating import evaluate
@@ -27,6 +25,8 @@ from coalray.detector.model import Detector
 from coalray.detector.scores import Scores
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_models
+from coalray.store.address import open_folder
+from coalray.store.manifest import Manifest
 from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
 from coalray.training.record import Trained
 from coalray.training.replica import Replica

@@ -15,7 +15,6 @@ import numpy as np
 import torch
 
 from coalray.config.overrides import resolve
-from coalray.data.storage import open_folder
 from coalray.data.survey import Survey
 from coalray.detector.card import ONNX, ModelCard
 from coalray.detector.detections import Detections, select
@@ -24,6 +23,7 @@ from coalray.detector.export import export
 from coalray.detector.framing import Preprocessing
 from coalray.detector.model import Detector, open_session
 from coalray.detector.network import TMRCSSD
+from coalray.store.address import open_folder
 
 _PHOTOS, _ROUNDS = 20, 9
 _YOLO = Preprocessing(width=320, height=192, fit="pad")

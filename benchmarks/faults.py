@@ -21,11 +21,12 @@ from benchmarks.datasets import draw_one_class
 from benchmarks.testbed import Testbed, kill_tree, wait_for
 from coalray.config.overrides import resolve
 from coalray.data.shards import ShardManifest, Shards
-from coalray.data.storage import Folder, open_folder
 from coalray.data.survey import survey
 from coalray.gan.stored import GENERATOR, GeneratorManifest
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.run_file import RunFile
+from coalray.store.address import open_folder
+from coalray.store.folder import Folder
 from coalray.training.process import tune_torch
 from coalray.training.record import Progress
 from coalray.training.replica import Replica

@@ -18,8 +18,6 @@ import torch
 from benchmarks.generator_speed import VARIANTS, parameters
 from coalray.config.overrides import Overrides, resolve
 from coalray.data.ingest import ingest
-from coalray.data.manifest import Manifest
-from coalray.data.storage import open_folder
 from coalray.data.survey import Survey, survey
 from coalray.data.weights import fetch_weights
 from coalray.gan.extractor import Extractor
@@ -28,6 +26,8 @@ from coalray.gan.judge import Judge
 from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_models
+from coalray.store.address import open_folder
+from coalray.store.manifest import Manifest
 from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
 from coalray.training.replica import Replica
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from coalray.data.formats.writing import write_dataset
-from coalray.data.storage import open_folder
 from coalray.data.survey import Survey
 from coalray.detector.detections import Detection, Detections, ImageSize
 from coalray.detector.scores import Scores
 from coalray.detector.scoring import Evaluation
+from coalray.store.address import open_folder
 
 
 @dataclass(frozen=True)

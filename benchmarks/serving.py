@@ -7,9 +7,9 @@ from typing import Any
 
 from benchmarks import clips, endpoint
 from benchmarks.figures import print_figures, shared_options
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
 from coalray.detector.model import Detector
+from coalray.store.address import open_folder
 
 
 def main() -> None:

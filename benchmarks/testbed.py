@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import psutil
 
-from coalray.data import s3
-from coalray.data.storage import StorageError
+from coalray.store import s3
+from coalray.store.folder import StorageError
 
 T = TypeVar("T")
 

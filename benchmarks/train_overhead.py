@@ -12,12 +12,12 @@ from typing import Any
 
 from benchmarks.generator_quality import jobs_for
 from coalray.config.overrides import Overrides, resolve
-from coalray.data.storage import open_folder
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.display import Display
 from coalray.pipeline.placement import Placement
 from coalray.pipeline.trainers import train_all
 from coalray.runtime.connection import connect
+from coalray.store.address import open_folder
 from coalray.training.loop import Attempt
 from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
 from coalray.training.record import Trained

@@ -9,9 +9,9 @@ import sys
 
 from benchmarks.watching import watch
 from coalray.data.shards import ShardManifest
-from coalray.data.storage import open_folder
 from coalray.pipeline.run_file import RunFile
 from coalray.report.results import Metrics
+from coalray.store.address import open_folder
 from coalray.training.record import Trained
 
 

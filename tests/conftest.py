@@ -10,8 +10,8 @@ from coalray.config.overrides import resolve
 from coalray.data.demo import draw_demo
 from coalray.data.ingest import ingest
 from coalray.data.shards import Shards
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
+from coalray.store.address import open_folder
 from tests.processes import free_port, wait_for_http
 
 # No test may reach the user's cluster, their cloud account or the network.
@@ -62,7 +62,7 @@ def minio(tmp_path_factory):
 @pytest.fixture
 def bucket(minio):
     """The address of a new, empty bucket."""
-    from coalray.data.s3 import client
+    from coalray.store.s3 import client
 
     name = f"test-{uuid.uuid4().hex[:8]}"
     client().create_bucket(Bucket=name)

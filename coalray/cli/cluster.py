@@ -68,9 +68,10 @@ def submit(
     """Start a RayJob. What is not given comes from the chart's `job`."""
     from coalray.config.job_file import JobFile
     from coalray.config.overrides import read_overrides, resolve_early
-    from coalray.data.storage import LocalFolder, open_folder
     from coalray.data.survey import survey
     from coalray.kube.uploads import upload_data
+    from coalray.store.address import open_folder
+    from coalray.store.local import LocalFolder
 
     check_minutes(minutes)
     overrides, release = (
@@ -181,8 +182,8 @@ def deploy(
     model: Model, context: Context = None, namespace: Namespace = None, name: Name = "coalray"
 ) -> None:
     """Roll the RayService to a model. Later runs and helm upgrades leave it in place."""
-    from coalray.data.storage import open_folder
     from coalray.kube.uploads import upload_model
+    from coalray.store.address import open_folder
 
     release = _release(context, namespace, name)
     copy = str(upload_model(open_folder(model), open_folder(release.root)))

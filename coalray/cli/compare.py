@@ -55,8 +55,8 @@ def export(
     out: Annotated[str, Option(metavar="DIR", help="A new folder.")],
 ) -> None:
     """Write the real and synthetic images for any other trainer."""
-    from coalray.data.storage import open_folder
     from coalray.pipeline import exporting
+    from coalray.store.address import open_folder
 
     sources, lost = exporting.export(open_folder(run), kind, open_folder(out))
     counts = ", ".join(f"{count} {source}" for source, count in sources.items())

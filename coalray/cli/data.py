@@ -25,7 +25,7 @@ def demo(
 ) -> None:
     """Draw a small labelled set, to try coalray without photos."""
     from coalray.data.demo import draw_demo
-    from coalray.data.storage import open_folder
+    from coalray.store.address import open_folder
 
     draw_demo(open_folder(folder), photos)
     print(f"Drew {photos} belts with coal, gangue, wood, bags and iron in {folder}.")
@@ -42,8 +42,8 @@ def check(
     """Say what a dataset holds and what is wrong with it. Changes nothing."""
     from coalray.data.images import encode
     from coalray.data.overview import overview
-    from coalray.data.storage import open_folder
     from coalray.data.survey import survey
+    from coalray.store.address import open_folder
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")

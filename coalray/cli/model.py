@@ -30,11 +30,11 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a model on labelled photos."""
-    from coalray.data.storage import open_folder
     from coalray.data.survey import survey
     from coalray.detector import evaluating
     from coalray.detector.model import Detector
     from coalray.detector.predicting import claim
+    from coalray.store.address import open_folder
 
     detector, dataset = Detector.load(model), survey(open_folder(data))
     if dataset.problems:
@@ -73,9 +73,9 @@ def thresholds(
     ] = None,
 ) -> None:
     """Show what each class's threshold misses and costs, or choose one by its misses."""
-    from coalray.data.storage import open_folder
     from coalray.detector.card import find_model
     from coalray.detector.thresholds import CERTAINTY
+    from coalray.store.address import open_folder
 
     folder, card = find_model(open_folder(model))
     if not (calibration := card.calibration):
@@ -133,9 +133,9 @@ def predict(
 ) -> None:
     """Write annotated pictures and predictions.json."""
     from coalray.data.images import is_photo
-    from coalray.data.storage import open_folder
     from coalray.detector import predicting
     from coalray.detector.model import Detector
+    from coalray.store.address import open_folder
 
     detector = Detector.load(model)
     parent, slash, name = photos.rpartition("/")

@@ -44,7 +44,7 @@ def dashboard(
     wait: Annotated[bool, Option("--wait", help="Start even if RUN is not a run yet.")] = False,
 ) -> None:
     """Show a run's curves, samples and trials in TensorBoard, live."""
-    from coalray.data.storage import open_folder
+    from coalray.store.address import open_folder
 
     folder = open_folder(run)
     if not wait and not folder.has("run.json"):

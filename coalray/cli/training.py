@@ -39,7 +39,7 @@ def overrides_from(
     config: str | None, assignments: list[str] | None, seed: int | None = None
 ) -> dict[str, Any]:
     from coalray.config.overrides import parse_yaml, read_overrides
-    from coalray.data.storage import read_file
+    from coalray.store.address import read_file
 
     tree = parse_yaml(read_file(config), config) if config else {}
     return read_overrides(tree, assignments or ()) | ({} if seed is None else {"seed": seed})
@@ -101,8 +101,8 @@ def fetch(
 ) -> None:
     """Download the pretrained weights now, so that a run needs no network."""
     from coalray.config.overrides import resolve
-    from coalray.data.storage import open_folder
     from coalray.data.weights import FILE, fetch_weights
+    from coalray.store.address import open_folder
 
     resolved = resolve(preset, overrides_from(config, assignments))
     for name in sorted(resolved.pretrained()):
@@ -123,10 +123,10 @@ def train(
     json: bool = False,
 ) -> None:
     from coalray.cli.outcome import print_outcome
-    from coalray.data.storage import open_folder
     from coalray.pipeline.display import Display
     from coalray.pipeline.preflight import preflight
     from coalray.pipeline.request import Request
+    from coalray.store.address import open_folder
 
     check_minutes(minutes)
     request = Request(open_folder(data), open_folder(out), goal, preset, overrides, minutes, label)

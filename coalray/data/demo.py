@@ -13,8 +13,8 @@ from PIL import Image, ImageFilter
 from coalray.data.images import encode
 from coalray.data.masks import fill
 from coalray.data.sample import Box, Ring, area, bounds, intersection
-from coalray.data.storage import Folder
 from coalray.errors import UserError
+from coalray.store.folder import Folder
 
 Array = NDArray[np.float64]
 Look = tuple[NDArray[np.complex128], Callable[[Array, Array], Array]]

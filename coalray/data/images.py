@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 import numpy as np
 from PIL import ExifTags, Image
 
-from coalray.data.storage import FileTooLargeError, Folder
 from coalray.errors import UserError
+from coalray.store.folder import FileTooLargeError, Folder
 
 Size = tuple[int, int]
 

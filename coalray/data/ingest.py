@@ -2,8 +2,8 @@
 
 from coalray.data.sample import SPLITS
 from coalray.data.shards import ShardManifest, checksums, write_shards
-from coalray.data.storage import Folder
 from coalray.data.survey import Survey
+from coalray.store.folder import Folder
 
 
 def ingest(data: Survey, folder: Folder) -> None:

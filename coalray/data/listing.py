@@ -16,8 +16,8 @@ from pydantic import BaseModel
 
 from coalray.data.images import is_photo
 from coalray.data.sample import Instance, Split
-from coalray.data.storage import FileTooLargeError, Folder
 from coalray.errors import UserError
+from coalray.store.folder import FileTooLargeError, Folder
 
 MAX_LABEL_BYTES = 2**30
 

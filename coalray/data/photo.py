@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from coalray.data import images
 from coalray.data.formats.labelme import embedded_photo
-from coalray.data.manifest import fingerprint
 from coalray.data.sample import Instance, Split
-from coalray.data.storage import Folder
+from coalray.store.fingerprints import fingerprint
+from coalray.store.folder import Folder
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Photo:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.path, self.pixels, self.split, self.category, self.instances)
+        instances = [instance.identity for instance in self.instances]
+        return fingerprint(self.path, self.pixels, self.split, self.category, instances)
 
 
 def read_photo(folder: Folder, path: str, embedded: bool) -> bytes:

@@ -23,6 +23,11 @@ class Instance:
     ignored: bool = False
     """Such as a crowd region: neither an object nor background."""
 
+    @property
+    def identity(self) -> dict[str, object]:
+        """The form in which it enters fingerprints. The keys are stored, so they never change."""
+        return {"label": self.label, "box": self.box, "rings": self.rings, "ignored": self.ignored}
+
     def scaled(self, x: float, y: float) -> "Instance":
         x0, y0, x1, y1 = self.box
         rings = tuple(tuple(v * (x, y)[i % 2] for i, v in enumerate(ring)) for ring in self.rings)

@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
-from coalray.data.manifest import FORMAT_VERSION, Manifest, store
 from coalray.data.sample import Instance, Sample, Split
-from coalray.data.storage import Folder
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest, write_files
 
 SHARD_BYTES = 32 * 2**20
 """A shard ends with the image that takes it past this."""
@@ -31,7 +31,7 @@ SCHEMA = pa.schema(
         "category": pa.string(),
         "model_labelled": pa.bool_(),
     },
-    metadata={"format_version": str(FORMAT_VERSION)},
+    metadata={"format_version": "1"},
 )
 
 
@@ -79,7 +79,7 @@ def write_shards(folder: Folder, prefix: str, samples: Iterable[Sample]) -> list
         name, sink = f"{prefix}-{index:05d}.arrow", pa.BufferOutputStream()
         with pa.ipc.new_file(sink, SCHEMA) as writer:
             writer.write_table(pa.Table.from_pylist([_row(sample) for sample in batch], SCHEMA))
-        checksum = store(folder, {name: sink.getvalue().to_pybytes()})[name]
+        checksum = write_files(folder, {name: sink.getvalue().to_pybytes()})[name]
         shards.append(Shard(name=name, checksum=checksum, split=batch[0].split, rows=len(batch)))
     return shards
 

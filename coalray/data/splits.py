@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from coalray.config.settings import DataSettings
-from coalray.data.manifest import fingerprint
 from coalray.data.photo import Photo
 from coalray.data.sample import Split
+from coalray.store.fingerprints import fingerprint
 
 _LARGEST_GROUP = 0.12
 """Of a class's photos. Unbounded, likeness would chain a fixed camera's frames into one group."""

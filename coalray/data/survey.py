@@ -14,12 +14,12 @@ from coalray.data import images, likeness
 from coalray.data.alignment import align
 from coalray.data.discovery import discover
 from coalray.data.listing import Entry, Listing, Problem
-from coalray.data.manifest import checksum
 from coalray.data.photo import Photo, read_photo
 from coalray.data.sample import SPLITS, Instance, Sample, Split, area, class_key
 from coalray.data.splits import assign_splits
-from coalray.data.storage import Folder
 from coalray.errors import UserError
+from coalray.store.fingerprints import checksum
+from coalray.store.folder import Folder
 
 _READERS = 4
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub.errors import RepositoryNotFoundError
 
-from coalray.data.storage import open_folder
 from coalray.errors import UserError
+from coalray.store.address import open_folder
 
 FILE = "model.safetensors"
 STANDARD_INCEPTION = "inception-v3-compat"

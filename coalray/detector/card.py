@@ -2,27 +2,40 @@
 
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from coalray.config.settings import NetworkSettings
-from coalray.data.manifest import Manifest, store
-from coalray.data.storage import Folder
 from coalray.detector.framing import Preprocessing
 from coalray.detector.scores import Scores
 from coalray.detector.thresholds import Calibration
 from coalray.errors import UserError
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest, write_files
+from coalray.store.snapshots import Snapshot
 
 ONNX, WEIGHTS = "model.onnx", "model.safetensors"
 
 
+class Postprocessing(BaseModel):
+    """How the network's candidate boxes become detections."""
+
+    nms_iou: float = 0.45
+    box_voting: bool
+
+
 class ModelCard(Manifest):
+    model_config = ConfigDict(extra="allow")  # A copy of the model keeps fields that others added.
+
     FILE: ClassVar[str] = "model.json"
 
     classes: list[str]
     preprocessing: Preprocessing
     thresholds: dict[str, float]
     """By class, the least confidence that is reported unless the caller asks for another."""
-    network: NetworkSettings
+    network: Snapshot
+    """The settings from which the PyTorch network can be built again. Prediction reads none."""
+    outputs: list[str]
+    """The names of the ONNX graph's outputs."""
+    postprocessing: Postprocessing
     scores: dict[str, Scores] = Field(default_factory=dict)
     """By split."""
     calibration: Calibration | None = None
@@ -32,7 +45,7 @@ class ModelCard(Manifest):
 
     def copy_model(self, source: Folder, target: Folder) -> None:
         """The files in `source`, with this card."""
-        store(target, {name: self.read(source, name) for name in self.files})
+        write_files(target, {name: self.read(source, name) for name in self.files})
         self.save(target)
 
 

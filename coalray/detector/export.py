@@ -11,14 +11,15 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from coalray.config.settings import NetworkSettings
-from coalray.data.manifest import store
-from coalray.data.storage import Folder
-from coalray.detector.card import ONNX, WEIGHTS, ModelCard
+from coalray.detector.card import ONNX, WEIGHTS, ModelCard, Postprocessing
 from coalray.detector.framing import Preprocessing
 from coalray.detector.model import open_session
 from coalray.detector.modules import AFM
 from coalray.detector.network import TMRCSSD
 from coalray.errors import StageError
+from coalray.store.folder import Folder
+from coalray.store.manifest import write_files
+from coalray.store.snapshots import snapshot
 from coalray.training.checkpoints import serialize
 
 _TOLERANCE = 0.005
@@ -81,11 +82,12 @@ def export(
     """Write the model's files. The folder becomes a model when the card is saved beside them."""
     graph = to_onnx(network)
     check(graph, network, torch.tensor(np.stack([framing.frame(e).pixels for e in examples])))
-    shape = settings.model_dump(include=set(NetworkSettings.model_fields))
     return ModelCard(
-        files=store(folder, {WEIGHTS: serialize(network.state_dict()), ONNX: graph}),
+        files=write_files(folder, {WEIGHTS: serialize(network.state_dict()), ONNX: graph}),
         classes=list(classes),
         preprocessing=framing,
         thresholds=dict.fromkeys(classes, 0.5),
-        network=NetworkSettings(**shape),
+        network=snapshot(settings, NetworkSettings),
+        outputs=["boxes", "scores"],
+        postprocessing=Postprocessing(box_voting=settings.head == "points"),
     )

@@ -10,9 +10,7 @@ import torch
 from pydantic import TypeAdapter
 
 from coalray.config.settings import DetectorSettings
-from coalray.data.manifest import store
 from coalray.data.shards import Shards
-from coalray.data.storage import Folder
 from coalray.detector.bank import PhotoBank
 from coalray.detector.card import ONNX, ModelCard
 from coalray.detector.detections import Detections
@@ -23,6 +21,9 @@ from coalray.detector.network import TMRCSSD
 from coalray.detector.scores import Scores
 from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation
 from coalray.detector.training import DetectorTraining
+from coalray.store.folder import Folder
+from coalray.store.manifest import write_files
+from coalray.store.snapshots import Snapshot, snapshot
 from coalray.training.job import Job
 from coalray.training.pretrained import load_weights
 from coalray.training.record import Trained, TrainingRecord
@@ -33,7 +34,7 @@ DETECTIONS = TypeAdapter(list[Detections])
 
 
 class DetectorManifest(Trained):
-    settings: DetectorSettings
+    settings: Snapshot
     val: Scores
 
 
@@ -83,8 +84,8 @@ class DetectorJob(Job[DetectorTraining]):
         card.scores["val"] = evaluation.scores()
         card.save(self.model)
         DetectorManifest(
-            files=store(self.folder, {_FOUND: DETECTIONS.dump_json(found)}),
-            settings=self.settings,
+            files=write_files(self.folder, {_FOUND: DETECTIONS.dump_json(found)}),
+            settings=snapshot(self.settings),
             val=card.scores["val"],
             training=record,
         ).save(self.folder)

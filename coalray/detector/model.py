@@ -7,11 +7,12 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from coalray.data.storage import Folder, open_folder
 from coalray.detector.card import ONNX, ModelCard, find_model
 from coalray.detector.detections import Detections, Floats, select
 from coalray.detector.framing import Framed
 from coalray.errors import UserError
+from coalray.store.address import open_folder
+from coalray.store.folder import Folder
 
 _CUDA = "CUDAExecutionProvider"
 
@@ -70,5 +71,5 @@ class Detector:
         own = [self.card.thresholds[name] for name in self.card.classes]
         least = np.array(own if confidence is None else confidence, dtype=np.float32)
         return select(
-            *guesses, framed, self.card.classes, least, self.card.network.head == "points"
+            *guesses, framed, self.card.classes, least, self.card.postprocessing.box_voting
         )

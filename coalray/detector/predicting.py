@@ -10,10 +10,10 @@ from PIL import Image
 from coalray.data import images
 from coalray.data.drawing import caption, with_boxes
 from coalray.data.listing import Listing
-from coalray.data.storage import Folder
 from coalray.detector.detections import Detection, Detections
 from coalray.detector.model import Detector
 from coalray.errors import UserError
+from coalray.store.folder import Folder
 
 PREDICTIONS = "predictions.json"
 T = TypeVar("T")

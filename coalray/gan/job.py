@@ -6,14 +6,15 @@ import numpy as np
 import torch
 
 from coalray.config.settings import GeneratorSettings, QualitySettings
-from coalray.data.manifest import store
 from coalray.data.shards import Shards
-from coalray.data.storage import Folder
 from coalray.gan.extractor import Extractor
 from coalray.gan.selection import JudgedTraining
 from coalray.gan.sheets import Sheets
 from coalray.gan.stored import CRITICS, GENERATOR, GeneratorManifest
 from coalray.gan.subjects import Subject
+from coalray.store.folder import Folder
+from coalray.store.manifest import write_files
+from coalray.store.snapshots import snapshot
 from coalray.training.checkpoints import serialize
 from coalray.training.job import Job
 from coalray.training.pretrained import load_weights
@@ -72,9 +73,9 @@ class GeneratorJob(Job[JudgedTraining]):
             "closest.png": sheets.closest_pairs(images, judge.nearest(images)),
         }
         GeneratorManifest(
-            files=store(self.folder, files),
+            files=write_files(self.folder, files),
             subject=self.subject,
-            settings=self.settings,
+            settings=snapshot(self.settings),
             examples=len(training.images),
             kept_step=int(training.best.step),
             quality=judge(images),

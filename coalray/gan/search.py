@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from coalray.config.settings import GeneratorSettings, Range, SweepSettings
-from coalray.data.manifest import Document
 from coalray.errors import UserError
 from coalray.gan.figures import Quality
+from coalray.store.manifest import Document
 
 CONTROLS = 2
 """The first trials: no DSAM and the paper's placement, at the rates in force. Never stopped."""

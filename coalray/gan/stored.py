@@ -3,10 +3,11 @@
 import safetensors.torch
 
 from coalray.config.settings import GeneratorSettings
-from coalray.data.storage import Folder
 from coalray.gan.figures import Quality
 from coalray.gan.generator import Generator
 from coalray.gan.subjects import Subject
+from coalray.store.folder import Folder
+from coalray.store.snapshots import Snapshot, restore
 from coalray.training.pretrained import Weights
 from coalray.training.record import Trained
 
@@ -16,7 +17,7 @@ _SHAPE = {"resolution", "latent", "mapping_layers", "max_width", "final_width"}
 
 class GeneratorManifest(Trained):
     subject: Subject
-    settings: GeneratorSettings
+    settings: Snapshot
     examples: int
     kept_step: int
     """The step of the review that the weights are from."""
@@ -30,13 +31,15 @@ class GeneratorManifest(Trained):
         if self.subject.outlined != subject.outlined:
             return "only one of the two draws masks"
         for name in sorted(_SHAPE):
-            if (theirs := getattr(self.settings, name)) != (ours := getattr(settings, name)):
+            if (theirs := self.settings[name]) != (ours := getattr(settings, name)):
                 return f"its {name} is {theirs}, not {ours}"
         return None
 
 
 def load_generator(folder: Folder) -> tuple[Subject, Generator]:
     manifest = GeneratorManifest.load(folder)
-    generator = Generator(manifest.settings, 4 if manifest.subject.outlined else 3)
+    generator = Generator(
+        restore(GeneratorSettings, manifest.settings), 4 if manifest.subject.outlined else 3
+    )
     generator.load_state_dict(manifest.weights(folder, GENERATOR))
     return manifest.subject, generator.eval()

@@ -45,6 +45,12 @@ class Subject(BaseModel):
         taken = self.label.casefold() in (MULTI, *POOL_TITLES) or ": " in self.label
         return f"{self.label} (the class)" if taken else self.label
 
+    @property
+    def identity(self) -> dict[str, object]:
+        """The form in which it enters fingerprints. The keys are stored, so they never change."""
+        keys = "label", "kind", "outlined", "pool"
+        return dict(zip(keys, (self.label, self.kind, self.outlined, self.pool), strict=True))
+
     def objects_in(self, photo: Labelled) -> list[Instance]:
         own = [item for item in photo.objects if item.label in (self.pool or [self.label])]
         return [item for item in own if item.rings or not self.outlined]

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from coalray.data.listing import Listing
-from coalray.data.manifest import checksum, damage, fingerprint, store
-from coalray.data.storage import Folder
 from coalray.detector.card import ModelCard, find_model
 from coalray.detector.model import Detector
+from coalray.store.fingerprints import checksum, fingerprint
+from coalray.store.folder import Folder
+from coalray.store.manifest import find_damage, write_files
 
 _LABELS = ".json", ".xml", ".txt", ".yaml", ".yml", ".names", ".csv"
 _AT_ONCE = 8
@@ -33,8 +34,8 @@ def upload_model(model: Folder, root: Folder) -> Folder:
     """A run replaces its `model/`, and a replica that starts later must not get another model."""
     folder, card = find_model(model)
     Detector.load(folder)  # a model that does not load goes nowhere
-    target = root / f"models/{fingerprint(card)}"
-    if not target.has(ModelCard.FILE) or damage(target, kind=ModelCard):
-        store(target, {name: card.read(folder, name) for name in card.files})
+    target = root / f"models/{fingerprint(card.model_dump(mode='json'))}"
+    if not target.has(ModelCard.FILE) or find_damage(target, kind=ModelCard):
+        write_files(target, {name: card.read(folder, name) for name in card.files})
         card.save(target)
     return target

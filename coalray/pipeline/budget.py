@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from coalray.config.overrides import Overrides
-from coalray.data.storage import Folder
 from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.placement import Placement
+from coalray.store.folder import Folder
 from coalray.training.job import Pace
 
 _AIM, _LIMIT = 0.97, 1.03

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from coalray.data.manifest import fingerprint
 from coalray.data.shards import ShardManifest
 from coalray.detector.bootstrap import Resampled, difference, resample
 from coalray.detector.job import DetectorJob
@@ -13,6 +12,7 @@ from coalray.pipeline.delivery import held_out, validation_ap
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
 from coalray.report.results import BASELINE, ArmResult, Comparison, Contrast
+from coalray.store.fingerprints import fingerprint
 
 Detectors = Mapping[str, Sequence[DetectorJob]]
 """By arm, one for each seed."""

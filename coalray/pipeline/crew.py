@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from coalray.config.settings import ClusterSettings
-from coalray.data.storage import Folder
 from coalray.pipeline.display import Display
 from coalray.pipeline.generation import generate
 from coalray.pipeline.nodes import check_shared, cluster_nodes, gpus_up, wait_for_a_worker
@@ -16,6 +15,7 @@ from coalray.pipeline.sweep import Trials
 from coalray.pipeline.trainers import train_all
 from coalray.pipeline.tuning import run_trials
 from coalray.runtime.connection import connect
+from coalray.store.folder import Folder
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
 from coalray.training.process import WORKER_ENVIRONMENT

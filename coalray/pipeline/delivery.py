@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Mapping
 
-from coalray.data.manifest import Manifest, damage, fingerprint, store
-from coalray.data.storage import Folder
 from coalray.detector.bootstrap import difference, resample
 from coalray.detector.card import ModelCard
 from coalray.detector.job import DETECTIONS, DetectorJob
@@ -11,6 +9,9 @@ from coalray.detector.model import Detector
 from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation
 from coalray.pipeline.plan import Plan
 from coalray.report.results import BASELINE, Metrics
+from coalray.store.fingerprints import stage_fingerprint
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest, find_damage, write_files
 
 _FOUND = "detections.json"
 
@@ -19,12 +20,14 @@ def held_out(plan: Plan, model: Folder) -> Evaluation:
     """On the test photos, or else on validation. The detections are made once, and kept."""
     card, split = ModelCard.load(model), plan.held_out
     photos = plan.data.split(split)
-    name = fingerprint(card.files, card.classes, [photo.pixels for photo in photos])
+    name = stage_fingerprint(
+        plan.algorithms["scores"], card.files, card.classes, [photo.pixels for photo in photos]
+    )
     folder = plan.out / f"scores/{name}"
-    if not folder.has(Manifest.FILE) or damage(folder):
+    if not folder.has(Manifest.FILE) or find_damage(folder):
         detector = Detector.load(model)
         found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in plan.dataset.samples(split)]
-        Manifest(files=store(folder, {_FOUND: DETECTIONS.dump_json(found)})).save(folder)
+        Manifest(files=write_files(folder, {_FOUND: DETECTIONS.dump_json(found)})).save(folder)
     found = DETECTIONS.validate_json(Manifest.load(folder).read(folder, _FOUND))
     return Evaluation([photo.instances for photo in photos], found, card.thresholds)
 
@@ -38,7 +41,7 @@ def standing(plan: Plan, say: Callable[[str], None]) -> Metrics | None:
     metrics = Metrics.find(plan.out)
     if not metrics or metrics.dataset != plan.within(plan.dataset.folder):
         return None
-    if finding := damage(plan.out / "model", kind=ModelCard):
+    if finding := find_damage(plan.out / "model", kind=ModelCard):
         say(f"{finding}. It is made again.")
         return None
     card = ModelCard.find(plan.out / "model")

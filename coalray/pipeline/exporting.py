@@ -7,9 +7,9 @@ from dataclasses import replace
 from coalray.data.formats.writing import Format, write_dataset
 from coalray.data.sample import SPLITS, Sample
 from coalray.data.shards import ShardManifest, Shards
-from coalray.data.storage import Folder
 from coalray.errors import UserError
 from coalray.pipeline.run_file import RunFile
+from coalray.store.folder import Folder
 
 
 def export(run: Folder, kind: Format, out: Folder) -> tuple[Counter[str], int]:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from coalray.data.storage import Folder
 from coalray.errors import UserError
 from coalray.pipeline.node_types import possible_workers
 from coalray.pipeline.placement import Node
 from coalray.runtime.connection import is_embedded
+from coalray.store.folder import Folder
 
 
 def wait_for_a_worker(say: Callable[[str], None]) -> None:
@@ -66,7 +66,7 @@ def check_shared(folder: Folder) -> None:
 @ray.remote(num_cpus=0)
 def _fault(folder: Folder, probe: str) -> str | None:
     try:
-        if folder.reach().has(probe):
+        if folder.check_reachable().has(probe):
             folder.check_writable()
             return None
     except UserError as error:

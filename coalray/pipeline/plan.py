@@ -6,17 +6,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
-from coalray.data.manifest import fingerprint
 from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
 from coalray.data.shards import Shards
-from coalray.data.storage import Folder, safe_name
 from coalray.data.survey import Survey
 from coalray.data.weights import STANDARD_INCEPTION
 from coalray.detector.job import DetectorJob, framing_for
 from coalray.gan.job import GeneratorJob
 from coalray.gan.subjects import MULTI, Subject, choose_subjects
 from coalray.pipeline.arms import TRADITIONAL, Arm
+from coalray.store.fingerprints import (
+    ALGORITHMS,
+    Algorithms,
+    fingerprint,
+    settings_identity,
+    stage_fingerprint,
+)
+from coalray.store.folder import Folder, safe_name
 from coalray.synth.job import SynthJob
 
 _NOT_IN_A_RECIPE = {"kind", "min_examples", "shared_steps", "start_from", "compile"}
@@ -30,10 +36,12 @@ class Plan:
     settings: Settings
     weights: Mapping[str, str] = field(default_factory=dict)
     """By pretrained model or `start_key`, the fingerprint of its weights."""
+    algorithms: Algorithms = field(default_factory=lambda: ALGORITHMS)
 
     @cached_property
     def dataset(self) -> Shards:
-        return Shards(self.out / f"dataset/{fingerprint([self._split[s] for s in SPLITS])}")
+        name = stage_fingerprint(self.algorithms["dataset"], [self._split[s] for s in SPLITS])
+        return Shards(self.out / f"dataset/{name}")
 
     @cached_property
     def subjects(self) -> tuple[list[Subject], dict[str, str]]:
@@ -66,7 +74,7 @@ class Plan:
     def recipe(self) -> str:
         """What must be the same for a comparison to speak for a run's model."""
         sections = self.settings.generator, self.settings.synth, self.settings.detector
-        return fingerprint([section.model_dump(exclude={"steps", "mix"}) for section in sections])
+        return fingerprint([settings_identity(section, {"steps", "mix"}) for section in sections])
 
     @property
     def labels_scenes(self) -> bool:
@@ -88,7 +96,14 @@ class Plan:
         labeller = labeller if any(job.subject.kind == "scene" for job in used) else None
         sources = [self.within(job.folder) for job in (*used, labeller) if job]
         classes, seed = self.data.classes, self.settings.seed
-        name = fingerprint(sources, self._split["train"], classes, settings, seed)
+        name = stage_fingerprint(
+            self.algorithms["synthetic"],
+            sources,
+            self._split["train"],
+            classes,
+            settings_identity(settings),
+            seed,
+        )
         return SynthJob(
             folder=self.out / f"synthetic/{name}",
             dataset=self.dataset,
@@ -105,13 +120,14 @@ class Plan:
     ) -> DetectorJob:
         settings = self.settings.detector.model_copy(update=arm.detector)
         seed = self.settings.seed if seed is None else seed
-        name = fingerprint(
+        name = stage_fingerprint(
+            self.algorithms["detector"],
             self._split["train"],
             self._split["val"],
             self.data.classes,
             synthetic and self.within(synthetic.folder),
             self.weights.get(settings.backbone),
-            settings.model_dump(exclude=None if synthetic else {"synthetic_share"}),
+            settings_identity(settings, () if synthetic else {"synthetic_share"}),
             seed,
         )
         return DetectorJob(
@@ -150,14 +166,27 @@ class Plan:
             found = STANDARD_INCEPTION if STANDARD_INCEPTION in self.weights else TIMM_INCEPTION
             quality = quality.model_copy(update={"extractor": found})
         examples = [
-            (p.path, p.pixels, subject.objects_in(p) if subject.kind == "object" else ())
+            (
+                p.path,
+                p.pixels,
+                [i.identity for i in subject.objects_in(p)] if subject.kind == "object" else (),
+            )
             for p in self.data.split("train")
             if subject.examples_in(p)
         ]
         critic, extractor = map(self.pretrained, (settings.feature_critic, quality.extractor))
         sources = [folder and self.within(folder) for folder in (critic, extractor, start)]
-        recipe = settings.model_dump(exclude=_NOT_IN_A_RECIPE)
-        name = fingerprint(subject, examples, recipe, quality, sources, seed, trial)
+        recipe = settings_identity(settings, _NOT_IN_A_RECIPE)
+        name = stage_fingerprint(
+            self.algorithms["generator"],
+            subject.identity,
+            examples,
+            recipe,
+            settings_identity(quality),
+            sources,
+            seed,
+            trial,
+        )
         return GeneratorJob(
             title=subject.title,
             folder=self.out / f"{stage or f'generators/{folder_name(subject)}'}/{name}",

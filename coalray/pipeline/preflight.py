@@ -6,12 +6,14 @@ from contextlib import contextmanager
 
 from coalray.config.overrides import resolve_early
 from coalray.config.settings import DataSettings
-from coalray.data.storage import Folder
 from coalray.data.survey import Survey, survey
 from coalray.errors import UserError
 from coalray.pipeline.display import Display
 from coalray.pipeline.request import Request
 from coalray.pipeline.run_file import RunFile
+from coalray.store.folder import Folder
+from coalray.store.locking import lock
+from coalray.store.snapshots import restore
 
 _OURS = (
     "model/",
@@ -32,7 +34,7 @@ _OURS = (
 def preflight(request: Request, display: Display) -> Iterator[tuple[Survey, RunFile | None]]:
     """Holds the run folder. Gives the dataset, and the run's file if it has started before."""
     data, earlier = _check(request, display)  # first, so that a mistake leaves no folder behind
-    with request.out.hold(display.say):
+    with lock(request.out, display.say):
         yield (data, earlier) if RunFile.find(request.out) == earlier else _check(request, display)
 
 
@@ -55,7 +57,11 @@ def _check(request: Request, display: Display) -> tuple[Survey, RunFile | None]:
 
 
 def _survey(folder: Folder, settings: DataSettings, earlier: RunFile | None) -> Survey:
-    kept = earlier.splits if earlier and earlier.settings.data == settings else {}
+    kept = (
+        earlier.splits
+        if earlier and restore(DataSettings, earlier.settings["data"]) == settings
+        else {}
+    )
     data = survey(folder, settings, kept)
     if not any(photo.labels for photo in data.split("train")):
         cause = f" {data.problems[0].file}: {data.problems[0].message}" if data.problems else ""

@@ -8,12 +8,14 @@ import torch
 
 from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
 from coalray.data import weights
-from coalray.data.manifest import checksum, damage, store
-from coalray.data.storage import Folder, open_folder
 from coalray.errors import UserError
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.plan import Plan, folder_name, start_key
 from coalray.pipeline.run_file import RunFile
+from coalray.store.address import open_folder
+from coalray.store.fingerprints import checksum, fingerprint
+from coalray.store.folder import Folder
+from coalray.store.manifest import find_damage, write_files
 from coalray.training.checkpoints import serialize
 
 Say = Callable[[str], None]
@@ -23,7 +25,7 @@ def gather_models(
     out: Folder, settings: Settings, names: set[str], earlier: RunFile | None, say: Say
 ) -> dict[str, str]:
     """By model, the fingerprint of its weights. What was downloaded for the run stays its own."""
-    downloaded = earlier and not earlier.settings.weights and not settings.weights
+    downloaded = earlier and not earlier.settings["weights"] and not settings.weights
     known = dict(earlier.pretrained) if earlier and downloaded else {}
     standard = weights.STANDARD_INCEPTION
     if TIMM_INCEPTION in names and settings.quality.extractor == INCEPTION:
@@ -66,7 +68,7 @@ def gather_starts(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, st
         kept = earlier.pretrained.get(key) if earlier else None
         # Taken once, since the source may be this very run.
         if kept and (copy := GeneratorManifest.find(plan.out / f"pretrained/{kept}")):
-            whole = not damage(plan.out / f"pretrained/{kept}")
+            whole = not find_damage(plan.out / f"pretrained/{kept}")
             if whole and not copy.misfit(subject, settings):
                 found[key] = kept
                 continue
@@ -77,9 +79,9 @@ def gather_starts(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, st
             if misfit := manifest.misfit(subject, settings):
                 misfits[subject.title] = misfit
                 continue
-            found[key] = checksum(manifest.model_dump_json().encode())[:16]
+            found[key] = fingerprint(manifest.files)
             target = plan.out / f"pretrained/{found[key]}"
-            store(target, {name: manifest.read(source, name) for name in manifest.files})
+            write_files(target, {name: manifest.read(source, name) for name in manifest.files})
             manifest.save(target)
             del misfits[subject.title]
             break

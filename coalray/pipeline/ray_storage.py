@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow.fs
 
-from coalray.data import s3
-from coalray.data.storage import Folder
+from coalray.store import s3
+from coalray.store.folder import Folder
 
 
 def ray_storage(folder: Folder) -> dict[str, Any]:

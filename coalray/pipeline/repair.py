@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 
-from coalray.data.manifest import Manifest, damage
-from coalray.data.storage import Folder
 from coalray.detector.card import ModelCard
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest, find_damage
 
 
 def reopen_if_damaged(folder: Folder, say: Callable[[str], None], model: bool = False) -> None:
     """Without its manifest, the stage runs again: from its last checkpoint, or its sound parts."""
     if not folder.has(Manifest.FILE):
         return
-    finding = damage(folder)
+    finding = find_damage(folder)
     if model and not finding:
         missing = not (folder / "model").has(ModelCard.FILE)
         finding = (
-            f"{folder}/model is missing" if missing else damage(folder / "model", kind=ModelCard)
+            f"{folder}/model is missing"
+            if missing
+            else find_damage(folder / "model", kind=ModelCard)
         )
     if finding:
         say(f"{finding}. It is made again.")

@@ -1,13 +1,14 @@
 """`report.html`, from whatever the run folder holds of the current dataset."""
 
 from coalray import __version__
-from coalray.data.manifest import Manifest, fingerprint
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.delivery import held_out, standing
 from coalray.pipeline.plan import Plan, folder_name
 from coalray.pipeline.run_file import RunFile
 from coalray.report.page import REPORT, Findings, Model, render
 from coalray.report.results import Comparison
+from coalray.store.fingerprints import fingerprint
+from coalray.store.manifest import Manifest
 from coalray.training.record import Journal
 
 
@@ -24,9 +25,8 @@ def write_report(plan: Plan, run: RunFile) -> None:
         if (path := run.outputs.get(stage)) and (out / path).has(Manifest.FILE)
     }
     summary = data.summary()
-    stamp = fingerprint(
-        __version__, summary, metrics, comparison, [plan.within(f) for f in finished.values()]
-    )
+    shown = [part and part.model_dump(mode="json") for part in (summary, metrics, comparison)]
+    stamp = fingerprint(__version__, shown, [plan.within(f) for f in finished.values()])
     if out.has(REPORT) and stamp.encode() in out.read(REPORT):
         return
     model = None

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from coalray.config.overrides import Overrides
-from coalray.data.storage import Folder
 from coalray.pipeline.run_file import Goal
+from coalray.store.folder import Folder
 
 if TYPE_CHECKING:
     from coalray.gan.search import Ranking

@@ -7,9 +7,7 @@ from itertools import chain
 
 from coalray.config.overrides import resolve
 from coalray.data.ingest import ingest
-from coalray.data.manifest import Manifest
 from coalray.data.shards import ShardManifest
-from coalray.data.storage import Folder
 from coalray.data.survey import Survey
 from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
@@ -30,6 +28,9 @@ from coalray.pipeline.request import Outcome, Request
 from coalray.pipeline.run_file import RunFile, versions
 from coalray.pipeline.step_counts import StepCounts
 from coalray.pipeline.sweep import Sweep, Trials
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest
+from coalray.store.snapshots import snapshot
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
 
@@ -249,7 +250,8 @@ class _Run:
         current = RunFile(
             data=str(data.folder),
             preset=self.preset,
-            settings=plan.settings,
+            settings=snapshot(plan.settings),
+            algorithms=dict(plan.algorithms),
             versions=versions(),
             budgets=self.counts.budgets,
             pretrained=dict(plan.weights),

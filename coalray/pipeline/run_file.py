@@ -5,9 +5,10 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
-from coalray.config.settings import Settings
-from coalray.data.manifest import Document
 from coalray.data.sample import Split
+from coalray.store.fingerprints import Stage
+from coalray.store.manifest import Document
+from coalray.store.snapshots import Snapshot
 
 Goal = Literal["ingest", "generators", "synthetic", "real-detector", "model", "compare", "sweep"]
 """How far a command goes."""
@@ -31,7 +32,8 @@ class RunFile(Document):
     data: str
     preset: str | None
     """None until something is trained."""
-    settings: Settings
+    settings: Snapshot
+    algorithms: dict[Stage, int]
     versions: dict[str, str]
     budgets: list[Budget]
     """Every one so far, the current one last, so that going back finds the old outputs."""

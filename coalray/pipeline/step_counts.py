@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Sequence
 
-from coalray.data.manifest import fingerprint
 from coalray.data.sample import class_key
 from coalray.gan.search import CONTROLS
 from coalray.pipeline import budget
@@ -16,6 +15,7 @@ from coalray.pipeline.request import Request
 from coalray.pipeline.run_file import Budget
 from coalray.pipeline.sweep import FINALISTS, Sweep
 from coalray.pipeline.trial import measure
+from coalray.store.fingerprints import fingerprint
 from coalray.training.job import AnyJob
 
 _UNTIMED = "cluster.", "sweep.trials"

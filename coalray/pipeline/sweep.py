@@ -6,7 +6,6 @@ from functools import cached_property
 
 import yaml
 
-from coalray.data.manifest import fingerprint
 from coalray.data.sample import class_key
 from coalray.errors import StageError, UserError
 from coalray.gan.job import GeneratorJob
@@ -15,6 +14,7 @@ from coalray.gan.stored import GeneratorManifest
 from coalray.gan.subjects import Subject
 from coalray.pipeline.plan import Plan, folder_name
 from coalray.pipeline.tuning import REVIEWS
+from coalray.store.fingerprints import fingerprint
 from coalray.training.record import Journal
 
 FINALISTS = 3

@@ -18,12 +18,12 @@ from ray.train.v2._internal.execution.callback import ControllerCallback
 from ray.train.v2.api import data_parallel_trainer
 
 from coalray.config.settings import ClusterSettings
-from coalray.data.storage import Folder, StorageError
 from coalray.pipeline import worker
 from coalray.pipeline.display import Board, Display, duration
 from coalray.pipeline.placement import Placement
 from coalray.pipeline.ray_storage import ray_storage
 from coalray.runtime.connection import is_embedded
+from coalray.store.folder import Folder, StorageError
 from coalray.training.job import AnyJob
 from coalray.training.process import WORKER_ENVIRONMENT
 from coalray.training.record import Progress

@@ -15,13 +15,13 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
 from coalray.config.settings import ClusterSettings
-from coalray.data.storage import Folder
 from coalray.gan.job import GeneratorJob
 from coalray.gan.search import CONTROLS, Trial
 from coalray.pipeline.display import Board, Display
 from coalray.pipeline.placement import Placement
 from coalray.pipeline.ray_storage import ray_storage
 from coalray.pipeline.worker import assigned_device
+from coalray.store.folder import Folder
 from coalray.training.loop import Attempt, DivergedError
 from coalray.training.process import tune_torch
 from coalray.training.record import Journal, Point

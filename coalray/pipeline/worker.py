@@ -12,8 +12,8 @@ import torch
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
 
-from coalray.data.storage import Folder, StorageError
 from coalray.errors import UserError
+from coalray.store.folder import Folder, StorageError
 from coalray.training.job import AnyJob
 from coalray.training.loop import Attempt, DivergedError
 from coalray.training.process import tune_torch

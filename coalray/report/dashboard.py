@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tensorboard import program
 
-from coalray.data.storage import Folder
 from coalray.errors import UserError
 from coalray.report.events import EventMirror
+from coalray.store.folder import Folder
 
 _REFRESH_SECONDS = 5
 

@@ -15,9 +15,9 @@ from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from coalray.data.images import peek
-from coalray.data.manifest import Manifest
-from coalray.data.storage import Folder
 from coalray.gan.search import Trial
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest
 from coalray.training.record import Journal, Point, sheet_name
 
 _STAGES = "generators", "detectors", "sweep"

@@ -10,13 +10,13 @@ import jinja2
 from coalray import __version__
 from coalray.data.images import decode, encode
 from coalray.data.shards import ShardManifest
-from coalray.data.storage import Folder
 from coalray.data.survey import Summary
 from coalray.detector.scoring import Evaluation
 from coalray.gan.stored import GeneratorManifest
 from coalray.report import charts, verdict
 from coalray.report.evaluation import pictures
 from coalray.report.results import Comparison, Metrics, in_words, trained_on
+from coalray.store.folder import Folder
 from coalray.synth.job import SAMPLES
 from coalray.training.record import Journal
 

@@ -2,10 +2,10 @@
 
 from typing import ClassVar
 
-from coalray.data.manifest import Document
 from coalray.data.sample import Split
 from coalray.detector.bootstrap import Difference
 from coalray.detector.scores import AveragePrecision, Scores
+from coalray.store.manifest import Document
 
 BASELINE = "traditional"
 _TRAINED_ON = {

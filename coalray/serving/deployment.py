@@ -6,13 +6,13 @@ from pydantic import BaseModel, PositiveFloat, PositiveInt
 from ray import serve
 from starlette.types import Message, Scope
 
-from coalray.data.storage import open_folder
 from coalray.detector.card import ONNX, ModelCard, find_model
 from coalray.detector.model import Detector, has_cuda
 from coalray.serving.access import key_digest
 from coalray.serving.api import AT_ONCE, create_api
 from coalray.serving.gate import MAX_QUEUE
 from coalray.serving.proxy import DEPLOYMENT
+from coalray.store.address import open_folder
 
 _SHARE_OF_A_GPU = 0.25
 

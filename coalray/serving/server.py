@@ -10,7 +10,6 @@ from functools import partial
 import ray
 from ray import serve
 
-from coalray.data.storage import open_folder
 from coalray.detector.card import ModelCard, find_model
 from coalray.detector.model import has_cuda
 from coalray.errors import UserError
@@ -18,6 +17,7 @@ from coalray.runtime.connection import connect, is_embedded
 from coalray.serving.access import API_KEY, KEY_DIGEST, is_loopback, key_digest
 from coalray.serving.deployment import Scaling, bind, tried
 from coalray.serving.proxy import APPLICATION
+from coalray.store.address import open_folder
 
 ENVIRONMENT = {
     "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "coalray.serving.proxy.middleware",

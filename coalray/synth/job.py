@@ -9,11 +9,11 @@ import torch
 from coalray.config.settings import SynthSettings
 from coalray.data.drawing import labelled_sheet
 from coalray.data.images import encode
-from coalray.data.manifest import Manifest, damage, store
 from coalray.data.shards import ShardManifest, Shards, checksums, write_shards
-from coalray.data.storage import Folder
 from coalray.detector.model import Detector
 from coalray.gan.stored import load_generator
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest, find_damage, write_files
 from coalray.synth.belt import Belt
 from coalray.synth.mix import Mixer
 
@@ -48,7 +48,7 @@ class SynthJob:
             part
             for part in range(self.parts)
             if f"{part}/{Manifest.FILE}" not in done
-            or damage(self.folder, self.folder / f"parts/{part}")
+            or find_damage(self.folder, self.folder / f"parts/{part}")
         ]
 
     def mixer(self, device: torch.device) -> Mixer:
@@ -76,5 +76,5 @@ class SynthJob:
         manifest = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
         if first := list(itertools.islice(manifest.samples(self.folder, "train"), 12)):
             picture = labelled_sheet(first, self.classes)
-            manifest.files |= store(self.folder, {SAMPLES: encode(picture)})
+            manifest.files |= write_files(self.folder, {SAMPLES: encode(picture)})
         manifest.save(self.folder)

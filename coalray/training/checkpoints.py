@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from coalray.data.manifest import checksum
-from coalray.data.storage import Folder
+from coalray.store.fingerprints import checksum
+from coalray.store.folder import Folder
 from coalray.training.record import Journal
 
 Parts = Mapping[str, nn.Module | Optimizer]
@@ -60,7 +60,9 @@ class Checkpoints:
                 own = {k: v for k, v in tensors.items() if k.startswith(f"{name}/")}
                 _load_into(part, {k.removeprefix(f"{name}/"): v for k, v in own.items()})
             text = tensors["journal"].numpy().tobytes()
-            return Restored(int(match["step"]), Journal.model_validate_json(text), damaged)
+            return Restored(
+                int(match["step"]), Journal.parse(text, f"{self.folder}/{match[0]}"), damaged
+            )
         return Restored(0, Journal(), damaged)
 
     def _stored(self) -> list[re.Match[str]]:

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from coalray.data.manifest import Manifest
-from coalray.data.storage import Folder
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest
 from coalray.training.loop import Attempt, DivergedError, Training, fit
 from coalray.training.record import TrainingRecord
 from coalray.training.replica import Replica

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from coalray.data.storage import Folder
 from coalray.errors import StageError
+from coalray.store.folder import Folder
 from coalray.training.checkpoints import Checkpoints, Parts
 from coalray.training.record import Point, Progress, TrainingRecord, sheet_name
 from coalray.training.replica import Replica

@@ -7,9 +7,9 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from coalray.data.storage import Folder
 from coalray.data.weights import FILE
 from coalray.errors import UserError
+from coalray.store.folder import Folder
 
 Weights = dict[str, Tensor]
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, Field
 
-from coalray.data.manifest import Document, Manifest
+from coalray.store.manifest import Document, Manifest
 
 Point = dict[str, float]
 """Figures by name, among them the `step` that they were taken after."""

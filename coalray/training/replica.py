@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.optim import Optimizer
 
-from coalray.data.manifest import checksum
+from coalray.store.fingerprints import checksum
 from coalray.training.checkpoints import serialize
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from coalray import Detector
 from coalray.data.demo import draw_demo
-from coalray.data.storage import open_folder
+from coalray.store.address import open_folder
 from tests.processes import coalray, free_port
 
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 from PIL import Image
 
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
+from coalray.store.address import open_folder
 
 SIZE = 80, 50
 OBJECTS = [("wood", (8, 5, 40, 25)), ("iron", (48, 30, 72, 45))]

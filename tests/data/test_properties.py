@@ -6,8 +6,9 @@ import pytest
 from coalray.data import images, listing
 from coalray.data.alignment import MAX_OBJECTS
 from coalray.data.formats.writing import write_dataset
-from coalray.data.storage import FileTooLargeError, open_folder
 from coalray.data.survey import survey
+from coalray.store.address import open_folder
+from coalray.store.folder import FileTooLargeError
 from tests.data.scenes import SIZE, boxes, coco, kinds, labelme, picture, read, voc, yolo
 
 

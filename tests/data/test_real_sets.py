@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
+from coalray.store.address import open_folder
 
 COUNTS = {
     "ore-belt": (1929, {"armature": 1757, "other": 77, "wood": 287}),

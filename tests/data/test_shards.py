@@ -5,10 +5,10 @@ import pytest
 
 from coalray.data import shards
 from coalray.data.demo import draw_demo
-from coalray.data.manifest import DamagedError
 from coalray.data.sample import Instance, Sample
-from coalray.data.storage import open_folder
 from coalray.errors import UserError
+from coalray.store.address import open_folder
+from coalray.store.manifest import DamagedError
 
 SAMPLE = Sample(
     "real/a.jpg", b"x" * 400, 80, 50, "train",

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from coalray.data.images import decode
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
+from coalray.store.address import open_folder
 from tests.data.scenes import OBJECTS, SIZE, boxes, kinds, picture, read, voc
 
 GOOD = {"good.jpg": picture(9), "good.xml": voc()}

@@ -1,8 +1,8 @@
 import pytest
 
-from coalray.data.storage import open_folder
 from coalray.data.weights import fetch_weights
 from coalray.errors import UserError
+from coalray.store.address import open_folder
 
 
 def test_a_local_folder_replaces_the_download(tmp_path):

@@ -4,7 +4,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from coalray.config.overrides import resolve
 from coalray.data.demo import draw_demo
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
 from coalray.detector.evaluating import evaluate
 from coalray.detector.export import export
@@ -12,6 +11,7 @@ from coalray.detector.framing import Preprocessing
 from coalray.detector.model import Detector
 from coalray.detector.network import TMRCSSD
 from coalray.detector.targets import Targets
+from coalray.store.address import open_folder
 
 FRAMING = Preprocessing(width=96, height=96, fit="pad")
 

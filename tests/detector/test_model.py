@@ -6,7 +6,6 @@ import pytest
 import safetensors.torch
 import torch
 
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
 from coalray.detector.card import ModelCard
 from coalray.detector.evaluating import evaluate, photos_to_score
@@ -14,6 +13,7 @@ from coalray.detector.export import check
 from coalray.detector.model import Detector
 from coalray.detector.network import TMRCSSD
 from coalray.errors import StageError, UserError
+from coalray.store.address import open_folder
 from tests.detector.overfit import overfit
 
 
@@ -53,9 +53,9 @@ def test_batch_norm_is_folded_away(overfitted):
         ("model.json", lambda data: json.dumps({"format_version": 99}).encode(), "Upgrade coalray"),
     ],
 )
-def test_a_damaged_or_newer_model_is_never_loaded(overfitted, tmp_path, file, damage, message):
+def test_a_damaged_or_newer_model_is_never_loaded(overfitted, tmp_path, file, find_damage, message):
     copy = shutil.copytree(overfitted[0], tmp_path / "model")
-    (copy / file).write_bytes(damage((copy / file).read_bytes()))
+    (copy / file).write_bytes(find_damage((copy / file).read_bytes()))
     with pytest.raises(UserError, match=message):
         Detector.load(tmp_path)
 

@@ -5,11 +5,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from coalray.config.overrides import resolve
-from coalray.data.storage import open_folder
 from coalray.gan.augmentation import AdaptiveAugmentation
 from coalray.gan.energy import EnergyDistance, describe
 from coalray.gan.feature_critic import FeatureCritic
 from coalray.gan.training import GanTraining
+from coalray.store.address import open_folder
 from coalray.training.checkpoints import Checkpoints
 from coalray.training.record import Journal
 from coalray.training.replica import Replica

@@ -95,10 +95,10 @@ def test_the_figures_are_those_of_torch_fidelity_end_to_end():
 @pytest.mark.slow
 def test_the_users_standard_inception_weights_are_used(tmp_path, monkeypatch, demo_survey):
     from coalray.config.overrides import resolve
-    from coalray.data.storage import open_folder
     from coalray.data.weights import STANDARD_INCEPTION_FILE
     from coalray.pipeline.plan import Plan
     from coalray.pipeline.pretrained import gather_models
+    from coalray.store.address import open_folder
     from coalray.training.pretrained import load_weights
 
     # The real file cannot be downloaded in a test, so this one has its layout and random numbers.

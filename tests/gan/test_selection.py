@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from coalray.config.overrides import resolve
-from coalray.data.storage import open_folder
 from coalray.errors import UserError
 from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_starts
+from coalray.store.address import open_folder
 from coalray.training.loop import DivergedError
 from coalray.training.record import Journal
 from coalray.training.replica import Replica

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from benchmarks.testbed import node_command
-from coalray.data.storage import open_folder
+from coalray.store.address import open_folder
 from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http, wait_until
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("fixed ports")]

@@ -9,10 +9,10 @@ import threading
 import pytest
 import yaml
 
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
 from coalray.detector.card import ModelCard
 from coalray.kube.release import job_file_of
+from coalray.store.address import open_folder
 from tests.processes import coalray
 
 

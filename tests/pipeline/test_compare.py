@@ -16,13 +16,13 @@ from coalray.config.overrides import resolve
 from coalray.data.demo import LABELS
 from coalray.data.ingest import ingest
 from coalray.data.shards import Shards
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
 from coalray.detector.card import WEIGHTS, ModelCard
 from coalray.detector.model import Detector
 from coalray.gan.stored import GENERATOR, GeneratorManifest
 from coalray.pipeline.arms import mixed
 from coalray.pipeline.plan import Plan
+from coalray.store.address import open_folder
 from coalray.synth import scenes
 from coalray.training.replica import Replica
 from tests.processes import coalray

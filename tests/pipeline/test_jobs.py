@@ -71,7 +71,7 @@ def test_a_run_folder_that_another_node_cannot_see_is_refused(head, tmp_path):
     # On one machine, /proc/self/cwd is the path that means another folder on each node.
     script = """
 import pathlib, time, ray
-from coalray.data.storage import LocalFolder
+from coalray.store.local import LocalFolder
 from coalray.pipeline.nodes import check_shared, cluster_nodes
 ray.init()
 for _ in range(300):

@@ -12,7 +12,6 @@ import ray
 from rich.console import Console
 
 from coalray.config.settings import ClusterSettings
-from coalray.data.storage import open_folder
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.display import Display
 from coalray.pipeline.nodes import cluster_nodes
@@ -20,6 +19,7 @@ from coalray.pipeline.placement import place
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.trainers import train_all
 from coalray.runtime.connection import start_embedded
+from coalray.store.address import open_folder
 from coalray.training.replica import Replica
 from tests.jobs import with_hook
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from coalray.config.overrides import resolve
-from coalray.data.storage import open_folder
 from coalray.gan.subjects import Subject
 from coalray.pipeline.arms import mixed
 from coalray.pipeline.plan import Plan, folder_name
+from coalray.store.address import open_folder
 
 GENERATORS = {f"generators/{name}" for name in ("bag", "coal", "gangue", "iron", "wood", "multi")}
 DETECTORS = {"detectors/traditional", "detectors/gan"}

@@ -4,8 +4,8 @@ import pytest
 
 from coalray.cli.training import train
 from coalray.data.shards import Shards
-from coalray.data.storage import open_folder
 from coalray.pipeline.run_file import RunFile
+from coalray.store.address import open_folder
 from tests.jobs import collapse, with_hook
 
 

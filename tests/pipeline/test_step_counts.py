@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 
 from coalray.config.overrides import resolve
-from coalray.data.storage import open_folder
 from coalray.pipeline.agenda import Agenda
 from coalray.pipeline.budget import Paces
 from coalray.pipeline.display import Display
@@ -12,6 +11,7 @@ from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Request
 from coalray.pipeline.step_counts import StepCounts
 from coalray.pipeline.sweep import Sweep
+from coalray.store.address import open_folder
 from coalray.training.job import Pace
 
 

@@ -9,8 +9,8 @@ import psutil
 import pyarrow
 import pytest
 
-from coalray.data.storage import open_folder
 from coalray.detector.model import Detector
+from coalray.store.address import open_folder
 from tests.processes import (
     COALRAY,
     background,

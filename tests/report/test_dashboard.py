@@ -5,9 +5,9 @@ import httpx
 import psutil
 import pytest
 
-from coalray.data.storage import open_folder
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.sweep import Sweep
+from coalray.store.address import open_folder
 from coalray.training.replica import Replica
 from tests.processes import COALRAY, background, free_port, wait_for_http, wait_until
 

@@ -1,8 +1,8 @@
 import pytest
 
-from coalray.data.storage import open_folder
 from coalray.data.survey import survey
 from coalray.detector.model import Detector
+from coalray.store.address import open_folder
 
 
 @pytest.fixture(scope="session")

@@ -16,10 +16,10 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from benchmarks.endpoint import replicas_of
-from coalray.data.manifest import checksum
 from coalray.serving.access import digest
 from coalray.serving.api import create_api
 from coalray.serving.gate import MAX_BODY_BYTES
+from coalray.store.fingerprints import checksum
 from tests.processes import (
     COALRAY,
     background,

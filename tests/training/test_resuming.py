@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from coalray.data.storage import open_folder
 from coalray.pipeline.plan import Plan
+from coalray.store.address import open_folder
 from coalray.training.loop import Attempt, fit
 from coalray.training.record import Journal
 from coalray.training.replica import Replica

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import yaml
 
 from coalray.data.sample import SPLITS, Instance, Sample, area
-from coalray.data.storage import Folder, safe_name
+from coalray.store.folder import Folder, safe_name
 
 Format = Literal["coco", "yolo", "folders"]
 INDEX = "images.csv"

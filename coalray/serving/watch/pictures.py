@@ -11,8 +11,8 @@ import av
 from PIL import Image
 
 from coalray.data.images import encode
-from coalray.data.storage import LocalFolder
 from coalray.errors import UserError
+from coalray.store.local import LocalFolder
 
 _OURS = re.compile(r"alarm-\d{8}T\d{12}Z-[0-9a-f]{12}\.jpg")
 

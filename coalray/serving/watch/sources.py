@@ -11,9 +11,9 @@ import av
 from PIL import Image
 
 from coalray.data.images import MAX_PIXELS, BadPhotoError, decode, read
-from coalray.data.storage import open_folder
 from coalray.detector.predicting import photos_in
 from coalray.errors import UserError
+from coalray.store.address import open_folder
 
 SILENCE_SECONDS = 5.0
 _RETRY_SECONDS = 1.0

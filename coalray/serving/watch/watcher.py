@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 
 from coalray.data.sample import Box, class_key
-from coalray.data.storage import StorageError
 from coalray.detector.detections import Detection
 from coalray.detector.predicting import with_detections
 from coalray.errors import UserError
@@ -21,6 +20,7 @@ from coalray.serving.watch.motion import Motion
 from coalray.serving.watch.pictures import Film, Snapshots
 from coalray.serving.watch.sources import Camera, Frame, Gap, Recording
 from coalray.serving.watch.tracking import FAINT, Tracker
+from coalray.store.folder import StorageError
 
 Event = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""One command at a time on a folder in a bucket, which has no locks.
+"""A lease that stands in for a lock on a folder in a bucket, since S3 has no locks.
 
 The holder rewrites one object every few seconds, each time on condition that nobody else has. A
 command that finds the object watches it: if it stops changing, its holder is dead.
@@ -12,9 +12,10 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from coalray.data.s3 import PreconditionError, S3Folder
-from coalray.data.storage import LOCK, StorageError, in_use
 from coalray.errors import StageError
+from coalray.store.folder import FolderInUseError, StorageError
+from coalray.store.layout import LOCK
+from coalray.store.s3 import PreconditionError, S3Folder
 
 BEAT_SECONDS = 2.0
 SILENCE_SECONDS = 15.0
@@ -24,7 +25,7 @@ SILENCE_SECONDS = 15.0
 def lease(folder: S3Folder, say: Callable[[str], None]) -> Iterator[None]:
     holder = _Holder(folder)
     if not holder.write(_wait_out(folder, say)):
-        raise in_use(folder)
+        raise FolderInUseError(folder)
     holder.start()
     try:
         yield
@@ -39,14 +40,14 @@ def lease(folder: S3Folder, say: Callable[[str], None]) -> Iterator[None]:
 
 
 def _wait_out(folder: S3Folder, say: Callable[[str], None]) -> str | None:
-    """The ETag of a dead holder's object, or None if there is no object."""
+    """Wait until any holder is known to be dead. Return its object's ETag, or None if absent."""
     try:
         etag, deadline = folder.get(LOCK)["ETag"], time.monotonic() + SILENCE_SECONDS
         say(f"Waiting up to {SILENCE_SECONDS:g} s, to see whether another command still runs here.")
         while time.monotonic() < deadline:
             time.sleep(BEAT_SECONDS / 2)
             if folder.get(LOCK)["ETag"] != etag:
-                raise in_use(folder)
+                raise FolderInUseError(folder)
     except FileNotFoundError:
         return None
     return etag
@@ -60,7 +61,7 @@ class _Holder(threading.Thread):
         self.lost = False
 
     def write(self, over: str | None) -> bool:
-        """Whether the object is ours afterwards."""
+        """Write the object if it still has the ETag `over`, and return whether it is now ours."""
         condition = {"IfMatch": over} if over else {"IfNoneMatch": "*"}
         try:
             self._etag = self._folder.put(LOCK, self._mark + b" %d" % time.time_ns(), **condition)
@@ -78,13 +79,13 @@ class _Holder(threading.Thread):
             with suppress(StorageError):
                 self.lost = not self.write(self._etag)
         if not self._released.is_set():
-            _thread.interrupt_main(signal.SIGTERM)  # a background command ignores SIGINT
+            _thread.interrupt_main(signal.SIGTERM)  # A background command ignores SIGINT.
 
     def release(self) -> None:
-        """With the store down, the object is left for the next command to wait out."""
+        """Remove the object. If the store is down, the next command waits the lease out."""
         self._released.set()
         self.join(BEAT_SECONDS)
         if not self.lost and not self.is_alive():
             with suppress(StorageError, FileNotFoundError):
-                if self._folder.reach().read(LOCK).startswith(self._mark):
+                if self._folder.check_reachable().read(LOCK).startswith(self._mark):
                     self._folder.remove(LOCK)

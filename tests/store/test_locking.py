@@ -9,9 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from coalray.data import lease, s3
-from coalray.data.storage import LOCK, StorageError, open_folder
 from coalray.errors import UserError
+from coalray.store import lease, s3
+from coalray.store.address import open_folder
+from coalray.store.folder import StorageError
+from coalray.store.layout import LOCK
+from coalray.store.locking import lock
 from tests.processes import background
 
 
@@ -35,7 +38,7 @@ def test_of_many_commands_at_once_only_one_gets_in(folder):
     def command(_):
         start.wait()
         try:
-            with folder.hold(print):
+            with lock(folder, print):
                 return all(refused.acquire(timeout=10) for _ in range(5))
         except UserError as error:
             refused.release()
@@ -44,14 +47,15 @@ def test_of_many_commands_at_once_only_one_gets_in(folder):
     results = list(ThreadPoolExecutor(6).map(command, range(6)))
     assert results.count(True) == 1
     assert results.count(f"Another command is working in {folder}. Wait for it, or stop it.") == 5
-    with folder.hold(pytest.fail):  # and it leaves nothing to wait for
+    with lock(folder, pytest.fail):  # and it leaves nothing to wait for
         pass
 
 
 def test_a_killed_command_never_blocks_the_next(folder):
     code = f"""
-from coalray.data.storage import open_folder
-with open_folder("{folder}").hold(print):
+from coalray.store.address import open_folder
+from coalray.store.locking import lock
+with lock(open_folder("{folder}"), print):
     print(flush=True), input()"""
     with background(
         sys.executable, "-c", code, stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -60,7 +64,7 @@ with open_folder("{folder}").hold(print):
         dead.send_signal(signal.SIGKILL)
         dead.wait()
     assert folder.has(LOCK)
-    with folder.hold(print), pytest.raises(UserError), folder.hold(print):
+    with lock(folder, print), pytest.raises(UserError), lock(folder, print):
         pass
 
 
@@ -69,9 +73,11 @@ def test_a_command_whose_folder_was_taken_over_stops(bucket):
     code = f"""
 import signal, time
 from coalray.cli.main import plain_endings
-from coalray.data.storage import LOCK, open_folder
+from coalray.store.layout import LOCK
+from coalray.store.address import open_folder
+from coalray.store.locking import lock
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-with plain_endings(), (folder := open_folder("{folder}")).hold(print):
+with plain_endings(), lock((folder := open_folder("{folder}")), print):
     folder.write(LOCK, b"another's")
     for _ in range(200):
         time.sleep(0.1)"""

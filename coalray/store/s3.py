@@ -3,8 +3,6 @@
 import math
 import random
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -13,7 +11,7 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from coalray.data.storage import Folder, StorageError, check_size
+from coalray.store.folder import Folder, StorageError, check_size
 
 _OUTAGE_SECONDS = 120
 _LONGEST_PAUSE = 5
@@ -21,7 +19,7 @@ _FULL = 507
 
 
 class PreconditionError(StorageError):
-    """A conditional write lost to another."""
+    """A conditional write failed because someone else had written first."""
 
 
 @cache
@@ -43,23 +41,25 @@ class S3Folder(Folder):
     def __truediv__(self, name: str) -> "S3Folder":
         return replace(self, prefix=self._key(name))
 
-    def reach(self) -> "S3Folder":
-        """First contact is impatient: a wrong address fails now, a later outage is sat out."""
+    def check_reachable(self) -> "S3Folder":
+        """Wait only a second, so that a wrong address fails now. Later requests outlast outages."""
         self.request("reach", "list_objects_v2", patience=1, Prefix=self._key(""), MaxKeys=1)
         return self
 
-    def read(self, name: str, most: float = math.inf) -> bytes:
-        return self.get(name, most)["Body"]
+    def read(self, name: str, max_bytes: float = math.inf) -> bytes:
+        return self.get(name, max_bytes)["Body"]
 
-    def get(self, name: str, most: float = math.inf) -> dict[str, Any]:
-        """The store's whole reply."""
-        return self.request(f"read {name} in", "get_object", most=most, Key=self._key(name))
+    def get(self, name: str, max_bytes: float = math.inf) -> dict[str, Any]:
+        """Return the store's whole reply, which has the file's bytes as `Body` and its `ETag`."""
+        return self.request(
+            f"read {name} in", "get_object", max_bytes=max_bytes, Key=self._key(name)
+        )
 
     def write(self, name: str, data: bytes) -> None:
         self.put(name, data)
 
     def put(self, name: str, data: bytes, **condition: Any) -> str:
-        """Gives the new ETag."""
+        """Write a file if S3's `IfMatch` or `IfNoneMatch` condition holds. Return its new ETag."""
         reply = self.request("write to", "put_object", Key=self._key(name), Body=data, **condition)
         return reply["ETag"]
 
@@ -71,7 +71,7 @@ class S3Folder(Folder):
         return sorted(name for name in self._names() if name and not name.endswith("/"))
 
     def _names(self) -> list[str]:
-        """With the empty objects that some tools write for folders."""
+        """List every key, including the empty objects that some tools write for folders."""
         start, keys = self._key(""), []
         page: dict[str, Any] = {}
         while True:
@@ -88,29 +88,24 @@ class S3Folder(Folder):
         for name in self._names():
             self.remove(name)
 
-    def hold(self, say: Callable[[str], None]) -> AbstractContextManager[None]:
-        from coalray.data.lease import lease
-
-        return lease(self, say)
-
     def request(
         self,
         action: str,
         operation: str,
         patience: float = _OUTAGE_SECONDS,
-        most: float = math.inf,
+        max_bytes: float = math.inf,
         **fields: Any,
     ) -> dict[str, Any]:
-        """One operation, tried again after growing pauses for `patience` seconds of an outage."""
+        """Call the store, retrying with exponential backoff for `patience` seconds."""
         give_up, pause = time.monotonic() + patience, 0.25
         while True:
             try:
                 store = client(60 if patience == _OUTAGE_SECONDS else 5)
                 reply = getattr(store, operation)(Bucket=self.bucket, **fields)
-                check_size(reply.get("ContentLength", 0), most)
+                check_size(reply.get("ContentLength", 0), max_bytes)
                 return reply | ({"Body": reply["Body"].read()} if "Body" in reply else {})
             except (exceptions.ClientError, exceptions.BotoCoreError, ValueError) as error:
-                if not _may_pass(error) or time.monotonic() > give_up:
+                if not _is_transient(error) or time.monotonic() > give_up:
                     raise self._explained(error, action, fields.get("Key")) from error
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause, _LONGEST_PAUSE)
@@ -119,7 +114,7 @@ class S3Folder(Folder):
         return f"{self.prefix}/{name}" if self.prefix else name
 
     def _explained(self, error: Exception, action: str, key: str | None) -> Exception:
-        status, code = _answer(error)
+        status, code = _status_and_code(error)
         if code == "NoSuchKey":
             return FileNotFoundError(f"s3://{self.bucket}/{key}")
         cause = str(error)
@@ -143,15 +138,15 @@ class S3Folder(Folder):
         return kind(f"Cannot {action} {self}: {cause}")
 
 
-def _answer(error: Exception) -> tuple[int, str]:
-    """The HTTP status and S3's error code, if the store answered at all."""
+def _status_and_code(error: Exception) -> tuple[int, str]:
+    """Return the HTTP status and S3's error code, or 0 and nothing if there was no answer."""
     if not isinstance(error, exceptions.ClientError):
         return 0, ""
     return error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]["Code"]
 
 
-def _may_pass(error: Exception) -> bool:
-    status, code = _answer(error)
+def _is_transient(error: Exception) -> bool:
+    status, code = _status_and_code(error)
     if status:
         return status == 429 or code == "RequestTimeout" or (status >= 500 and status != _FULL)
     lost = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError

@@ -2,7 +2,8 @@ import pickle
 
 import pytest
 
-from coalray.data.storage import StorageError, open_folder
+from coalray.store.address import open_folder
+from coalray.store.folder import StorageError
 
 
 @pytest.fixture(params=["local", "s3"])

@@ -1,0 +1,1 @@
+"""Where results are kept: folders on a disk or in S3, manifests, fingerprints and migrations."""

@@ -1,0 +1,24 @@
+"""The names inside a run folder. docs/formats.md says what each one holds."""
+
+RUN_FILE = "run.json"
+LOCK = ".lock"
+
+# Each of these holds immutable outputs, in folders that are named by fingerprints.
+PRETRAINED = "pretrained"
+DATASET = "dataset"
+GENERATORS = "generators"
+SYNTHETIC = "synthetic"
+DETECTORS = "detectors"
+SCORES = "scores"
+SWEEP = "sweep"
+
+# A later command may replace these.
+MODEL = "model"
+METRICS = "metrics.json"
+COMPARISON = "compare.json"
+REPORT = "report.html"
+BEST_SETTINGS = f"{SWEEP}/best.yaml"
+SCRATCH = "scratch"
+
+FOLDERS = PRETRAINED, DATASET, GENERATORS, SYNTHETIC, DETECTORS, SCORES, SWEEP, MODEL, SCRATCH
+FILES = RUN_FILE, METRICS, COMPARISON, REPORT

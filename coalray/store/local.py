@@ -1,0 +1,76 @@
+"""A folder on a disk."""
+
+import math
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from coalray.store.folder import Folder, StorageError, check_size
+
+
+@dataclass(frozen=True)
+class LocalFolder(Folder):
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def __truediv__(self, name: str) -> "LocalFolder":
+        return LocalFolder(self.path / name)
+
+    def read(self, name: str, max_bytes: float = math.inf) -> bytes:
+        with self.explaining("read", name, passing=FileNotFoundError):
+            check_size((self.path / name).stat().st_size, max_bytes)
+            return (self.path / name).read_bytes()
+
+    def write(self, name: str, data: bytes) -> None:
+        target = self.path / name
+        draft = target.with_name(f".{uuid.uuid4().hex}.part")
+        with self.explaining("write", name):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def has(self, name: str) -> bool:
+        with self.explaining("read", name):
+            return (self.path / name).is_file()
+
+    def files(self) -> list[str]:
+        found: list[str] = []
+        # Datasets are often put together from links, and a link may point at its own parent.
+        for parent, folders, names in os.walk(self.path, followlinks=True):
+            here = Path(parent)
+            above = {folder.resolve() for folder in (here, *here.parents)}
+            folders[:] = [name for name in folders if (here / name).resolve() not in above]
+            relative = here.relative_to(self.path)
+            found += [(relative / name).as_posix() for name in names]
+        return sorted(found)
+
+    def remove(self, name: str) -> None:
+        with self.explaining("remove", name):
+            (self.path / name).unlink(missing_ok=True)
+
+    def clear(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    @contextmanager
+    def explaining(
+        self, verb: str, name: str, passing: type[OSError] | tuple[()] = ()
+    ) -> Iterator[None]:
+        """Turn any OSError but those of the type `passing` into a message that names the file."""
+        try:
+            yield
+        except passing:
+            raise
+        except OSError as error:
+            raise StorageError(f"Cannot {verb} {self.path / name}: {error.strerror}.") from error
