@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from coalray.data.boxes import Box, area, intersection, iou
 from coalray.data.images import decode
-from coalray.data.sample import Box, Sample, area, intersection
-from coalray.detector.mistakes import iou, verdicts
-from coalray.detector.model import Detector
-from coalray.serving.watch.finder import local_finder
-from coalray.serving.watch.pictures import Film
-from coalray.serving.watch.sources import Recording
-from coalray.serving.watch.watcher import Event, Watcher
+from coalray.data.sample import Sample
+from coalray.evaluation.confusion import matches
+from coalray.inference.detector import Detector
+from coalray.video.finder import local_finder
+from coalray.video.pictures import Film
+from coalray.video.sources import Recording
+from coalray.video.watcher import Event, Watcher
 
 RATES = 25, 5
 _WINDOWS_PER_SECOND = 1.25
@@ -56,7 +57,7 @@ def measure(detector: Detector, photos: Sequence[Sample], sideways: bool) -> lis
     pictures = [_picture(decode(photo.image), sideways) for photo in photos]
     height, thresholds = pictures[0].height, detector.card.thresholds
     truth = [photo.instances for photo in photos]
-    judged = verdicts(truth, [detector.detect(photo.image) for photo in photos], thresholds)
+    judged = matches(truth, [detector.detect(photo.image) for photo in photos], thresholds)
     objects = {
         _lowered(_box(v.truth.box, sideways), v.photo * height): v.right for v in judged if v.truth
     }  # on the strip, and whether the model finds it in the still

@@ -10,14 +10,14 @@ import numpy as np
 
 from benchmarks.watching import watch
 from coalray.data.formats.writing import INDEX, write_dataset
-from coalray.data.survey import survey
+from coalray.data.index import index_dataset
 from coalray.store.address import open_folder
 
 
 def cut_down(source: str, photos: int, target: Path) -> None:
     """To training photos that are spread evenly by name. Validation and test stay whole."""
     if not (target / INDEX).exists():
-        data = survey(open_folder(source))
+        data = index_dataset(open_folder(source))
         train = data.split("train")
         kept = [train[n] for n in np.linspace(0, len(train) - 1, photos).round().astype(int)]
         samples = data.samples(kept + data.split("val") + data.split("test"))

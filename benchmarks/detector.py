@@ -19,8 +19,8 @@ from benchmarks import detector_quality, detector_speed
 from benchmarks.figures import print_figures, shared_options
 from benchmarks.peer import Peer
 from coalray.config.overrides import read_overrides
-from coalray.data.survey import survey
-from coalray.detector.card import ONNX, find_model
+from coalray.data.index import index_dataset
+from coalray.inference.card import ONNX, find_model
 from coalray.store.address import open_folder
 
 
@@ -49,7 +49,7 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     given = _arguments()
-    data, overrides = survey(open_folder(given.data)), read_overrides({}, given.set)
+    data, overrides = index_dataset(open_folder(given.data)), read_overrides({}, given.set)
     peer = Peer(given.peer, given.peer_weights) if given.peer else None
     run = given.work / " ".join([f"{Path(given.data).name}-{given.minutes:g}", *given.set])
     figures: dict[str, Any] = {}

@@ -16,20 +16,20 @@ from benchmarks.detector_speed import milliseconds
 from benchmarks.peer import Peer
 from benchmarks.watching import watch
 from coalray.config.overrides import Overrides, resolve
+from coalray.data.index import DatasetIndex
 from coalray.data.ingest import ingest
-from coalray.data.survey import Survey
-from coalray.detector.card import ModelCard
-from coalray.detector.evaluating import evaluate
 from coalray.detector.job import DetectorJob
-from coalray.detector.model import Detector
-from coalray.detector.scores import Scores
+from coalray.evaluation.scores import Scores
+from coalray.inference.card import ModelCard
+from coalray.inference.detector import Detector
+from coalray.inference.scorer import evaluate
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_models
 from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
+from coalray.training.distributed import DistributedContext
+from coalray.training.history import Trained
 from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
-from coalray.training.record import Trained
-from coalray.training.replica import Replica
 
 _NARROW = {
     "backbone": "m-densenet",
@@ -53,7 +53,7 @@ def _row(title: str, scores: Scores) -> dict[str, Any]:
 
 
 def accuracy(
-    data: Survey, minutes: float, overrides: Overrides, peer: Peer | None, out: Path
+    data: DatasetIndex, minutes: float, overrides: Overrides, peer: Peer | None, out: Path
 ) -> list[dict[str, Any]]:
     """On the test split. coalray's minutes include its start, export and scoring; YOLO's do not."""
     on_cores = "--preset=cpu", "--set=cluster.gpus_per_worker=0"  # as the peer is
@@ -73,7 +73,7 @@ def accuracy(
     return rows
 
 
-def _job(data: Survey, preset: str, overrides: Overrides, work: Path) -> DetectorJob:
+def _job(data: DatasetIndex, preset: str, overrides: Overrides, work: Path) -> DetectorJob:
     out, settings = open_folder(work), resolve(preset, overrides)
     names = settings.pretrained(generators=False)
     weights = gather_models(out, settings, names, None, partial(print, file=sys.stderr))
@@ -86,10 +86,10 @@ def _job(data: Survey, preset: str, overrides: Overrides, work: Path) -> Detecto
 def _train(job: DetectorJob, threads: int = 1, device: str = "cpu") -> None:
     tune_torch(threads)
     if not job.finished:
-        job.run(Replica(torch.device(device)))
+        job.run(DistributedContext(torch.device(device)))
 
 
-def table7(data: Survey, overrides: Overrides, work: Path) -> list[dict[str, Any]]:
+def table7(data: DatasetIndex, overrides: Overrides, work: Path) -> list[dict[str, Any]]:
     """At equal steps, on validation. They are timed once all are trained."""
     jobs = {
         name: _job(
@@ -111,7 +111,7 @@ def table7(data: Survey, overrides: Overrides, work: Path) -> list[dict[str, Any
 
 
 def gpu_preset(
-    data: Survey, overrides: Overrides, device: torch.device, work: Path
+    data: DatasetIndex, overrides: Overrides, device: torch.device, work: Path
 ) -> dict[str, Any]:
     job = _job(data, "gpu", overrides, work)
     _train(job, torch.get_num_threads(), device.type)

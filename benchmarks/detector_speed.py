@@ -15,14 +15,15 @@ import numpy as np
 import torch
 
 from coalray.config.overrides import resolve
-from coalray.data.survey import Survey
-from coalray.detector.card import ONNX, ModelCard
-from coalray.detector.detections import Detections, select
-from coalray.detector.evaluating import evaluate
+from coalray.data.detections import Detections
+from coalray.data.index import DatasetIndex
 from coalray.detector.export import export
-from coalray.detector.framing import Preprocessing
-from coalray.detector.model import Detector, open_session
-from coalray.detector.network import TMRCSSD
+from coalray.detector.models.tmrc_ssd.network import TMRCSSD
+from coalray.inference.card import ONNX, ModelCard
+from coalray.inference.detector import Detector, open_session
+from coalray.inference.postprocessing import select
+from coalray.inference.preprocessing import Preprocessing
+from coalray.inference.scorer import evaluate
 from coalray.store.address import open_folder
 
 _PHOTOS, _ROUNDS = 20, 9
@@ -31,7 +32,7 @@ _YOLO_CONFIDENCE = np.array(0.25, np.float32)
 
 
 def milliseconds(
-    rivals: Mapping[str, Callable[[bytes], object]], data: Survey
+    rivals: Mapping[str, Callable[[bytes], object]], data: DatasetIndex
 ) -> dict[str, list[float]]:
     """Each one's mean time for a photo, in each round. They take turns, after a warm-up."""
     photos = [data.read(photo) for photo in data.split("val")[:_PHOTOS]]
@@ -51,16 +52,16 @@ def _ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
 
 def _yolo(session: Any, classes: list[str], photo: bytes) -> Detections:
     """With coalray's own decoding and suppression, which are quicker than Ultralytics'."""
-    framed = _YOLO.frame(photo)
+    preprocessed = _YOLO.preprocess(photo)
     images = np.multiply(
-        framed.pixels.transpose(2, 0, 1)[None], 1 / 255, dtype=np.float32, order="C"
+        preprocessed.pixels.transpose(2, 0, 1)[None], 1 / 255, dtype=np.float32, order="C"
     )
     rows = session.run(None, {"images": images})[0][0]
     boxes = np.vstack([rows[:2] - rows[2:4] / 2, rows[:2] + rows[2:4] / 2]).T / (_YOLO.size * 2)
-    return select(boxes, rows[4:].T, framed, classes, _YOLO_CONFIDENCE, average=False)
+    return select(boxes, rows[4:].T, preprocessed, classes, _YOLO_CONFIDENCE, average=False)
 
 
-def against_yolo(card: ModelCard, graph: bytes, yolo: bytes, data: Survey) -> dict[str, Any]:
+def against_yolo(card: ModelCard, graph: bytes, yolo: bytes, data: DatasetIndex) -> dict[str, Any]:
     figures: dict[str, Any] = {"input": card.preprocessing.size}
     for threads, suffix in (0, ""), (1, "_on_one_thread"):
         theirs = partial(_yolo, open_session(yolo, threads), card.classes)
@@ -72,7 +73,7 @@ def against_yolo(card: ModelCard, graph: bytes, yolo: bytes, data: Survey) -> di
     return figures
 
 
-def runtimes(card: ModelCard, graph: bytes, data: Survey) -> list[dict[str, Any]]:
+def runtimes(card: ModelCard, graph: bytes, data: DatasetIndex) -> list[dict[str, Any]]:
     """AP is on validation. OpenVINO, which coalray does not depend on, must be installed."""
     eight_bits = _quantised(card, graph, data)
     detectors = {
@@ -90,7 +91,7 @@ def runtimes(card: ModelCard, graph: bytes, data: Survey) -> list[dict[str, Any]
     return rows
 
 
-def _quantised(card: ModelCard, graph: bytes, data: Survey) -> bytes:
+def _quantised(card: ModelCard, graph: bytes, data: DatasetIndex) -> bytes:
     """The convolutions, by channel, calibrated on training photos."""
     import onnx
     from onnxruntime import quantization
@@ -102,7 +103,7 @@ def _quantised(card: ModelCard, graph: bytes, data: Survey) -> bytes:
 
     photos = data.split("train")
     spread = photos[:: max(1, len(photos) // 64)]
-    inputs = ({"photos": card.preprocessing.frame(data.read(p)).pixels[None]} for p in spread)
+    inputs = ({"photos": card.preprocessing.preprocess(data.read(p)).pixels[None]} for p in spread)
     with tempfile.TemporaryDirectory() as work:
         (path := Path(work, "model.onnx")).write_bytes(graph)
         quantization.quantize_static(
@@ -169,12 +170,14 @@ def paper_network(device: torch.device) -> dict[str, Any]:
     }
 
 
-def paper_model(data: Survey, work: Path) -> dict[str, Any]:
+def paper_model(data: DatasetIndex, work: Path) -> dict[str, Any]:
     """The same as it is delivered, from JPEG bytes to boxes. A GPU needs onnxruntime-gpu."""
     settings, folder = resolve("paper").detector, open_folder(work / "paper")
-    framing = Preprocessing(width=300, height=300, fit="stretch")
-    network = TMRCSSD(settings, len(data.classes), framing.size)
-    card = export(network, settings, data.classes, framing, [data.read(data.photos[0])], folder)
+    preprocessing = Preprocessing(width=300, height=300, fit="stretch")
+    network = TMRCSSD(settings, len(data.classes), preprocessing.size)
+    card = export(
+        network, settings, data.classes, preprocessing, [data.read(data.photos[0])], folder
+    )
     detector = Detector(card, card.read(folder, ONNX))
     times = milliseconds({"paper": detector.detect}, data)["paper"]
     provider = detector._session.get_providers()[0]

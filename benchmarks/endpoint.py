@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.testbed import free_port, kill_tree
 from benchmarks.watching import memory
-from coalray.detector.model import Detector
+from coalray.inference.detector import Detector
 
 _CLIENTS, _ROUNDS, _ROUND_REQUESTS, _LONE_REQUESTS = 12, 5, 400, 40
 _OVERLOAD, _OVERLOAD_SECONDS = 5, 10

@@ -20,16 +20,16 @@ import psutil
 from benchmarks.datasets import draw_one_class
 from benchmarks.testbed import Testbed, kill_tree, wait_for
 from coalray.config.overrides import resolve
+from coalray.data.index import index_dataset
 from coalray.data.shards import ShardManifest, Shards
-from coalray.data.survey import survey
 from coalray.gan.stored import GENERATOR, GeneratorManifest
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.run_file import RunFile
 from coalray.store.address import open_folder
 from coalray.store.folder import Folder
+from coalray.training.distributed import DistributedContext
+from coalray.training.history import Progress
 from coalray.training.process import tune_torch
-from coalray.training.record import Progress
-from coalray.training.replica import Replica
 
 SETTINGS = {
     "generator.steps": 2500,
@@ -174,11 +174,11 @@ def _after_training(victim: Victim) -> None:
     ids = [sample.id for sample in Shards(synthetic).samples("train")]
     print(f"\n{len(ids)} rows, {len(set(ids))} distinct, of {SETTINGS['synth.images']} asked for.")
     (job,) = Plan(
-        victim.out, survey(open_folder(victim.data)), resolve("smoke", SETTINGS)
+        victim.out, index_dataset(open_folder(victim.data)), resolve("smoke", SETTINGS)
     ).generators
     unbroken = replace(job, folder=open_folder(victim.testbed.work / "unbroken"))
     tune_torch(1)
-    unbroken.run(Replica())
+    unbroken.run(DistributedContext())
     ours, theirs = (GeneratorManifest.load(one.folder) for one in (job, unbroken))
     same = ours.files[GENERATOR] == theirs.files[GENERATOR]
     print(f"The same weights as an unbroken training: {same}.")

@@ -17,19 +17,19 @@ import torch
 
 from benchmarks.generator_speed import VARIANTS, parameters
 from coalray.config.overrides import Overrides, resolve
+from coalray.data.index import DatasetIndex, index_dataset
 from coalray.data.ingest import ingest
-from coalray.data.survey import Survey, survey
-from coalray.data.weights import fetch_weights
-from coalray.gan.extractor import Extractor
 from coalray.gan.job import GeneratorJob
-from coalray.gan.judge import Judge
+from coalray.gan.metrics.evaluator import GanEvaluator
+from coalray.gan.metrics.features import Extractor
 from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_models
 from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
+from coalray.training.distributed import DistributedContext
 from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
-from coalray.training.replica import Replica
+from coalray.training.weights import fetch_weights
 
 JUDGE, JUDGE_SIDE, SAMPLES = "densenet121.ra_in1k", 96, 256
 _PAPERS = resolve("paper").generator.model_dump(
@@ -56,49 +56,49 @@ def _say(text: str) -> None:
 
 
 @cache
-def _survey(data: str) -> Survey:
-    return survey(open_folder(data))
+def _index(data: str) -> DatasetIndex:
+    return index_dataset(open_folder(data))
 
 
-def jobs_for(subject: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
+def jobs_for(spec: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
     """The generator of `DATA:CLASS`, after the one that it starts from, if any."""
-    data, _, label = subject.rpartition(":")
+    data, _, label = spec.rpartition(":")
     out, settings = open_folder(work), resolve("cpu", overrides)
     weights = gather_models(out, settings, settings.pretrained(detector=False), None, _say)
-    plan = Plan(out, _survey(data), settings, weights)
+    plan = Plan(out, _index(data), settings, weights)
     if not plan.dataset.folder.has(Manifest.FILE):
         ingest(plan.data, plan.dataset.folder)
     (job,) = (job for job in plan.generators if job.title == label)
-    return [*(pool for pool in plan.all_generators if pool.folder == job.after), job]
+    return [*(pool for pool in plan.all_generators if pool.folder == job.start), job]
 
 
 def _pace(job: GeneratorJob) -> float:
     tune_torch(1)
     return (
         replace(job, settings=job.settings.model_copy(update={"steps": 24}))
-        .pace(Replica(), 10)
+        .pace(DistributedContext(), 10)
         .step
     )
 
 
 def _seconds_for_one_class(job: GeneratorJob) -> float:
     record = GeneratorManifest.load(job.folder).training
-    return (record.ended - record.started) / (len(job.subject.pool) or 1)
+    return (record.ended - record.started) / (len(job.spec.pool) or 1)
 
 
 def _trained(jobs: list[GeneratorJob]) -> dict[str, Any]:
     tune_torch(1)
     for job in jobs:
         if not job.finished:
-            job.run(Replica())
+            job.run(DistributedContext())
     if not job.folder.has("judged.json"):
         weights = safetensors.torch.load(fetch_weights(JUDGE, None, _say))
         extractor, real = (
             Extractor(JUDGE, JUDGE_SIDE, weights, torch.device("cpu")),
-            job.prepare(Replica()),
+            job.prepare(DistributedContext()),
         )
         images = load_generator(job.folder)[1].draw(SAMPLES, seed=1000)
-        quality = Judge(extractor, real.images, SAMPLES)(images)
+        quality = GanEvaluator(extractor, real.images, SAMPLES)(images)
         record = GeneratorManifest.load(job.folder).training
         row = {"real": len(real.images), "steps": record.steps}
         row |= {"seconds": round(sum(map(_seconds_for_one_class, jobs)))}
@@ -116,15 +116,15 @@ def _pool() -> ProcessPoolExecutor:
 
 
 def recipes(
-    subjects: Sequence[str],
+    specs: Sequence[str],
     only: Sequence[str] | None,
     seconds: float,
     work: Path,
     overrides: Overrides,
 ) -> list[dict[str, Any]]:
-    def jobs(subject: str, recipe: str, **more: object) -> list[GeneratorJob]:
+    def jobs(spec: str, recipe: str, **more: object) -> list[GeneratorJob]:
         changes = {f"generator.{name}": value for name, value in (RECIPES[recipe] | more).items()}
-        return jobs_for(subject, work, {**overrides, **changes})
+        return jobs_for(spec, work, {**overrides, **changes})
 
     names, kept = only or list(RECIPES), work / "paces.json"
     with _pool() as pool:
@@ -134,27 +134,27 @@ def recipes(
         paces.update(
             zip(
                 timed,
-                pool.map(_pace, [jobs(subjects[0], n, shared_steps=0)[0] for n in timed]),
+                pool.map(_pace, [jobs(specs[0], n, shared_steps=0)[0] for n in timed]),
                 strict=True,
             )
         )
         kept.write_text(json.dumps(paces))
         cells = {}
-        for subject in subjects:
+        for spec in specs:
             for name in names:
                 steps = math.ceil(seconds / paces.get(name, paces["default"]))
-                pooled = len(jobs(subject, name)) > 1  # then half of the time is the pool's
-                cells[Path(subject).name, name] = jobs(subject, name, steps=steps // (1 + pooled))
+                pooled = len(jobs(spec, name)) > 1  # then half of the time is the pool's
+                cells[Path(spec).name, name] = jobs(spec, name, steps=steps // (1 + pooled))
         rows = zip(cells, pool.map(_trained, cells.values()), strict=True)
-        return [{"class": subject, "recipe": name} | row for (subject, name), row in rows]
+        return [{"class": spec, "recipe": name} | row for (spec, name), row in rows]
 
 
-def table1(subject: str, steps: int, work: Path, overrides: Overrides) -> list[dict[str, Any]]:
+def table1(spec: str, steps: int, work: Path, overrides: Overrides) -> list[dict[str, Any]]:
     last_three = list(resolve("cpu", overrides).generator.resolutions[-3:])
     overrides = {"generator.dsam": last_three, "generator.shared_steps": 0, **overrides}
     cells = {
         (name, seed): jobs_for(
-            subject, work, {**overrides, **variant, "generator.steps": steps, "seed": seed}
+            spec, work, {**overrides, **variant, "generator.steps": steps, "seed": seed}
         )
         for name, variant in VARIANTS.items()
         for seed in (0, 1)
@@ -164,7 +164,7 @@ def table1(subject: str, steps: int, work: Path, overrides: Overrides) -> list[d
             {
                 "variant": name,
                 "seed": seed,
-                "parameters": parameters(job.settings, 3 + job.subject.outlined),
+                "parameters": parameters(job.settings, 3 + job.spec.outlined),
             }
             | row
             for ((name, seed), (*_, job)), row in zip(

@@ -10,11 +10,11 @@ import torch
 
 from coalray.config.overrides import Overrides, resolve
 from coalray.config.settings import GeneratorSettings
-from coalray.gan.discriminator import Discriminator
-from coalray.gan.generator import Generator
+from coalray.gan.models.stylegan_dsad.discriminator import Discriminator
+from coalray.gan.models.stylegan_dsad.generator import Generator
 from coalray.gan.training import GanTraining
+from coalray.training.distributed import DistributedContext
 from coalray.training.process import tune_torch
-from coalray.training.replica import Replica
 
 VARIANTS: dict[str, dict[str, object]] = {
     "StyleGAN": {"generator.dsam": [], "generator.dsc": False},
@@ -41,7 +41,7 @@ def _paper(side: int, overrides: Overrides, device: torch.device) -> GanTraining
     }
     settings = resolve("paper", {**size, **overrides}).generator
     images = torch.randint(256, (settings.batch, 3, side, side), dtype=torch.uint8)
-    return GanTraining(settings, images, 0, Replica(device))
+    return GanTraining(settings, images, 0, DistributedContext(device))
 
 
 def _seconds(training: GanTraining, steps: int) -> float:
@@ -99,7 +99,7 @@ def on_a_gpu(side: int, overrides: Overrides) -> list[dict[str, Any]]:
                 "with": name,
                 "seconds per 1,000 images": round(1000 * step / training.settings.batch, 1),
                 "GB": round(torch.cuda.max_memory_allocated() / 1e9, 1),
-                "finite": not training.replica.diverged,
+                "finite": not training.distributed.diverged,
             }
         )
         print(rows[-1], file=sys.stderr, flush=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from coalray.data.detections import Detection, Detections, ImageSize
 from coalray.data.formats.writing import write_dataset
-from coalray.data.survey import Survey
-from coalray.detector.detections import Detection, Detections, ImageSize
-from coalray.detector.scores import Scores
-from coalray.detector.scoring import Evaluation
+from coalray.data.index import DatasetIndex
+from coalray.evaluation.coco import Evaluation
+from coalray.evaluation.scores import Scores
 from coalray.store.address import open_folder
 
 
@@ -25,7 +25,7 @@ class Peer:
     def title(self) -> str:
         return f"YOLO11n from {self.weights.name if self.weights else 'scratch'}"
 
-    def scores(self, data: Survey, minutes: float, work: Path) -> Scores:
+    def scores(self, data: DatasetIndex, minutes: float, work: Path) -> Scores:
         photos, others = data.split("test"), data.split("train") + data.split("val")
         if not (results := work / "test/predictions.json").exists():
             write_dataset(data.samples(photos + others), data.classes, "yolo", open_folder(work))

@@ -7,8 +7,8 @@ from typing import Any
 
 from benchmarks import clips, endpoint
 from benchmarks.figures import print_figures, shared_options
-from coalray.data.survey import survey
-from coalray.detector.model import Detector
+from coalray.data.index import index_dataset
+from coalray.inference.detector import Detector
 from coalray.store.address import open_folder
 
 
@@ -23,7 +23,7 @@ def main() -> None:
     add("--photos", type=int, default=100, help="in the clips, spread evenly over the split")
     add("--requests", type=int, default=10_000, help="over which memory is watched")
     given = parser.parse_args()
-    data = survey(open_folder(given.data))
+    data = index_dataset(open_folder(given.data))
     photos = data.split(given.split)
     chosen = photos[:: max(1, len(photos) // given.photos)][: given.photos]
     figures: dict[str, Any] = {}

@@ -14,30 +14,30 @@ from benchmarks.generator_quality import jobs_for
 from coalray.config.overrides import Overrides, resolve
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.display import Display
-from coalray.pipeline.placement import Placement
-from coalray.pipeline.trainers import train_all
-from coalray.runtime.connection import connect
+from coalray.ray_backend.connect import connect
+from coalray.ray_backend.placement import Placement
+from coalray.ray_backend.train import train_all
 from coalray.store.address import open_folder
+from coalray.training.distributed import DistributedContext
+from coalray.training.history import Trained
 from coalray.training.loop import Attempt
 from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
-from coalray.training.record import Trained
-from coalray.training.replica import Replica
 
 _ROUNDS = 3
 
 
 def _bare(job: GeneratorJob, checkpoint_seconds: float) -> None:
     tune_torch(1)
-    job.run(Replica(), Attempt(checkpoint_seconds))
+    job.run(DistributedContext(), Attempt(checkpoint_seconds))
 
 
-def overhead(subject: str, steps: int, overrides: Overrides) -> dict[str, Any]:
+def overhead(spec: str, steps: int, overrides: Overrides) -> dict[str, Any]:
     """With a training on every core, so that Ray's own processes have no idle core to hide on."""
     cores, cluster = os.cpu_count() or 1, resolve("cpu", overrides).cluster
     os.environ.update(WORKER_ENVIRONMENT)
     with tempfile.TemporaryDirectory() as work:
         alone = {"generator.steps": steps, "generator.shared_steps": 0}
-        (job,) = jobs_for(subject, Path(work), {**overrides, **alone})
+        (job,) = jobs_for(spec, Path(work), {**overrides, **alone})
 
         def speed(name: str, on_ray: bool) -> float:
             folder = open_folder(work) / name

@@ -10,9 +10,9 @@ import sys
 from benchmarks.watching import watch
 from coalray.data.shards import ShardManifest
 from coalray.pipeline.run_file import RunFile
-from coalray.report.results import Metrics
+from coalray.report.results import RunMetrics
 from coalray.store.address import open_folder
-from coalray.training.record import Trained
+from coalray.training.history import Trained
 
 
 def main() -> None:
@@ -36,7 +36,7 @@ def main() -> None:
         "peak_gb": round(peak / 1e9, 1),
         "steps": {stage: record.steps - record.skipped for stage, record in trained.items()},
         "synthetic_images": ShardManifest.load(out / outputs["synthetic"]).rows("train"),
-        **Metrics.load(out).model_dump(exclude={"format_version", "dataset", "detectors"}),
+        **RunMetrics.load(out).model_dump(exclude={"format_version", "dataset", "detectors"}),
     }
     print(json.dumps(figures, indent=1))
 

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from coalray.detector.model import Detector
+    from coalray.inference.detector import Detector
 
 __all__ = ["Detector", "__version__"]
 __version__ = "0.1.0"
@@ -19,6 +19,6 @@ def __getattr__(name: str) -> "type[Detector]":
     """On first use, so that `coalray --help` need not wait for ONNX Runtime."""
     if name != "Detector":
         raise AttributeError(f"module 'coalray' has no attribute {name!r}")
-    from coalray.detector.model import Detector
+    from coalray.inference.detector import Detector
 
     return Detector

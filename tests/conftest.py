@@ -8,9 +8,10 @@ import pytest
 from benchmarks.datasets import draw_one_class
 from coalray.config.overrides import resolve
 from coalray.data.demo import draw_demo
+from coalray.data.index import index_dataset
 from coalray.data.ingest import ingest
 from coalray.data.shards import Shards
-from coalray.data.survey import survey
+from coalray.inference.detector import Detector
 from coalray.store.address import open_folder
 from tests.processes import free_port, wait_for_http
 
@@ -90,14 +91,14 @@ def one_class(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo_survey(demo):
-    return survey(open_folder(demo))
+def demo_index(demo):
+    return index_dataset(open_folder(demo))
 
 
 @pytest.fixture(scope="session")
-def demo_shards(demo_survey, tmp_path_factory):
+def demo_shards(demo_index, tmp_path_factory):
     folder = open_folder(tmp_path_factory.mktemp("shards"))
-    ingest(demo_survey, folder)
+    ingest(demo_index, folder)
     return Shards(folder)
 
 
@@ -115,3 +116,15 @@ def pytest_collection_modifyitems(items):
         if {"overfitted", "kubernetes", "bare_kubernetes"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: not item.get_closest_marker("ray"))  # the longest first
+
+
+@pytest.fixture(scope="session")
+def detector(overfitted):
+    return Detector.load(overfitted[0])
+
+
+@pytest.fixture(scope="session")
+def photo(overfitted):
+    """Its bytes, and its objects."""
+    data = index_dataset(open_folder(overfitted[1]))
+    return data.read(data.photos[0]), data.photos[0].objects

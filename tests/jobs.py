@@ -8,8 +8,8 @@ def with_hook(job, hook):
 
     @dataclass(frozen=True)
     class Hooked(GeneratorJob):
-        def prepare(self, replica):
-            training = GeneratorJob.prepare(self, replica)
+        def prepare(self, distributed):
+            training = GeneratorJob.prepare(self, distributed)
             take = training.step
             training.step = lambda step: (hook(training, step), take(step))[1]
             return training

@@ -68,7 +68,7 @@ def submit(
     """Start a RayJob. What is not given comes from the chart's `job`."""
     from coalray.config.job_file import JobFile
     from coalray.config.overrides import read_overrides, resolve_early
-    from coalray.data.survey import survey
+    from coalray.data.index import index_dataset
     from coalray.kube.uploads import upload_data
     from coalray.store.address import open_folder
     from coalray.store.local import LocalFolder
@@ -95,7 +95,7 @@ def submit(
     release.check_free(out)
     data = data or usual.data
     if isinstance(folder := open_folder(data), LocalFolder):
-        photos, root = len(survey(folder, settings.data).photos), open_folder(release.root)
+        photos, root = len(index_dataset(folder, settings.data).photos), open_folder(release.root)
         data = str(upload_data(folder, root, track))
         print(f"The {photos} photos are in {data}.")
     elif not folder.files():

@@ -11,7 +11,7 @@ from coalray.cli.printing import print_table
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
-    from coalray.data.survey import Summary
+    from coalray.data.index import DatasetSummary
 
 Data = Annotated[str, Argument(metavar="DATA", help="Labelled photos: a folder or s3:// address.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
@@ -41,13 +41,13 @@ def check(
 ) -> None:
     """Say what a dataset holds and what is wrong with it. Changes nothing."""
     from coalray.data.images import encode
-    from coalray.data.overview import overview
-    from coalray.data.survey import survey
+    from coalray.data.index import index_dataset
+    from coalray.report.overview import overview
     from coalray.store.address import open_folder
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")
-    summary = (found := survey(open_folder(data))).summary()
+    summary = (found := index_dataset(open_folder(data))).summary()
     if sheet:
         open_folder(sheet.parent).write(sheet.name, encode(overview(found)))
     if json:
@@ -57,7 +57,7 @@ def check(
         print(f"See {sheet}." if sheet else "To see the labels drawn, add --sheet labels.jpg.")
 
 
-def _print_summary(summary: "Summary") -> None:
+def _print_summary(summary: "DatasetSummary") -> None:
     (size, count), *others = summary.sizes.items()
     sizes = (
         f"{count} are {size}, and the rest have {len(others)} other sizes"

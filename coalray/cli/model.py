@@ -30,24 +30,24 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a model on labelled photos."""
-    from coalray.data.survey import survey
-    from coalray.detector import evaluating
-    from coalray.detector.model import Detector
-    from coalray.detector.predicting import claim
+    from coalray.data.index import index_dataset
+    from coalray.inference import scorer
+    from coalray.inference.detector import Detector
+    from coalray.inference.predict import claim
     from coalray.store.address import open_folder
 
-    detector, dataset = Detector.load(model), survey(open_folder(data))
+    detector, dataset = Detector.load(model), index_dataset(open_folder(data))
     if dataset.problems:
         print(
             f"The data has {len(dataset.problems)} problems: see `coalray check`.", file=sys.stderr
         )
-    photos, which = evaluating.photos_to_score(dataset, detector, split)
+    photos, which = scorer.photos_to_score(dataset, detector, split)
     if folder := open_folder(out) if out else None:
         claim(folder, _SCORES)
-    evaluation = evaluating.evaluate(detector, dataset, photos, track)
+    evaluation = scorer.evaluate(detector, dataset, photos, track)
     scores = evaluation.scores()
     if folder:
-        from coalray.report.evaluation import SHEETS, pictures
+        from coalray.report.pictures import SHEETS, pictures
 
         for name in SHEETS:
             folder.remove(name)
@@ -73,8 +73,8 @@ def thresholds(
     ] = None,
 ) -> None:
     """Show what each class's threshold misses and costs, or choose one by its misses."""
-    from coalray.detector.card import find_model
-    from coalray.detector.thresholds import CERTAINTY
+    from coalray.evaluation.thresholds import CERTAINTY
+    from coalray.inference.card import find_model
     from coalray.store.address import open_folder
 
     folder, card = find_model(open_folder(model))
@@ -133,8 +133,8 @@ def predict(
 ) -> None:
     """Write annotated pictures and predictions.json."""
     from coalray.data.images import is_photo
-    from coalray.detector import predicting
-    from coalray.detector.model import Detector
+    from coalray.inference import predict
+    from coalray.inference.detector import Detector
     from coalray.store.address import open_folder
 
     detector = Detector.load(model)
@@ -142,8 +142,8 @@ def predict(
     if is_photo(name) and (folder := open_folder(parent + slash)).has(name):
         names = [name]
     else:
-        names = predicting.photos_in(folder := open_folder(photos))
-    found, unread = predicting.predict(detector, folder, names, open_folder(out), confidence, track)
+        names = predict.photos_in(folder := open_folder(photos))
+    found, unread = predict.predict(detector, folder, names, open_folder(out), confidence, track)
     for name, cause in unread.items():
         print(f"Left out {name}: {cause}.", file=sys.stderr)
     if not found:

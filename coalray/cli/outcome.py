@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from coalray.cli.printing import figure, print_scores, print_table
 from coalray.pipeline.display import duration
 from coalray.pipeline.request import Outcome, Request
-from coalray.report.results import Comparison, Metrics, in_words, trained_on
+from coalray.report.results import Comparison, RunMetrics, in_words, trained_on
 
 if TYPE_CHECKING:
-    from coalray.gan.search import Ranking
     from coalray.gan.stored import GeneratorManifest
+    from coalray.gan.trials import Ranking
 
 
 def print_outcome(outcome: Outcome, request: Request, out: str) -> None:
@@ -47,7 +47,7 @@ def _print_generators(generators: "list[GeneratorManifest]") -> None:
         ours, floor = quality.generated, quality.floor
         rows.append(
             [
-                manifest.subject.title,
+                manifest.spec.title,
                 ours.references,
                 f"{ours.kid:.3f} ({floor.kid:.3f})",
                 f"{ours.fid:.0f} ({floor.fid:.0f})",
@@ -62,8 +62,8 @@ def _print_generators(generators: "list[GeneratorManifest]") -> None:
         "training images. In brackets, one half of those against the other."
     )
     for manifest in generators:
-        if (verdict := manifest.quality.verdict) != "sound":
-            print(f"The {manifest.subject.title} generator is {verdict}: its images are not used.")
+        if (status := manifest.quality.status) != "sound":
+            print(f"The {manifest.spec.title} generator is {status}: its images are not used.")
 
 
 def _print_ranking(ranking: "Ranking") -> None:
@@ -117,7 +117,7 @@ def _print_comparison(comparison: Comparison) -> None:
     print(f"Best on validation: `{comparison.winner}`, on {trained_on(comparison.winner)}.")
 
 
-def _print_metrics(metrics: Metrics) -> None:
+def _print_metrics(metrics: RunMetrics) -> None:
     for arm, scores in metrics.val.items():
         mark = " (delivered)" if arm == metrics.delivered else ""
         print(
@@ -125,9 +125,9 @@ def _print_metrics(metrics: Metrics) -> None:
             f"AP50 {figure(scores.ap50)} and AP {figure(scores.ap)} on validation."
         )
     if gain := metrics.synthetic_gain:
-        verdict = "larger than" if gain.clear else "within"
+        relation = "larger than" if gain.clear else "within"
         print(
-            f"Synthetic images changed AP by {gain.ap:+.3f}, which is {verdict} the noise of "
+            f"Synthetic images changed AP by {gain.ap:+.3f}, which is {relation} the noise of "
             f"these photos (95% interval {gain.low:+.3f} to {gain.high:+.3f})."
         )
     if metrics.test:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from coalray.detector.scores import Scores
+    from coalray.evaluation.scores import Scores
 
 T = TypeVar("T")
 

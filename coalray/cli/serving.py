@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from coalray.cli.model import Model
-from coalray.data.sample import Box
+from coalray.data.boxes import Box
 from coalray.errors import StageError, UserError
 
 
@@ -64,11 +64,11 @@ def watch(
     annotated: Annotated[Path | None, Option(metavar="FILE", help="A new MP4, with boxes.")] = None,
 ) -> None:
     """Print one JSON line for each object that passes, and for each fault of the camera."""
-    from coalray.serving.watch.finder import open_finder
-    from coalray.serving.watch.pictures import Film, Snapshots
-    from coalray.serving.watch.sources import open_source, shown
-    from coalray.serving.watch.watcher import Watcher, alarm_classes
-    from coalray.serving.watch.webhook import Webhook
+    from coalray.video.finder import open_finder
+    from coalray.video.pictures import Film, Snapshots
+    from coalray.video.sources import open_source, shown
+    from coalray.video.watcher import Watcher, alarm_classes
+    from coalray.video.webhook import Webhook
 
     belt, source, finder = _region(region), open_source(video, fps), open_finder(model)
     classes = alarm_classes(alarm or (), finder.thresholds())

@@ -101,8 +101,8 @@ def fetch(
 ) -> None:
     """Download the pretrained weights now, so that a run needs no network."""
     from coalray.config.overrides import resolve
-    from coalray.data.weights import FILE, fetch_weights
     from coalray.store.address import open_folder
+    from coalray.training.weights import FILE, fetch_weights
 
     resolved = resolve(preset, overrides_from(config, assignments))
     for name in sorted(resolved.pretrained()):

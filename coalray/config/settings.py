@@ -48,6 +48,8 @@ class DataSettings(Section):
 
 
 class GeneratorSettings(Section):
+    architecture: Literal["stylegan-dsad"] = "stylegan-dsad"
+    """The generator's architecture."""
     kind: Literal["object", "scene"] = "object"
     """What a class's generator draws: one object, or a whole photo as in the paper."""
     min_examples: Annotated[int, Field(ge=4)] = 10
@@ -209,6 +211,8 @@ class CompareSettings(Section):
 class NetworkSettings(Section):
     """The shape of TMRC-SSD: all that is needed to build it again."""
 
+    architecture: Literal["tmrc-ssd"] = "tmrc-ssd"
+    """The detector's architecture."""
     backbone: ModelName = "m-densenet"
     """`m-densenet`, trained from scratch, or the name of a pretrained timm model."""
     growth: PositiveInt = 32

@@ -1,1 +1,1 @@
-"""Photos and labels: decoding, label formats, splits, shards and storage."""
+"""Photos and their labels: decoding, label formats, splits and shards."""

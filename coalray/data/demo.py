@@ -10,9 +10,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
+from coalray.data.boxes import Box, Polygon, area, bounds, intersection
 from coalray.data.images import encode
 from coalray.data.masks import fill
-from coalray.data.sample import Box, Ring, area, bounds, intersection
 from coalray.errors import UserError
 from coalray.store.folder import Folder
 
@@ -52,24 +52,24 @@ def is_demo(folder: Folder) -> bool:
     return folder.has(LABELS) and folder.read(LABELS).startswith(opening)
 
 
-def _annotation(number: int, image: int, label: str, ring: Ring) -> dict[str, Any]:
-    x0, y0, x1, y1 = box = bounds(ring)
+def _annotation(number: int, image: int, label: str, polygon: Polygon) -> dict[str, Any]:
+    x0, y0, x1, y1 = box = bounds(polygon)
     return {
         "id": number,
         "image_id": image,
         "category_id": list(_LOOKS).index(label) + 1,
         "bbox": [x0, y0, round(x1 - x0, 1), round(y1 - y0, 1)],
-        "segmentation": [ring],
+        "segmentation": [polygon],
         "area": round(area(box), 1),
         "iscrowd": 0,
     }
 
 
-def _scene(random: Generator, index: int) -> tuple[bytes, list[tuple[str, Ring]]]:
+def _scene(random: Generator, index: int) -> tuple[bytes, list[tuple[str, Polygon]]]:
     """Every fifteenth belt is clear. The rest hold one to four objects, each class in turn."""
     canvas = _belt(random)
     grid = np.arange(WIDTH) + 1j * np.arange(HEIGHT)[:, None]
-    objects: list[tuple[str, Ring]] = []
+    objects: list[tuple[str, Polygon]] = []
     for turn in range(0 if index % 15 == 14 else random.integers(1, 5)):
         label = list(_LOOKS)[(index + 2 * turn) % len(_LOOKS)]
         outline, colour = _LOOKS[label](random)
@@ -77,11 +77,11 @@ def _scene(random: Generator, index: int) -> tuple[bytes, list[tuple[str, Ring]]
             centre = complex(random.uniform(70, WIDTH - 70), random.uniform(50, HEIGHT - 50))
             heading = np.exp(1j * random.uniform(0, math.tau))
             points = outline * heading + centre
-            ring = tuple(np.stack([points.real, points.imag], axis=1).round(1).ravel().tolist())
-            if _is_free(bounds(ring), [bounds(other) for _, other in objects]):
+            polygon = tuple(np.stack([points.real, points.imag], axis=1).round(1).ravel().tolist())
+            if _is_free(bounds(polygon), [bounds(other) for _, other in objects]):
                 local = (grid - centre) / heading
-                _paint(canvas, ring, colour(local.real, local.imag))
-                objects.append((label, ring))
+                _paint(canvas, polygon, colour(local.real, local.imag))
+                objects.append((label, polygon))
                 break
     canvas = canvas * random.uniform(0.85, 1.15) + random.normal(0, 2, canvas.shape)
     return encode(Image.fromarray(canvas.clip(0, 255).astype(np.uint8))), objects
@@ -92,8 +92,8 @@ def _is_free(box: Box, taken: list[Box]) -> bool:
     return inside and all(area(intersection(box, other)) == 0 for other in taken)
 
 
-def _paint(canvas: Array, ring: Ring, colour: Array) -> None:
-    mask = fill([ring], (WIDTH, HEIGHT))
+def _paint(canvas: Array, polygon: Polygon, colour: Array) -> None:
+    mask = fill([polygon], (WIDTH, HEIGHT))
     shadow, inner, alpha = (
         np.asarray(mask.filter(ImageFilter.GaussianBlur(radius)))[..., None] / 255
         for radius in (4, 3, 0.6)

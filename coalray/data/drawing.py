@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from coalray.data.boxes import Box
 from coalray.data.images import decode
-from coalray.data.sample import Box, Instance, Sample
+from coalray.data.sample import Instance, Sample
 
 _CELL = 400
 _PAPER = (96, 100, 108)
@@ -45,9 +46,11 @@ def _labelled(sample: Sample, classes: Sequence[str]) -> Image.Image:
     picture = ImageOps.contain(decode(sample.image), (_CELL, _CELL))
     scale = picture.width / sample.width, picture.height / sample.height
     items = [item.scaled(*scale) for item in sample.objects]
-    for ring in (ring for item in items for ring in item.rings if sample.source == "real"):
+    for polygon in (
+        polygon for item in items for polygon in item.polygons if sample.source == "real"
+    ):
         ImageDraw.Draw(picture).polygon(
-            ring, outline="white"
+            polygon, outline="white"
         )  # on a pasted one it would hide a seam
     if sample.category:
         items = [Instance(sample.category, (0, 0, *picture.size))]

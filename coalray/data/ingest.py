@@ -1,12 +1,12 @@
 """A surveyed dataset to shards."""
 
+from coalray.data.index import DatasetIndex
 from coalray.data.sample import SPLITS
 from coalray.data.shards import ShardManifest, checksums, write_shards
-from coalray.data.survey import Survey
 from coalray.store.folder import Folder
 
 
-def ingest(data: Survey, folder: Folder) -> None:
+def ingest(data: DatasetIndex, folder: Folder) -> None:
     shards = [
         shard
         for split in SPLITS

@@ -107,7 +107,7 @@ def _row(sample: Sample) -> dict[str, Any]:
         "source": sample.source,
         "boxes": [item.box for item in sample.objects],
         "labels": [item.label for item in sample.objects],
-        "polygons": [item.rings for item in sample.objects],
+        "polygons": [item.polygons for item in sample.objects],
         "ignored_boxes": [item.box for item in ignored],
         "ignored_labels": [item.label for item in ignored],
         "category": sample.category,
@@ -119,7 +119,10 @@ def _sample(row: dict[str, Any]) -> Sample:
     objects = zip(row.pop("labels"), row.pop("boxes"), row.pop("polygons"), strict=True)
     ignored = zip(row.pop("ignored_labels"), row.pop("ignored_boxes"), strict=True)
     instances = (
-        *(Instance(label, tuple(box), tuple(map(tuple, rings))) for label, box, rings in objects),
+        *(
+            Instance(label, tuple(box), tuple(map(tuple, polygons)))
+            for label, box, polygons in objects
+        ),
         *(Instance(label, tuple(box), ignored=True) for label, box in ignored),
     )
     return Sample(**row, instances=instances)

@@ -1,1 +1,1 @@
-"""TMRC-SSD: its network, training, scoring, and the model folder that it is delivered in."""
+"""Training a detector, and exporting it to a model folder."""

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from coalray.config.settings import NetworkSettings
-from coalray.detector.card import ONNX, WEIGHTS, ModelCard, Postprocessing
-from coalray.detector.framing import Preprocessing
-from coalray.detector.model import open_session
-from coalray.detector.modules import AFM
-from coalray.detector.network import TMRCSSD
+from coalray.detector.models.tmrc_ssd.modules import AFM
+from coalray.detector.models.tmrc_ssd.network import TMRCSSD
 from coalray.errors import StageError
+from coalray.inference.card import ONNX, WEIGHTS, ModelCard, Postprocessing
+from coalray.inference.detector import open_session
+from coalray.inference.preprocessing import Preprocessing
 from coalray.store.folder import Folder
 from coalray.store.manifest import write_files
 from coalray.store.snapshots import snapshot
@@ -75,17 +75,21 @@ def export(
     network: TMRCSSD,
     settings: NetworkSettings,
     classes: Sequence[str],
-    framing: Preprocessing,
+    preprocessing: Preprocessing,
     examples: Sequence[bytes],
     folder: Folder,
 ) -> ModelCard:
     """Write the model's files. The folder becomes a model when the card is saved beside them."""
     graph = to_onnx(network)
-    check(graph, network, torch.tensor(np.stack([framing.frame(e).pixels for e in examples])))
+    check(
+        graph,
+        network,
+        torch.tensor(np.stack([preprocessing.preprocess(e).pixels for e in examples])),
+    )
     return ModelCard(
         files=write_files(folder, {WEIGHTS: serialize(network.state_dict()), ONNX: graph}),
         classes=list(classes),
-        preprocessing=framing,
+        preprocessing=preprocessing,
         thresholds=dict.fromkeys(classes, 0.5),
         network=snapshot(settings, NetworkSettings),
         outputs=["boxes", "scores"],

@@ -10,24 +10,24 @@ import torch
 from pydantic import TypeAdapter
 
 from coalray.config.settings import DetectorSettings
+from coalray.data.detections import Detections
 from coalray.data.shards import Shards
-from coalray.detector.bank import PhotoBank
-from coalray.detector.card import ONNX, ModelCard
-from coalray.detector.detections import Detections
 from coalray.detector.export import export
-from coalray.detector.framing import Preprocessing
-from coalray.detector.model import Detector
-from coalray.detector.network import TMRCSSD
-from coalray.detector.scores import Scores
-from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation
+from coalray.detector.image_cache import ImageCache
+from coalray.detector.models.tmrc_ssd.network import TMRCSSD
 from coalray.detector.training import DetectorTraining
+from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation
+from coalray.evaluation.scores import Scores
+from coalray.inference.card import ONNX, ModelCard
+from coalray.inference.detector import Detector
+from coalray.inference.preprocessing import Preprocessing
 from coalray.store.folder import Folder
 from coalray.store.manifest import write_files
 from coalray.store.snapshots import Snapshot, snapshot
+from coalray.training.distributed import DistributedContext
+from coalray.training.history import Trained, TrainingRecord
 from coalray.training.job import Job
 from coalray.training.pretrained import load_weights
-from coalray.training.record import Trained, TrainingRecord
-from coalray.training.replica import Replica
 
 _FOUND = "val-detections.json"
 DETECTIONS = TypeAdapter(list[Detections])
@@ -43,7 +43,7 @@ class DetectorJob(Job[DetectorTraining]):
     dataset: Shards
     synthetic: Shards | None
     classes: list[str]
-    framing: Preprocessing
+    preprocessing: Preprocessing
     backbone: Folder | None
     """Where the pretrained weights lie."""
     settings: DetectorSettings
@@ -57,24 +57,24 @@ class DetectorJob(Job[DetectorTraining]):
     def model(self) -> Folder:
         return self.folder / "model"
 
-    def prepare(self, replica: Replica) -> DetectorTraining:
-        def bank(shards: Shards) -> PhotoBank:
+    def prepare(self, distributed: DistributedContext) -> DetectorTraining:
+        def bank(shards: Shards) -> ImageCache:
             photos, balance = shards.samples("train"), self.settings.balance
-            return PhotoBank(photos, self.classes, self.framing, balance, replica.device)
+            return ImageCache(photos, self.classes, self.preprocessing, balance, distributed.device)
 
         weights = load_weights(self.backbone)
         torch.manual_seed(self.seed)
-        network = TMRCSSD(self.settings, len(self.classes), self.framing.size, weights)
+        network = TMRCSSD(self.settings, len(self.classes), self.preprocessing.size, weights)
         synthetic = bank(self.synthetic) if self.synthetic else None
         return DetectorTraining(
-            self.settings, network, bank(self.dataset), synthetic, self.seed, replica
+            self.settings, network, bank(self.dataset), synthetic, self.seed, distributed
         )
 
     def finish(self, training: DetectorTraining, record: TrainingRecord) -> None:
         """Scores come from the exported model, through the code that serves it."""
         examples = [sample.image for sample in islice(self.dataset.samples("val"), 2)]
         card = export(
-            training.model, self.settings, self.classes, self.framing, examples, self.model
+            training.model, self.settings, self.classes, self.preprocessing, examples, self.model
         )
         detector = Detector(card, card.read(self.model, ONNX), torch.get_num_threads())
         found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in self.dataset.samples("val")]
@@ -100,7 +100,9 @@ class DetectorJob(Job[DetectorTraining]):
         return Evaluation(truth, found, card.thresholds)
 
 
-def framing_for(photos: Iterable[tuple[int, int]], settings: DetectorSettings) -> Preprocessing:
+def preprocessing_for(
+    photos: Iterable[tuple[int, int]], settings: DetectorSettings
+) -> Preprocessing:
     """The network's input, for training photos of these widths and heights."""
     if not settings.keep_shape:
         return Preprocessing(width=settings.size, height=settings.size, fit="stretch")

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from coalray.config.settings import DetectorSettings
-from coalray.detector.bank import PhotoBank, Pick
-from coalray.detector.network import TMRCSSD
+from coalray.detector.augment import batch, mosaic_grid
+from coalray.detector.image_cache import ImageCache, Pick
+from coalray.detector.models.tmrc_ssd.network import TMRCSSD
 from coalray.detector.targets import Targets
-from coalray.detector.views import batch, mosaic_grid
-from coalray.training.average import WeightAverage
-from coalray.training.checkpoints import Parts
+from coalray.training.checkpoints import TrainingState
+from coalray.training.distributed import DistributedContext
+from coalray.training.ema import EMA
 from coalray.training.loop import Training
-from coalray.training.replica import Replica
 
 _MAX_GRADIENT_NORM = 10.0
 _PLAIN_ENDING = 0.15
@@ -27,41 +27,45 @@ class DetectorTraining(Training):
         self,
         settings: DetectorSettings,
         network: TMRCSSD,
-        real: PhotoBank,
-        synthetic: PhotoBank | None,
+        real: ImageCache,
+        synthetic: ImageCache | None,
         seed: int,
-        replica: Replica,
+        distributed: DistributedContext,
     ) -> None:
-        self.settings, self.seed, self.replica = settings, seed, replica
+        self.settings, self.seed, self.distributed = settings, seed, distributed
         self.steps = settings.steps
         self.real, self.synthetic = real, synthetic
-        self.network = network.to(replica.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.average = WeightAverage(network, settings.average_share)
+        self.network = network.to(distributed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.ema = EMA(network, settings.average_share)
         self.optimizer = _optimizer(network, settings)
         self._rate_shares = [group["lr"] / settings.lr for group in self.optimizer.param_groups]
 
     @property
     def model(self) -> TMRCSSD:
-        return self.average.model
+        return self.ema.model
 
     @property
-    def parts(self) -> Parts:
+    def state(self) -> TrainingState:
         return {"network": self.network, "average": self.model, "optimizer": self.optimizer}
 
     def step(self, step: int) -> dict[str, Tensor]:
         images, targets = self.batch(step)
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.replica.has_bfloat16):
+        with torch.autocast(
+            images.device.type, torch.bfloat16, enabled=self.distributed.has_bfloat16
+        ):
             where, what = self.network(images)
         confidence, localisation = self.network.heads.loss(where, what, targets)
         for group, share in zip(self.optimizer.param_groups, self._rate_shares, strict=True):
             group["lr"] = share * learning_rate(step, self.settings)
-        self.replica.descend(confidence + localisation, self.optimizer, _MAX_GRADIENT_NORM)
-        self.average.update(step)
+        self.distributed.optimizer_step(
+            confidence + localisation, self.optimizer, _MAX_GRADIENT_NORM
+        )
+        self.ema.update(step)
         return {"confidence": confidence.detach(), "localisation": localisation.detach()}
 
     def batch(self, step: int) -> tuple[Tensor, Targets]:
-        settings, count = self.settings, self.replica.share(self.settings.batch)
-        random = np.random.default_rng([self.seed, step, self.replica.rank])
+        settings, count = self.settings, self.distributed.local_batch_size(self.settings.batch)
+        random = np.random.default_rng([self.seed, step, self.distributed.rank])
 
         def draw(photos: int) -> list[Pick]:
             if self.synthetic is None:

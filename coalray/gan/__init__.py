@@ -1,1 +1,1 @@
-"""StyleGAN-DSAD: StyleGAN with dual self-attention and a depthwise separable discriminator."""
+"""Training one image generator for each class, and measuring its quality."""

@@ -45,7 +45,7 @@ class Pose(NamedTuple):
 def pose_of(instance: Instance, outlined: bool) -> Pose:
     """The smallest rectangle around the outline, or else the box."""
     if outlined:
-        points = np.concatenate([np.reshape(ring, (-1, 2)) for ring in instance.rings])
+        points = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in instance.polygons])
         angles = np.radians(np.arange(90))
     else:
         points, angles = np.reshape(instance.box, (2, 2)), np.zeros(1)
@@ -65,7 +65,7 @@ def cut(photo: Image.Image, instance: Instance, side: int, outlined: bool) -> Im
     matrix = pose.from_crop(*pose.crop_size)
     source = photo.convert("RGBA")
     if outlined:
-        source.putalpha(fill(instance.rings, photo.size))
+        source.putalpha(fill(instance.polygons, photo.size))
     crop = source.transform(
         pose.crop_size,
         Image.Transform.AFFINE,

@@ -7,24 +7,24 @@ import torch
 
 from coalray.config.settings import GeneratorSettings, QualitySettings
 from coalray.data.shards import Shards
-from coalray.gan.extractor import Extractor
-from coalray.gan.selection import JudgedTraining
+from coalray.gan.metrics.features import Extractor
+from coalray.gan.selection import EvaluatedTraining
 from coalray.gan.sheets import Sheets
+from coalray.gan.spec import GeneratorSpec
 from coalray.gan.stored import CRITICS, GENERATOR, GeneratorManifest
-from coalray.gan.subjects import Subject
 from coalray.store.folder import Folder
 from coalray.store.manifest import write_files
 from coalray.store.snapshots import snapshot
 from coalray.training.checkpoints import serialize
+from coalray.training.distributed import DistributedContext
+from coalray.training.history import TrainingRecord
 from coalray.training.job import Job
 from coalray.training.pretrained import load_weights
-from coalray.training.record import TrainingRecord
-from coalray.training.replica import Replica
 
 
 @dataclass(frozen=True)
-class GeneratorJob(Job[JudgedTraining]):
-    subject: Subject
+class GeneratorJob(Job[EvaluatedTraining]):
+    spec: GeneratorSpec
     dataset: Shards
     settings: GeneratorSettings
     quality: QualitySettings
@@ -40,22 +40,22 @@ class GeneratorJob(Job[JudgedTraining]):
         return self.settings.batch
 
     @property
-    def after(self) -> Folder | None:
-        return self.start
+    def dependencies(self) -> tuple[str, ...]:
+        return (str(self.start),) if self.start else ()
 
-    def prepare(self, replica: Replica) -> JudgedTraining:
+    def prepare(self, distributed: DistributedContext) -> EvaluatedTraining:
         settings, quality = self.settings, self.quality
-        examples = list(self.subject.pictures(self.dataset.samples("train"), settings.resolution))
+        examples = list(self.spec.pictures(self.dataset.samples("train"), settings.resolution))
         images = torch.from_numpy(np.stack([np.asarray(picture) for picture, _ in examples]))
         images, weights = images.movedim(-1, 1), load_weights(self.extractor)
-        training = JudgedTraining(
+        training = EvaluatedTraining(
             settings,
             images,
             self.seed,
-            replica,
+            distributed,
             load_weights(self.critic),
             quality=quality,
-            extractor=Extractor(quality.extractor, quality.side, weights, replica.device),
+            extractor=Extractor(quality.extractor, quality.side, weights, distributed.device),
             sheets=Sheets(images, [aspect for _, aspect in examples]),
         )
         if self.start:
@@ -63,7 +63,7 @@ class GeneratorJob(Job[JudgedTraining]):
             training.start_from(*(earlier.weights(self.start, n) for n in (GENERATOR, CRITICS)))
         return training
 
-    def finish(self, training: JudgedTraining, record: TrainingRecord) -> None:
+    def finish(self, training: EvaluatedTraining, record: TrainingRecord) -> None:
         images, judge, sheets = training.final_samples(), training.judge, training.sheets
         files = {
             GENERATOR: serialize(training.best.generator.state_dict()),
@@ -74,7 +74,7 @@ class GeneratorJob(Job[JudgedTraining]):
         }
         GeneratorManifest(
             files=write_files(self.folder, files),
-            subject=self.subject,
+            spec=self.spec,
             settings=snapshot(self.settings),
             examples=len(training.images),
             kept_step=int(training.best.step),

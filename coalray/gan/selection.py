@@ -8,17 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import GeneratorSettings, QualitySettings
-from coalray.gan.extractor import Extractor
-from coalray.gan.figures import UNSOUND, Quality
-from coalray.gan.generator import Generator
-from coalray.gan.growth import Growth, growth_at
-from coalray.gan.judge import Judge
+from coalray.gan.metrics.evaluator import GanEvaluator
+from coalray.gan.metrics.features import Extractor
+from coalray.gan.metrics.quality import UNSOUND, Quality
+from coalray.gan.models.stylegan_dsad.generator import Generator
+from coalray.gan.models.stylegan_dsad.growth import Growth, growth_at
 from coalray.gan.sheets import Sheets
 from coalray.gan.training import GanTraining
-from coalray.training.checkpoints import Parts
+from coalray.training.checkpoints import TrainingState
+from coalray.training.distributed import DistributedContext
+from coalray.training.history import StepMetrics
 from coalray.training.pretrained import Weights
-from coalray.training.record import Point
-from coalray.training.replica import Replica
 
 
 class Best(nn.Module):
@@ -39,33 +39,33 @@ class Best(nn.Module):
             self.score.fill_(quality.score)
 
 
-class JudgedTraining(GanTraining):
+class EvaluatedTraining(GanTraining):
     def __init__(
         self,
         settings: GeneratorSettings,
         images: Tensor,
         seed: int,
-        replica: Replica,
+        distributed: DistributedContext,
         critic_weights: Weights | None,
         *,
         quality: QualitySettings,
         extractor: Extractor,
         sheets: Sheets,
     ) -> None:
-        super().__init__(settings, images, seed, replica, critic_weights)
-        self.quality, self.reviews, self.sheets = quality, quality.reviews, sheets
-        self.judge = Judge(extractor, self.images, quality.samples)
+        super().__init__(settings, images, seed, distributed, critic_weights)
+        self.quality, self.evaluations, self.sheets = quality, quality.reviews, sheets
+        self.judge = GanEvaluator(extractor, self.images, quality.samples)
         self.best = Best(self.model, self.critics)
 
     @property
-    def parts(self) -> Parts:
-        return {**super().parts, "best": self.best}
+    def state(self) -> TrainingState:
+        return {**super().state, "best": self.best}
 
     @property
     def has_fallback(self) -> bool:
         return bool(self.best.score < UNSOUND)
 
-    def review(self, done: int) -> tuple[Point, bytes]:
+    def evaluate(self, done: int) -> tuple[StepMetrics, bytes]:
         growth = growth_at(done - 1, self.settings)
         # The same latents every time, so that reviews differ only by the weights. Not the seed
         # itself: z would repeat the numbers that the mapping network started from.
@@ -79,8 +79,8 @@ class JudgedTraining(GanTraining):
         """From latents that took no part in the choice, which would flatter it."""
         return self.best.generator.draw(self.quality.samples, self.seed + 2)
 
-    def time_reviews(self) -> float:
+    def time_evaluations(self) -> float:
         started = time.perf_counter()
-        self.review(self.steps)
+        self.evaluate(self.steps)
         final = self.quality.samples / self.quality.review_samples
-        return (time.perf_counter() - started) * (self.reviews + final)
+        return (time.perf_counter() - started) * (self.evaluations + final)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from coalray.data.drawing import sheet
 from coalray.data.images import encode
-from coalray.gan.judge import FLIPS, Nearest
+from coalray.gan.metrics.evaluator import FLIPS, Nearest
 
 _COLUMNS, _ROWS = 8, 6
 

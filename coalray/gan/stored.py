@@ -1,22 +1,23 @@
 """A finished generator's folder."""
 
 import safetensors.torch
+from pydantic import Field
 
 from coalray.config.settings import GeneratorSettings
-from coalray.gan.figures import Quality
-from coalray.gan.generator import Generator
-from coalray.gan.subjects import Subject
+from coalray.gan.metrics.quality import Quality
+from coalray.gan.models.stylegan_dsad.generator import Generator
+from coalray.gan.spec import GeneratorSpec
 from coalray.store.folder import Folder
 from coalray.store.snapshots import Snapshot, restore
+from coalray.training.history import Trained
 from coalray.training.pretrained import Weights
-from coalray.training.record import Trained
 
 GENERATOR, CRITICS = "generator.safetensors", "critics.safetensors"
 _SHAPE = {"resolution", "latent", "mapping_layers", "max_width", "final_width"}
 
 
 class GeneratorManifest(Trained):
-    subject: Subject
+    spec: GeneratorSpec = Field(alias="subject")
     settings: Snapshot
     examples: int
     kept_step: int
@@ -26,9 +27,9 @@ class GeneratorManifest(Trained):
     def weights(self, folder: Folder, name: str) -> Weights:
         return safetensors.torch.load(self.read(folder, name))
 
-    def misfit(self, subject: Subject, settings: GeneratorSettings) -> str | None:
+    def misfit(self, spec: GeneratorSpec, settings: GeneratorSettings) -> str | None:
         """Why such a generator cannot start from this one."""
-        if self.subject.outlined != subject.outlined:
+        if self.spec.outlined != spec.outlined:
             return "only one of the two draws masks"
         for name in sorted(_SHAPE):
             if (theirs := self.settings[name]) != (ours := getattr(settings, name)):
@@ -36,10 +37,10 @@ class GeneratorManifest(Trained):
         return None
 
 
-def load_generator(folder: Folder) -> tuple[Subject, Generator]:
+def load_generator(folder: Folder) -> tuple[GeneratorSpec, Generator]:
     manifest = GeneratorManifest.load(folder)
     generator = Generator(
-        restore(GeneratorSettings, manifest.settings), 4 if manifest.subject.outlined else 3
+        restore(GeneratorSettings, manifest.settings), 4 if manifest.spec.outlined else 3
     )
     generator.load_state_dict(manifest.weights(folder, GENERATOR))
-    return manifest.subject, generator.eval()
+    return manifest.spec, generator.eval()

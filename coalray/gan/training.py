@@ -4,18 +4,18 @@ import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import GeneratorSettings
-from coalray.gan.augmentation import AdaptiveAugmentation
-from coalray.gan.discriminator import Discriminator
-from coalray.gan.energy import EnergyDistance, describe
-from coalray.gan.feature_critic import FeatureCritic
-from coalray.gan.generator import Generator
-from coalray.gan.growth import as_grown, growth_at
-from coalray.gan.losses import R1, WganGp
-from coalray.training.average import WeightAverage
-from coalray.training.checkpoints import Parts
+from coalray.gan.losses.ada import ADA
+from coalray.gan.losses.adversarial import R1, WganGp
+from coalray.gan.losses.energy_distance import EnergyDistance, describe
+from coalray.gan.losses.projected_discriminator import ProjectedDiscriminator
+from coalray.gan.models.stylegan_dsad.discriminator import Discriminator
+from coalray.gan.models.stylegan_dsad.generator import Generator
+from coalray.gan.models.stylegan_dsad.growth import as_grown, growth_at
+from coalray.training.checkpoints import TrainingState
+from coalray.training.distributed import DistributedContext
+from coalray.training.ema import EMA
 from coalray.training.loop import Training
 from coalray.training.pretrained import Weights
-from coalray.training.replica import Replica
 
 _REFERENCE_IMAGES = 256
 _FEATURE_WEIGHT = 5
@@ -29,20 +29,22 @@ class GanTraining(Training):
         settings: GeneratorSettings,
         images: Tensor,
         seed: int,
-        replica: Replica,
+        distributed: DistributedContext,
         critic_weights: Weights | None = None,
     ) -> None:
         """images: (N, 3 or 4, resolution, resolution), uint8. They stay on the device."""
-        self.settings, self.seed, self.replica = settings, seed, replica
-        self.steps, device = settings.steps, replica.device
+        self.settings, self.seed, self.distributed = settings, seed, distributed
+        self.steps, device = settings.steps, distributed.device
         self.images = images.to(device)
-        self.bfloat16 = settings.mixed_precision and device.type == "cuda" and replica.has_bfloat16
+        self.bfloat16 = (
+            settings.mixed_precision and device.type == "cuda" and distributed.has_bfloat16
+        )
         self.loss = R1() if settings.loss == "r1" else WganGp()
         torch.manual_seed(seed)
         self.generator = Generator(settings, images.shape[1]).to(device)
         self.discriminator = Discriminator(settings, images.shape[1]).to(device)
-        self.average = WeightAverage(self.generator, settings.average_share)
-        self.augmentation = AdaptiveAugmentation(settings.augment_cap, len(images), settings.batch)
+        self.ema = EMA(self.generator, settings.average_share)
+        self.augmentation = ADA(settings.augment_cap, len(images), settings.batch)
         self.augmentation.to(device)
         # The discriminator stays as it is: compiled code cannot be differentiated twice.
         for block in self.generator.synthesis.blocks if settings.compile else ():
@@ -55,8 +57,8 @@ class GanTraining(Training):
         self.feature_critic = None
         critics: list[tuple[nn.Module, float]] = [(self.discriminator, settings.lr_discriminator)]
         if settings.feature_critic:
-            self.feature_critic = FeatureCritic(
-                settings.feature_critic, critic_weights, some[:64], replica
+            self.feature_critic = ProjectedDiscriminator(
+                settings.feature_critic, critic_weights, some[:64], distributed
             )
             critics.append((self.feature_critic.heads, _LR_FEATURE_HEADS))
         seen = [self._describe(chunk) for chunk in some.split(32)]
@@ -70,13 +72,13 @@ class GanTraining(Training):
 
     @property
     def model(self) -> Generator:
-        return self.average.model
+        return self.ema.model
 
     @property
-    def parts(self) -> Parts:
+    def state(self) -> TrainingState:
         return {
             "generator": self.generator,
-            "average": self.average.model,
+            "average": self.ema.model,
             "critics": self.critics,
             "augmentation": self.augmentation,
             "energy": self.energy,
@@ -95,8 +97,8 @@ class GanTraining(Training):
                 critic.load_state_dict(given)
 
     def step(self, step: int) -> dict[str, Tensor]:
-        settings, random = self.settings, self.replica.random(self.seed, step)
-        batch, growth = self.replica.share(settings.batch), growth_at(step, settings)
+        settings, random = self.settings, self.distributed.step_generator(self.seed, step)
+        batch, growth = self.distributed.local_batch_size(settings.batch), growth_at(step, settings)
         precision = torch.autocast(random.device.type, torch.bfloat16, self.bfloat16)
         critic = precision(lambda images: self.discriminator(images, growth))
         self._set_rates(step)
@@ -118,7 +120,7 @@ class GanTraining(Training):
             # Its scores steer the augmentation, since it is the first to learn images by heart.
             hinge, scores = second.discriminator_loss(real_features, features)
             loss = loss + hinge
-        self.replica.descend(loss, self.critic_optimizer)
+        self.distributed.optimizer_step(loss, self.critic_optimizer)
 
         loss = g_loss = self.loss.generator(critic(fake))
         if second:
@@ -126,11 +128,11 @@ class GanTraining(Training):
         if settings.energy_weight:
             self.energy.remember(describe(real, real_features))
             loss = loss + settings.energy_weight * self.energy(describe(fake, features))
-        self.replica.descend(loss, self.generator_optimizer)
-        self.average.update(step)
+        self.distributed.optimizer_step(loss, self.generator_optimizer)
+        self.ema.update(step)
         losses = {"G": g_loss.detach(), "D": d_loss.detach()}
         if settings.augment_cap:
-            self.augmentation.adapt(*scores, self.replica)
+            self.augmentation.adapt(*scores, self.distributed)
             losses["augmentation"] = self.augmentation.strength
         return losses
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from coalray.data.listing import Listing
-from coalray.detector.card import ModelCard, find_model
-from coalray.detector.model import Detector
+from coalray.data.formats.listing import Listing
+from coalray.inference.card import ModelCard, find_model
+from coalray.inference.detector import Detector
 from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder
 from coalray.store.manifest import find_damage, write_files

@@ -1,1 +1,1 @@
-"""The stages on Ray Train and Ray Data, their placement, and the run folder."""
+"""What a command does, and in which order. Nothing here imports Ray."""

@@ -10,7 +10,7 @@ from coalray.config.overrides import Overrides
 from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
-from coalray.pipeline.placement import Placement
+from coalray.ray_backend.placement import Placement
 from coalray.store.folder import Folder
 from coalray.training.job import Pace
 
@@ -47,7 +47,7 @@ class Work:
 
     def turns(self, job: GeneratorJob) -> float:
         """Its steps, in units of `generator.steps`."""
-        return self.shared_steps * len(job.subject.pool) or 1
+        return self.shared_steps * len(job.spec.pool) or 1
 
     @property
     def real(self) -> DetectorJob | None:
@@ -70,7 +70,7 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     no less than about a third of their time. All detectors take the same steps, to be comparable.
     """
     count, slots = sum(map(work.turns, work.generators)), work.side_by_side.at_once
-    longest = max((work.turns(job) for job in work.generators if job.subject.pool), default=0)
+    longest = max((work.turns(job) for job in work.generators if job.spec.pool), default=0)
     rounds = max(math.ceil((count + max(1, round(count / 3))) / slots), 1 + longest)
     detector_turns = min(rounds, rounds * slots - count)
     costs = {
@@ -120,7 +120,7 @@ def timeline(work: Work, paces: Paces, steps: Overrides) -> tuple[list[float], f
         heapq.heapreplace(free_at, last_steps[-1] + validation)
     ends: dict[Folder | None, float] = {}
     for job in work.generators:
-        begins = max(free_at[0], ends.get(job.after, 0))
+        begins = max(free_at[0], ends.get(job.start, 0))
         own = trainer(paces.generator, GENERATOR_STEPS, crowded * work.turns(job))
         last_steps.append(begins + own)
         ends[job.folder] = last_steps[-1] + paces.start / 2

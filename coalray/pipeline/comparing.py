@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from coalray.data.shards import ShardManifest
-from coalray.detector.bootstrap import Resampled, difference, resample
 from coalray.detector.job import DetectorJob
-from coalray.detector.scores import AveragePrecision
+from coalray.evaluation.bootstrap import Resampled, difference, resample
+from coalray.evaluation.scores import AveragePrecision
 from coalray.pipeline.arms import MAIN
 from coalray.pipeline.delivery import held_out, validation_ap
 from coalray.pipeline.display import Display

@@ -10,8 +10,8 @@ from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Outcome
 from coalray.report.results import BASELINE, Comparison
+from coalray.training.history import Trained
 from coalray.training.job import AnyJob
-from coalray.training.record import Trained
 
 
 def conclude(agenda: Agenda, detectors: Detectors, outcome: Outcome, display: Display) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
-from coalray.detector.bootstrap import difference, resample
-from coalray.detector.card import ModelCard
 from coalray.detector.job import DETECTIONS, DetectorJob
-from coalray.detector.model import Detector
-from coalray.detector.scoring import SCORING_CONFIDENCE, Evaluation
+from coalray.evaluation.bootstrap import difference, resample
+from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation
+from coalray.inference.card import ModelCard
+from coalray.inference.detector import Detector
 from coalray.pipeline.plan import Plan
-from coalray.report.results import BASELINE, Metrics
+from coalray.report.results import BASELINE, RunMetrics
 from coalray.store.fingerprints import stage_fingerprint
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, find_damage, write_files
@@ -36,9 +36,9 @@ def validation_ap(job: DetectorJob) -> float:
     return ModelCard.load(job.model).scores["val"].ap or 0
 
 
-def standing(plan: Plan, say: Callable[[str], None]) -> Metrics | None:
+def standing(plan: Plan, say: Callable[[str], None]) -> RunMetrics | None:
     """The metrics, if `RUN/model` is the sound model that they are of, and of this dataset."""
-    metrics = Metrics.find(plan.out)
+    metrics = RunMetrics.find(plan.out)
     if not metrics or metrics.dataset != plan.within(plan.dataset.folder):
         return None
     if finding := find_damage(plan.out / "model", kind=ModelCard):
@@ -53,7 +53,9 @@ def folders_of(plan: Plan, detectors: Mapping[str, DetectorJob]) -> dict[str, st
     return {arm: plan.within(job.folder) for arm, job in detectors.items()}
 
 
-def deliver(plan: Plan, detectors: Mapping[str, DetectorJob], winner: str | None = None) -> Metrics:
+def deliver(
+    plan: Plan, detectors: Mapping[str, DetectorJob], winner: str | None = None
+) -> RunMetrics:
     ranked = sorted(detectors, key=lambda arm: -validation_ap(detectors[arm]))
     gain, rivals = None, [arm for arm in ranked if detectors[arm].synthetic]
     if rivals and BASELINE in detectors:
@@ -64,7 +66,7 @@ def deliver(plan: Plan, detectors: Mapping[str, DetectorJob], winner: str | None
         card.scores["test"] = held_out(plan, source).scores()
     card.seen_photos = [photo.pixels for photo in plan.data.photos if photo.split != "test"]
     card.copy_model(source, plan.out / "model")
-    metrics = Metrics(
+    metrics = RunMetrics(
         dataset=plan.within(plan.dataset.folder),
         detectors=folders_of(plan, detectors),
         recipe=plan.recipe,

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
+from coalray.data.index import DatasetIndex
 from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
 from coalray.data.shards import Shards
-from coalray.data.survey import Survey
-from coalray.data.weights import STANDARD_INCEPTION
-from coalray.detector.job import DetectorJob, framing_for
+from coalray.detector.job import DetectorJob, preprocessing_for
 from coalray.gan.job import GeneratorJob
-from coalray.gan.subjects import MULTI, Subject, choose_subjects
+from coalray.gan.spec import MULTI, GeneratorSpec, choose_specs
 from coalray.pipeline.arms import TRADITIONAL, Arm
 from coalray.store.fingerprints import (
     ALGORITHMS,
@@ -24,6 +23,7 @@ from coalray.store.fingerprints import (
 )
 from coalray.store.folder import Folder, safe_name
 from coalray.synth.job import SynthJob
+from coalray.training.weights import STANDARD_INCEPTION
 
 _NOT_IN_A_RECIPE = {"kind", "min_examples", "shared_steps", "start_from", "compile"}
 """These choose a generator's subject, shape or start, or change nothing in its result."""
@@ -32,7 +32,7 @@ _NOT_IN_A_RECIPE = {"kind", "min_examples", "shared_steps", "start_from", "compi
 @dataclass(frozen=True)
 class Plan:
     out: Folder
-    data: Survey
+    data: DatasetIndex
     settings: Settings
     weights: Mapping[str, str] = field(default_factory=dict)
     """By pretrained model or `start_key`, the fingerprint of its weights."""
@@ -44,23 +44,23 @@ class Plan:
         return Shards(self.out / f"dataset/{name}")
 
     @cached_property
-    def subjects(self) -> tuple[list[Subject], dict[str, str]]:
-        return choose_subjects(self.data.split("train"), self.data.classes, self.settings.generator)
+    def specs(self) -> tuple[list[GeneratorSpec], dict[str, str]]:
+        return choose_specs(self.data.split("train"), self.data.classes, self.settings.generator)
 
     @cached_property
     def generators(self) -> list[GeneratorJob]:
         """One for each subject."""
-        return [self.generator(s, start=self._start(s)) for s in self.subjects[0]]
+        return [self.generator(s, start=self._start(s)) for s in self.specs[0]]
 
     @cached_property
     def all_generators(self) -> list[GeneratorJob]:
         """With the pools that classes start from, in the order in which they can train."""
-        pools = {job.folder: job for subject in self.subjects[0] if (job := self._pool(subject))}
-        return [*pools.values(), *sorted(self.generators, key=lambda job: job.after in pools)]
+        pools = {job.folder: job for spec in self.specs[0] if (job := self._pool(spec))}
+        return [*pools.values(), *sorted(self.generators, key=lambda job: job.start in pools)]
 
-    def users_start(self, subject: Subject) -> Folder | None:
+    def users_start(self, spec: GeneratorSpec) -> Folder | None:
         address = self.settings.generator.start_from
-        return self.pretrained(start_key(address, subject)) if address else None
+        return self.pretrained(start_key(address, spec)) if address else None
 
     def pretrained(self, name: str | None) -> Folder | None:
         found = self.weights.get(name or "")
@@ -80,7 +80,7 @@ class Plan:
     def labels_scenes(self) -> bool:
         """Whether generated scenes are used, with labels from the detector on real photos."""
         wanted = self.settings.synth.scene_share > 0 or self.settings.generator.kind == "scene"
-        return self.data.boxed and wanted and any(s.kind == "scene" for s in self.subjects[0])
+        return self.data.boxed and wanted and any(s.kind == "scene" for s in self.specs[0])
 
     def synthetic(
         self, arm: Arm, generators: Sequence[GeneratorJob], labeller: DetectorJob | None = None
@@ -88,12 +88,12 @@ class Plan:
         """None if the arm needs generated images, and none of the generators' can be labelled."""
         settings, boxed = self.settings.synth.model_copy(update=arm.synth), self.data.boxed
         scenes = not boxed or (labeller and self.labels_scenes)
-        used = [job for job in generators if job.subject.kind == "object" or scenes]
+        used = [job for job in generators if job.spec.kind == "object" or scenes]
         if settings.mix == "paste":
             used = []
         elif not used:
             return None
-        labeller = labeller if any(job.subject.kind == "scene" for job in used) else None
+        labeller = labeller if any(job.spec.kind == "scene" for job in used) else None
         sources = [self.within(job.folder) for job in (*used, labeller) if job]
         classes, seed = self.data.classes, self.settings.seed
         name = stage_fingerprint(
@@ -136,7 +136,9 @@ class Plan:
             dataset=self.dataset,
             synthetic=Shards(synthetic.folder) if synthetic else None,
             classes=self.data.classes,
-            framing=framing_for(((p.width, p.height) for p in self.data.split("train")), settings),
+            preprocessing=preprocessing_for(
+                ((p.width, p.height) for p in self.data.split("train")), settings
+            ),
             backbone=self.pretrained(settings.backbone),
             settings=settings,
             seed=seed,
@@ -152,7 +154,7 @@ class Plan:
 
     def generator(
         self,
-        subject: Subject,
+        spec: GeneratorSpec,
         changes: Mapping[str, object] | None = None,
         start: Folder | None = None,
         stage: str | None = None,
@@ -169,17 +171,17 @@ class Plan:
             (
                 p.path,
                 p.pixels,
-                [i.identity for i in subject.objects_in(p)] if subject.kind == "object" else (),
+                [i.identity for i in spec.objects_in(p)] if spec.kind == "object" else (),
             )
             for p in self.data.split("train")
-            if subject.examples_in(p)
+            if spec.examples_in(p)
         ]
         critic, extractor = map(self.pretrained, (settings.feature_critic, quality.extractor))
         sources = [folder and self.within(folder) for folder in (critic, extractor, start)]
         recipe = settings_identity(settings, _NOT_IN_A_RECIPE)
         name = stage_fingerprint(
             self.algorithms["generator"],
-            subject.identity,
+            spec.identity,
             examples,
             recipe,
             settings_identity(quality),
@@ -188,9 +190,9 @@ class Plan:
             trial,
         )
         return GeneratorJob(
-            title=subject.title,
-            folder=self.out / f"{stage or f'generators/{folder_name(subject)}'}/{name}",
-            subject=subject,
+            title=spec.title,
+            folder=self.out / f"{stage or f'generators/{folder_name(spec)}'}/{name}",
+            spec=spec,
             dataset=self.dataset,
             settings=settings,
             quality=quality,
@@ -200,28 +202,28 @@ class Plan:
             start=start,
         )
 
-    def _start(self, subject: Subject) -> Folder | None:
-        pool = self._pool(subject)
-        return pool.folder if pool else self.users_start(subject)
+    def _start(self, spec: GeneratorSpec) -> Folder | None:
+        pool = self._pool(spec)
+        return pool.folder if pool else self.users_start(spec)
 
-    def _pool(self, subject: Subject) -> GeneratorJob | None:
-        settings, pool = self.settings.generator, subject.pooled_with(self.subjects[0])
-        if not (pool and settings.shared_steps) or self.users_start(subject):
+    def _pool(self, spec: GeneratorSpec) -> GeneratorJob | None:
+        settings, pool = self.settings.generator, spec.pooled_with(self.specs[0])
+        if not (pool and settings.shared_steps) or self.users_start(spec):
             return None
         steps = math.ceil(settings.shared_steps * settings.steps * len(pool.pool))
         return self.generator(pool, {"steps": steps})
 
 
-def start_key(address: str, subject: Subject) -> str:
-    return f"{subject.title} from {address}"
+def start_key(address: str, spec: GeneratorSpec) -> str:
+    return f"{spec.title} from {address}"
 
 
 def _fingerprint_of(photos: Sequence[Photo]) -> str:
     return fingerprint([photo.fingerprint for photo in photos])
 
 
-def folder_name(subject: Subject) -> str:
+def folder_name(spec: GeneratorSpec) -> str:
     """The class's own name where that is safe as a path and is no other's."""
-    if subject.label is None:
-        return subject.title.replace(" ", ".")
-    return safe_name(subject.label, MULTI)
+    if spec.label is None:
+        return spec.title.replace(" ", ".")
+    return safe_name(spec.label, MULTI)

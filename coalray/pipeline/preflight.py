@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from coalray.config.overrides import resolve_early
 from coalray.config.settings import DataSettings
-from coalray.data.survey import Survey, survey
+from coalray.data.index import DatasetIndex, index_dataset
 from coalray.errors import UserError
 from coalray.pipeline.display import Display
 from coalray.pipeline.request import Request
@@ -31,21 +31,21 @@ _OURS = (
 
 
 @contextmanager
-def preflight(request: Request, display: Display) -> Iterator[tuple[Survey, RunFile | None]]:
+def preflight(request: Request, display: Display) -> Iterator[tuple[DatasetIndex, RunFile | None]]:
     """Holds the run folder. Gives the dataset, and the run's file if it has started before."""
     data, earlier = _check(request, display)  # first, so that a mistake leaves no folder behind
     with lock(request.out, display.say):
         yield (data, earlier) if RunFile.find(request.out) == earlier else _check(request, display)
 
 
-def _check(request: Request, display: Display) -> tuple[Survey, RunFile | None]:
+def _check(request: Request, display: Display) -> tuple[DatasetIndex, RunFile | None]:
     earlier = RunFile.find(request.out)
     settings = resolve_early(
         request.preset or (earlier.preset if earlier else None), request.overrides
     ).data
     if not earlier:
         _check_unused(request)
-    data = _survey(request.data, settings, earlier)
+    data = _index(request.data, settings, earlier)
     request.out.check_writable()
     splits = ", ".join(f"{count} {split}" for split, count in data.summary().splits.items())
     display.say(f"{len(data.photos)} photos ({data.format}): {splits}.")
@@ -56,13 +56,13 @@ def _check(request: Request, display: Display) -> tuple[Survey, RunFile | None]:
     return data, earlier
 
 
-def _survey(folder: Folder, settings: DataSettings, earlier: RunFile | None) -> Survey:
+def _index(folder: Folder, settings: DataSettings, earlier: RunFile | None) -> DatasetIndex:
     kept = (
         earlier.splits
         if earlier and restore(DataSettings, earlier.settings["data"]) == settings
         else {}
     )
-    data = survey(folder, settings, kept)
+    data = index_dataset(folder, settings, kept)
     if not any(photo.labels for photo in data.split("train")):
         cause = f" {data.problems[0].file}: {data.problems[0].message}" if data.problems else ""
         raise UserError(f"{folder} has no labelled object to train on.{cause}")

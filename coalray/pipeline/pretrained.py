@@ -7,7 +7,6 @@ from collections.abc import Callable
 import torch
 
 from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
-from coalray.data import weights
 from coalray.errors import UserError
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.plan import Plan, folder_name, start_key
@@ -16,6 +15,7 @@ from coalray.store.address import open_folder
 from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder
 from coalray.store.manifest import find_damage, write_files
+from coalray.training import weights
 from coalray.training.checkpoints import serialize
 
 Say = Callable[[str], None]
@@ -63,27 +63,27 @@ def gather_starts(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, st
     if not (address := plan.settings.generator.start_from):
         return {}
     found, misfits = {}, {}
-    for subject in plan.subjects[0]:
-        key, settings = start_key(address, subject), plan.settings.generator
+    for spec in plan.specs[0]:
+        key, settings = start_key(address, spec), plan.settings.generator
         kept = earlier.pretrained.get(key) if earlier else None
         # Taken once, since the source may be this very run.
         if kept and (copy := GeneratorManifest.find(plan.out / f"pretrained/{kept}")):
             whole = not find_damage(plan.out / f"pretrained/{kept}")
-            if whole and not copy.misfit(subject, settings):
+            if whole and not copy.misfit(spec, settings):
                 found[key] = kept
                 continue
-        pool = subject.pooled_with(plan.subjects[0])
-        misfits[subject.title] = "there is no generator of that class"
-        for source in _sources(address, [folder_name(s) for s in (subject, pool) if s]):
+        pool = spec.pooled_with(plan.specs[0])
+        misfits[spec.title] = "there is no generator of that class"
+        for source in _sources(address, [folder_name(s) for s in (spec, pool) if s]):
             manifest = GeneratorManifest.load(source)
-            if misfit := manifest.misfit(subject, settings):
-                misfits[subject.title] = misfit
+            if misfit := manifest.misfit(spec, settings):
+                misfits[spec.title] = misfit
                 continue
             found[key] = fingerprint(manifest.files)
             target = plan.out / f"pretrained/{found[key]}"
             write_files(target, {name: manifest.read(source, name) for name in manifest.files})
             manifest.save(target)
-            del misfits[subject.title]
+            del misfits[spec.title]
             break
     if misfits and not found:
         raise UserError(f"No generator can start from {address}: {next(iter(misfits.values()))}.")

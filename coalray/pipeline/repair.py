@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from coalray.detector.card import ModelCard
+from coalray.inference.card import ModelCard
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, find_damage
 

@@ -9,7 +9,7 @@ from coalray.report.page import REPORT, Findings, Model, render
 from coalray.report.results import Comparison
 from coalray.store.fingerprints import fingerprint
 from coalray.store.manifest import Manifest
-from coalray.training.record import Journal
+from coalray.training.history import History
 
 
 def write_report(plan: Plan, run: RunFile) -> None:
@@ -18,7 +18,7 @@ def write_report(plan: Plan, run: RunFile) -> None:
     comparison = Comparison.find(out)
     if comparison and comparison.dataset != plan.within(plan.dataset.folder):
         comparison = None
-    stages = [f"generators/{folder_name(subject)}" for subject in plan.subjects[0]]
+    stages = [f"generators/{folder_name(spec)}" for spec in plan.specs[0]]
     finished = {
         stage: out / path
         for stage in (*stages, "synthetic")
@@ -36,7 +36,7 @@ def write_report(plan: Plan, run: RunFile) -> None:
             metrics,
             held_out(plan, out / "model"),
             lambda number: data.read(photos[number]),
-            {arm: Journal.load(out / path) for arm, path in metrics.detectors.items()},
+            {arm: History.load(out / path) for arm, path in metrics.detectors.items()},
         )
     synthetic = finished.pop("synthetic", None)
     findings = Findings(
@@ -47,9 +47,9 @@ def write_report(plan: Plan, run: RunFile) -> None:
             (folder, manifest)
             for folder in finished.values()
             if (manifest := GeneratorManifest.load(folder)).examples
-            == sum(map(manifest.subject.examples_in, data.split("train")))  # or it is of older data
+            == sum(map(manifest.spec.examples_in, data.split("train")))  # or it is of older data
         ],
-        skipped=plan.subjects[1],
+        skipped=plan.specs[1],
         synthetic=synthetic,
         model=model,
         comparison=comparison,

@@ -9,9 +9,9 @@ from coalray.pipeline.run_file import Goal
 from coalray.store.folder import Folder
 
 if TYPE_CHECKING:
-    from coalray.gan.search import Ranking
     from coalray.gan.stored import GeneratorManifest
-    from coalray.report.results import Comparison, Metrics
+    from coalray.gan.trials import Ranking
+    from coalray.report.results import Comparison, RunMetrics
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Outcome:
     ranking: "Ranking | None" = None
     synthetic: Folder | None = None
     synthetic_images: int = 0
-    metrics: "Metrics | None" = None
+    metrics: "RunMetrics | None" = None
     comparison: "Comparison | None" = None
     failures: dict[str, str] = field(default_factory=dict)
     """By trainer, the cause."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import chain
 
 from coalray.config.overrides import resolve
+from coalray.data.index import DatasetIndex
 from coalray.data.ingest import ingest
 from coalray.data.shards import ShardManifest
-from coalray.data.survey import Survey
 from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
@@ -17,9 +17,7 @@ from coalray.pipeline.agenda import Agenda
 from coalray.pipeline.arms import Arm, mixed
 from coalray.pipeline.comparing import Detectors
 from coalray.pipeline.conclusion import conclude, mishaps
-from coalray.pipeline.crew import Crew, Failures
 from coalray.pipeline.display import Display
-from coalray.pipeline.placement import Placement
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_models, gather_starts
 from coalray.pipeline.repair import reopen_if_damaged
@@ -28,6 +26,8 @@ from coalray.pipeline.request import Outcome, Request
 from coalray.pipeline.run_file import RunFile, versions
 from coalray.pipeline.step_counts import StepCounts
 from coalray.pipeline.sweep import Sweep, Trials
+from coalray.ray_backend.backend import Crew, Failures
+from coalray.ray_backend.placement import Placement
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest
 from coalray.store.snapshots import snapshot
@@ -35,7 +35,9 @@ from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
 
 
-def execute(request: Request, data: Survey, earlier: RunFile | None, display: Display) -> Outcome:
+def execute(
+    request: Request, data: DatasetIndex, earlier: RunFile | None, display: Display
+) -> Outcome:
     """Takes what `preflight` gave."""
     with ExitStack() as cleanup:
         return _Run(request, data, earlier, display, cleanup).execute()
@@ -45,7 +47,7 @@ class _Run:
     def __init__(
         self,
         request: Request,
-        data: Survey,
+        data: DatasetIndex,
         earlier: RunFile | None,
         display: Display,
         cleanup: ExitStack,
@@ -104,7 +106,7 @@ class _Run:
                 "No validation photo holds an object, so no detector can be chosen. Add photos."
             )
         if self.agenda.needs_generators:
-            skipped = self.plan.subjects[1]
+            skipped = self.plan.specs[1]
             notes += [f"No generator for {title}: {why}." for title, why in skipped.items()]
             pastes = any("paste" in arm.name for arm in self.agenda.arms)
             if not (self.plan.generators or self.agenda.delivers or pastes):
@@ -144,7 +146,7 @@ class _Run:
             self.outcome.failures |= (failures := self.crew.tune(trials, cluster, prune))
             return failures
 
-        self.display.say(f"Sweeping {sweep.subject.title} in {len(sweep.trials)} trials.")
+        self.display.say(f"Sweeping {sweep.spec.title} in {len(sweep.trials)} trials.")
         self._ingest()
         if self.counts.missing:
             self.counts.make_for_sweep(
@@ -182,10 +184,10 @@ class _Run:
     def _sound(self, generators: Sequence[GeneratorJob]) -> list[GeneratorJob]:
         """Those whose images may be used."""
         manifests = {
-            job: GeneratorManifest.load(job.folder) for job in generators if not job.subject.pool
+            job: GeneratorManifest.load(job.folder) for job in generators if not job.spec.pool
         }
         self.outcome.generators = list(manifests.values())
-        return [job for job, manifest in manifests.items() if manifest.quality.verdict == "sound"]
+        return [job for job, manifest in manifests.items() if manifest.quality.status == "sound"]
 
     def _generate_all(self, generators: Sequence[GeneratorJob]) -> dict[Arm, SynthJob]:
         """The sets that have images. With no generated ones, a mix falls back on its cut-outs."""

@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Sequence
 
 from coalray.data.sample import class_key
-from coalray.gan.search import CONTROLS
+from coalray.gan.trials import CONTROLS
 from coalray.pipeline import budget
 from coalray.pipeline.agenda import Agenda
 from coalray.pipeline.budget import DETECTOR_STEPS, GENERATOR_STEPS, SWEEP_STEPS
 from coalray.pipeline.display import Display
-from coalray.pipeline.placement import Placement
 from coalray.pipeline.request import Request
 from coalray.pipeline.run_file import Budget
 from coalray.pipeline.sweep import FINALISTS, Sweep
-from coalray.pipeline.trial import measure
+from coalray.ray_backend.placement import Placement
+from coalray.ray_backend.timing import measure
 from coalray.store.fingerprints import fingerprint
 from coalray.training.job import AnyJob
 

@@ -9,13 +9,13 @@ import yaml
 from coalray.data.sample import class_key
 from coalray.errors import StageError, UserError
 from coalray.gan.job import GeneratorJob
-from coalray.gan.search import Choice, Ranking, Standing, Trial, choices, ranked
+from coalray.gan.spec import GeneratorSpec
 from coalray.gan.stored import GeneratorManifest
-from coalray.gan.subjects import Subject
+from coalray.gan.trials import Choice, Ranking, Standing, Trial, choices, ranked
 from coalray.pipeline.plan import Plan, folder_name
-from coalray.pipeline.tuning import REVIEWS
+from coalray.ray_backend.tune import REVIEWS
 from coalray.store.fingerprints import fingerprint
-from coalray.training.record import Journal
+from coalray.training.history import History
 
 FINALISTS = 3
 BEST = "sweep/best.yaml"
@@ -29,29 +29,29 @@ class Sweep:
     """Unset: the class with the most examples, whose figures are the steadiest."""
 
     @cached_property
-    def subject(self) -> Subject:
-        subjects, skipped = self.plan.subjects
+    def spec(self) -> GeneratorSpec:
+        specs, skipped = self.plan.specs
         if self.label is None:
             photos = self.plan.data.split("train")
-            return max(subjects, key=lambda s: (bool(s.label), sum(map(s.examples_in, photos))))
+            return max(specs, key=lambda s: (bool(s.label), sum(map(s.examples_in, photos))))
         wanted = class_key(self.label)
-        for subject in subjects:
-            if wanted == class_key(subject.label or subject.title):
-                return subject
+        for spec in specs:
+            if wanted == class_key(spec.label or spec.title):
+                return spec
         for title, why in skipped.items():
             if wanted == class_key(title):
                 raise UserError(f"There is no generator for {title}: {why}.")
-        titles = ", ".join(subject.title for subject in subjects)
+        titles = ", ".join(spec.title for spec in specs)
         raise UserError(f"There is no class '{self.label}'. Choose from {titles}.")
 
     @cached_property
     def warm_start(self) -> GeneratorJob:
         """Without DSAM, so that no placement has a lead. Of all classes, if a run's would be."""
         settings = self.plan.settings
-        pool = settings.generator.shared_steps and self.subject.pooled_with(self.plan.subjects[0])
-        start = self.plan.users_start(self.subject)
+        pool = settings.generator.shared_steps and self.spec.pooled_with(self.plan.specs[0])
+        start = self.plan.users_start(self.spec)
         job = self.plan.generator(
-            pool if pool and not start else self.subject,
+            pool if pool and not start else self.spec,
             {"steps": settings.sweep.steps, "dsam": ()},
             start,
             self._stage,
@@ -86,7 +86,7 @@ class Sweep:
             [(t, job), *([again[t.number]] if t.number in again else [])] for t, job in self.trials
         ]
         standings = ranked([self._standing(pairs, failures) for pairs in runs])
-        ranking = Ranking(inputs=self._inputs, label=self.subject.title, standings=standings)
+        ranking = Ranking(inputs=self._inputs, label=self.spec.title, standings=standings)
         if not standings[0].wins_fairly:
             cause = next(iter(failures.values()), "they diverged, collapsed or copied")
             raise StageError(f"No trial gave a sound generator: {cause}.")
@@ -98,7 +98,7 @@ class Sweep:
 
     @property
     def _stage(self) -> str:
-        return f"sweep/{folder_name(self.subject)}"
+        return f"sweep/{folder_name(self.spec)}"
 
     @property
     def _inputs(self) -> str:
@@ -111,14 +111,14 @@ class Sweep:
             self.plan, settings=settings.model_copy(update={"seed": seed, "quality": quality})
         )
         changes = choice.model_dump() | {"steps": settings.sweep.steps}
-        job = plan.generator(self.subject, changes, self.warm_start.folder, self._stage, number)
+        job = plan.generator(self.spec, changes, self.warm_start.folder, self._stage, number)
         title = f"trial {number}" + ("" if seed == settings.seed else ", second seed")
         return Trial(number=number, seed=seed, choice=choice), replace(job, title=title)
 
     def _standing(self, runs: Trials, failures: dict[str, str]) -> Standing:
         trial, job = runs[0]
         manifests = [m for _, job in runs if (m := GeneratorManifest.find(job.folder))]
-        reviews = (Journal.find(job.folder) or Journal()).reviews
+        reviews = (History.find(job.folder) or History()).evaluations
         standing = Standing(
             number=trial.number,
             choice=trial.choice,

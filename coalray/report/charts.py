@@ -11,10 +11,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from coalray.detector.scores import Scores
-from coalray.detector.scoring import RECALLS, Evaluation
+from coalray.evaluation.coco import RECALLS, Evaluation
+from coalray.evaluation.scores import Scores
 from coalray.report.results import BASELINE, Comparison
-from coalray.training.record import Journal
+from coalray.training.history import History
 
 P = ParamSpec("P")
 
@@ -65,11 +65,11 @@ def precision_against_recall(evaluation: Evaluation) -> Figure:
 
 
 @_svg
-def losses(journals: Mapping[str, Journal]) -> Figure:
+def losses(histories: Mapping[str, History]) -> Figure:
     curves = {}
-    for arm, journal in journals.items():
+    for arm, history in histories.items():
         points = np.array(
-            [(p["step"], p["confidence"] + p["localisation"]) for p in journal.losses]
+            [(p["step"], p["confidence"] + p["localisation"]) for p in history.losses]
         )
         parts = np.array_split(points, min(len(points), 25))
         curves[arm] = tuple(np.transpose([part.mean(axis=0) for part in parts]))

@@ -15,10 +15,10 @@ from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from coalray.data.images import peek
-from coalray.gan.search import Trial
+from coalray.gan.trials import Trial
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest
-from coalray.training.record import Journal, Point, sheet_name
+from coalray.training.history import History, StepMetrics, sheet_name
 
 _STAGES = "generators", "detectors", "sweep"
 _TRIAL_FIGURES = "score", "kid", "fid", "recall", "diversity"
@@ -44,7 +44,7 @@ class EventMirror:
             files = {f"{stage}/{name}" for name in (self._run / stage).files()}
             for path, _, name in sorted(file.rpartition("/") for file in files):
                 if (
-                    name in (Journal.FILE, Trial.FILE)
+                    name in (History.FILE, Trial.FILE)
                     and not self._copied.get(path, _Copied()).finished
                 ):
                     self._copy(path)
@@ -52,7 +52,7 @@ class EventMirror:
 
     def _copy(self, path: str) -> None:
         folder, trial = self._run / path, Trial.find(self._run / path)
-        journal = Journal.find(folder) or Journal()
+        history = History.find(folder) or History()
         copied, summaries = self._copied.get(path, _Copied()), []
         stage, _, fingerprint = path.rpartition("/")
         name = f"{stage}/{fingerprint[:6]}"
@@ -67,8 +67,8 @@ class EventMirror:
             if not (self._target / "sweep/events.out.tfevents.0").exists():
                 self._append("sweep", [(0.0, _columns(list(values)))])
             summaries.append((0.0, hparams.hparams_pb(values, row)))
-        losses = [point for point in journal.losses if point["step"] > copied.losses]
-        reviews = [point for point in journal.reviews if point["step"] > copied.reviews]
+        losses = [point for point in history.losses if point["step"] > copied.losses]
+        reviews = [point for point in history.evaluations if point["step"] > copied.reviews]
         summaries += [(point["step"], _scalars("training", point)) for point in losses]
         for point in reviews:
             summaries.append((point["step"], _scalars("quality", point)))
@@ -88,7 +88,7 @@ class EventMirror:
                 writer.write(event.SerializeToString())
 
 
-def _scalars(group: str, point: Point) -> Any:
+def _scalars(group: str, point: StepMetrics) -> Any:
     figures = {f"{group}/{name}": value for name, value in point.items() if name != "step"}
     return Summary(value=[Summary.Value(tag=t, simple_value=v) for t, v in figures.items()])
 

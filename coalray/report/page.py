@@ -9,27 +9,27 @@ import jinja2
 
 from coalray import __version__
 from coalray.data.images import decode, encode
+from coalray.data.index import DatasetSummary
 from coalray.data.shards import ShardManifest
-from coalray.data.survey import Summary
-from coalray.detector.scoring import Evaluation
+from coalray.evaluation.coco import Evaluation
 from coalray.gan.stored import GeneratorManifest
-from coalray.report import charts, verdict
-from coalray.report.evaluation import pictures
-from coalray.report.results import Comparison, Metrics, in_words, trained_on
+from coalray.report import charts, summary
+from coalray.report.pictures import pictures
+from coalray.report.results import Comparison, RunMetrics, in_words, trained_on
 from coalray.store.folder import Folder
 from coalray.synth.job import SAMPLES
-from coalray.training.record import Journal
+from coalray.training.history import History
 
 REPORT = "report.html"
 
 
 @dataclass(frozen=True)
 class Model:
-    metrics: Metrics
+    metrics: RunMetrics
     evaluation: Evaluation
     read: Callable[[int], bytes]
     """One of the evaluation's photos."""
-    journals: dict[str, Journal]
+    histories: dict[str, History]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Findings:
     stamp: str
     """A fingerprint of the rest."""
     name: str
-    data: Summary
+    data: DatasetSummary
     generators: list[tuple[Folder, GeneratorManifest]]
     skipped: dict[str, str]
     """Why a class has no generator."""
@@ -72,14 +72,14 @@ def render(findings: Findings) -> str:
 
 def _model(model: Model, findings: Findings) -> dict[str, Any]:
     scores = model.evaluation.scores()
-    rows = verdict.class_rows(scores, findings.data)
+    rows = summary.class_rows(scores, findings.data)
     return vars(model) | {
         "scores": scores,
         "rows": rows,
-        "headline": verdict.headline(rows),
-        "synthesis": verdict.on_synthesis(model.metrics, findings.comparison),
-        "photos": verdict.on_photos(rows),
-        "cautions": verdict.cautions(rows, model.metrics, findings.data),
+        "headline": summary.headline(rows),
+        "synthesis": summary.on_synthesis(model.metrics, findings.comparison),
+        "photos": summary.on_photos(rows),
+        "cautions": summary.cautions(rows, model.metrics, findings.data),
         "pictures": pictures(model.evaluation, model.read),
     }
 
@@ -90,7 +90,7 @@ def _generator(folder: Folder, manifest: GeneratorManifest) -> dict[str, Any]:
         return encode(sheet.crop((0, 0, sheet.width, min(sheet.height, sheet.width // 4 + 3))))
 
     return {
-        "title": manifest.subject.title,
+        "title": manifest.spec.title,
         "quality": manifest.quality,
         "real": first_rows("real.png"),
         "generated": first_rows("samples.png"),

@@ -3,8 +3,8 @@
 from typing import ClassVar
 
 from coalray.data.sample import Split
-from coalray.detector.bootstrap import Difference
-from coalray.detector.scores import AveragePrecision, Scores
+from coalray.evaluation.bootstrap import Difference
+from coalray.evaluation.scores import AveragePrecision, Scores
 from coalray.store.manifest import Document
 
 BASELINE = "traditional"
@@ -26,7 +26,7 @@ def in_words(gain: Difference) -> str:
     return "no clear difference" if not gain.clear else "better" if gain.low > 0 else "worse"
 
 
-class Metrics(Document):
+class RunMetrics(Document):
     FILE: ClassVar[str] = "metrics.json"
 
     dataset: str

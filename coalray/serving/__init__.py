@@ -1,1 +1,1 @@
-"""The HTTP endpoint on Ray Serve, and video to alarms."""
+"""The HTTP endpoint on Ray Serve."""

@@ -15,9 +15,9 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException as StarletteError
 
 from coalray import __version__
+from coalray.data.detections import Detections
 from coalray.data.images import BadPhotoError, PhotoTooLargeError, peek
-from coalray.detector.detections import Detections
-from coalray.detector.model import Detector
+from coalray.inference.detector import Detector
 from coalray.serving.batching import Batcher
 from coalray.serving.gate import Gate
 
@@ -58,14 +58,14 @@ def create_api(detector: Detector, key: str | None) -> FastAPI:
     api = FastAPI(title="coalray", version=__version__, redoc_url=None)
     api.add_middleware(Gate, key=key)
     page = (files("coalray.serving") / "page.html").read_bytes()
-    guess, threads = Batcher(detector.guess, AT_ONCE), ThreadPoolExecutor(AT_ONCE)
+    guess, threads = Batcher(detector.forward, AT_ONCE), ThreadPoolExecutor(AT_ONCE)
     one_large_photo = threading.Lock()
 
     def find(photo: bytes, confidence: float | None) -> str:
         """Decoding comes before the batch, so that a bad photo fails alone."""
         with one_large_photo if math.prod(peek(photo).size) > _LARGE_PIXELS else nullcontext():
-            framed = detector.card.preprocessing.frame(photo)
-        return detector.choose(framed, guess(framed), confidence).model_dump_json()
+            preprocessed = detector.card.preprocessing.preprocess(photo)
+        return detector.postprocess(preprocessed, guess(preprocessed), confidence).model_dump_json()
 
     @api.post(
         "/detect",

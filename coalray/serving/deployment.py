@@ -6,8 +6,8 @@ from pydantic import BaseModel, PositiveFloat, PositiveInt
 from ray import serve
 from starlette.types import Message, Scope
 
-from coalray.detector.card import ONNX, ModelCard, find_model
-from coalray.detector.model import Detector, has_cuda
+from coalray.inference.card import ONNX, ModelCard, find_model
+from coalray.inference.detector import Detector, has_cuda
 from coalray.serving.access import key_digest
 from coalray.serving.api import AT_ONCE, create_api
 from coalray.serving.gate import MAX_QUEUE

@@ -10,10 +10,10 @@ from functools import partial
 import ray
 from ray import serve
 
-from coalray.detector.card import ModelCard, find_model
-from coalray.detector.model import has_cuda
 from coalray.errors import UserError
-from coalray.runtime.connection import connect, is_embedded
+from coalray.inference.card import ModelCard, find_model
+from coalray.inference.detector import has_cuda
+from coalray.ray_backend.connect import connect, is_embedded
 from coalray.serving.access import API_KEY, KEY_DIGEST, is_loopback, key_digest
 from coalray.serving.deployment import Scaling, bind, tried
 from coalray.serving.proxy import APPLICATION

@@ -3,7 +3,7 @@
 import json
 from typing import ClassVar, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from coalray.config.overrides import first_fault
 from coalray.errors import UserError
@@ -31,6 +31,8 @@ class _Header(BaseModel):
 
 class Document(BaseModel):
     """A JSON file with a fixed name and a format version. Unknown fields are ignored."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     FILE: ClassVar[str]
 
@@ -71,7 +73,7 @@ class Document(BaseModel):
             raise DamagedError(f"{source} is damaged: {cause}", "Restore it.") from error
 
     def save(self, folder: Folder) -> None:
-        folder.write(self.FILE, self.model_dump_json(indent=1, by_alias=True).encode())
+        folder.write(self.FILE, self.model_dump_json(indent=1).encode())
 
 
 class Manifest(Document):

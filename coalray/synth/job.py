@@ -10,12 +10,12 @@ from coalray.config.settings import SynthSettings
 from coalray.data.drawing import labelled_sheet
 from coalray.data.images import encode
 from coalray.data.shards import ShardManifest, Shards, checksums, write_shards
-from coalray.detector.model import Detector
 from coalray.gan.stored import load_generator
+from coalray.inference.detector import Detector
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, find_damage, write_files
-from coalray.synth.belt import Belt
 from coalray.synth.mix import Mixer
+from coalray.synth.placement import PlacementPrior
 
 PART_IMAGES = 100
 SAMPLES = "samples.jpg"
@@ -54,8 +54,8 @@ class SynthJob:
     def mixer(self, device: torch.device) -> Mixer:
         loaded, settings = map(load_generator, self.generators), self.settings
         return Mixer(
-            {subject: generator.to(device) for subject, generator in loaded},
-            Belt(self.dataset.samples("train"), settings.max_side, self.seed)
+            {spec: generator.to(device) for spec, generator in loaded},
+            PlacementPrior(self.dataset.samples("train"), settings.max_side, self.seed)
             if self.boxed
             else None,
             Detector.load(self.labeller, threads=1) if self.labeller else None,

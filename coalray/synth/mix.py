@@ -7,20 +7,20 @@ import numpy as np
 
 from coalray.config.settings import SynthSettings
 from coalray.data.sample import Sample
-from coalray.detector.model import Detector
-from coalray.gan.generator import Generator
-from coalray.gan.subjects import Subject
-from coalray.synth.belt import Belt
-from coalray.synth.composer import ObjectComposer
-from coalray.synth.scenes import draw_scene, model_labelled
-from coalray.synth.stock import CutOuts, Generated
+from coalray.gan.models.stylegan_dsad.generator import Generator
+from coalray.gan.spec import GeneratorSpec
+from coalray.inference.detector import Detector
+from coalray.synth.copy_paste import ObjectComposer
+from coalray.synth.object_sources import CutOuts, Generated
+from coalray.synth.placement import PlacementPrior
+from coalray.synth.pseudo_labels import draw_scene, model_labelled
 
 
 class Mixer:
     def __init__(
         self,
-        generators: Mapping[Subject, Generator],
-        belt: Belt | None,
+        generators: Mapping[GeneratorSpec, Generator],
+        belt: PlacementPrior | None,
         labeller: Detector | None,
         settings: SynthSettings,
         seed: int,
@@ -30,9 +30,9 @@ class Mixer:
         self._scenes = [pair for pair in generators.items() if pair[0].kind == "scene"]
         self._pasted = self._generated = None
         if belt and "paste" in settings.mix:
-            real = [CutOuts(subject, belt.examples(subject)) for subject in belt.subjects()]
+            real = [CutOuts(spec, belt.examples(spec)) for spec in belt.specs()]
             self._pasted = ObjectComposer(belt, real, "paste", settings)
-        if belt and (objects := [subject for subject in generators if subject.kind == "object"]):
+        if belt and (objects := [spec for spec in generators if spec.kind == "object"]):
             drawn = [
                 Generated(s, belt.examples(s), generators[s], settings.filter) for s in objects
             ]

@@ -1,1 +1,1 @@
-"""What the generator and detector loops share. Plain PyTorch, with no Ray."""
+"""The loop, checkpoints and distributed helpers that all training shares. It uses no Ray."""

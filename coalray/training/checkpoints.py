@@ -1,4 +1,4 @@
-"""Checkpoints that carry their own checksum. The newest two are kept, so one may be damaged."""
+"""Checkpoints whose names hold their checksums. Two are kept, in case the newest is damaged."""
 
 import re
 from collections.abc import Mapping
@@ -12,9 +12,10 @@ from torch.optim import Optimizer
 
 from coalray.store.fingerprints import checksum
 from coalray.store.folder import Folder
-from coalray.training.record import Journal
+from coalray.training.history import History
 
-Parts = Mapping[str, nn.Module | Optimizer]
+TrainingState = Mapping[str, nn.Module | Optimizer]
+"""All that a training changes. The keys are stored in checkpoints, so they never change."""
 
 _NAME = re.compile(r"(?P<step>\d{9})-(?P<checksum>[0-9a-f]{16})\.safetensors")
 _KEPT = 2
@@ -26,7 +27,7 @@ def serialize(tensors: Mapping[str, Tensor]) -> bytes:
 
 class Restored(NamedTuple):
     steps_done: int
-    journal: Journal
+    history: History
     damaged: list[str]
     """The newer checkpoints that were passed over."""
 
@@ -35,19 +36,19 @@ class Restored(NamedTuple):
 class Checkpoints:
     folder: Folder
 
-    def save(self, step: int, parts: Parts, journal: Journal) -> None:
-        text = bytearray(journal.model_dump_json().encode())
+    def save(self, step: int, state: TrainingState, history: History) -> None:
+        text = bytearray(history.model_dump_json().encode())
         tensors = {"journal": torch.frombuffer(text, dtype=torch.uint8)}
-        for name, part in parts.items():
+        for name, part in state.items():
             tensors |= {f"{name}/{key}": value for key, value in _tensors_of(part).items()}
         data = serialize(tensors)
         self.folder.write(f"{step:09d}-{checksum(data)[:16]}.safetensors", data)
-        # A later one than this can only be damaged, or training would have resumed from it.
+        # A later checkpoint than this one is damaged, or training would have resumed from it.
         sound = [match[0] for match in self._stored() if int(match["step"]) <= step][:_KEPT]
-        for name in set(self.folder.files()) - set(sound):  # half-written ones too
+        for name in set(self.folder.files()) - set(sound):  # This removes half-written files too.
             self.folder.remove(name)
 
-    def restore(self, parts: Parts) -> Restored:
+    def restore(self, state: TrainingState) -> Restored:
         """Load the newest sound checkpoint, if there is one."""
         damaged = []
         for match in self._stored():
@@ -56,24 +57,24 @@ class Checkpoints:
                 damaged.append(match[0])
                 continue
             tensors = safetensors.torch.load(data)
-            for name, part in parts.items():
+            for name, part in state.items():
                 own = {k: v for k, v in tensors.items() if k.startswith(f"{name}/")}
                 _load_into(part, {k.removeprefix(f"{name}/"): v for k, v in own.items()})
             text = tensors["journal"].numpy().tobytes()
             return Restored(
-                int(match["step"]), Journal.parse(text, f"{self.folder}/{match[0]}"), damaged
+                int(match["step"]), History.parse(text, f"{self.folder}/{match[0]}"), damaged
             )
-        return Restored(0, Journal(), damaged)
+        return Restored(0, History(), damaged)
 
     def _stored(self) -> list[re.Match[str]]:
-        """Newest first."""
+        """List the checkpoints, the newest first."""
         return [match for name in self.folder.files()[::-1] if (match := _NAME.fullmatch(name))]
 
 
 def _tensors_of(part: nn.Module | Optimizer) -> dict[str, Tensor]:
     if isinstance(part, nn.Module):
         return part.state_dict()
-    # An optimizer's other half, its rates, follows from the settings and the step.
+    # The learning rates are not stored, because they follow from the settings and the step.
     state = part.state_dict()["state"]
     return {f"{index}.{key}": value for index in state for key, value in state[index].items()}
 
@@ -86,7 +87,8 @@ def _load_into(part: nn.Module | Optimizer, tensors: dict[str, Tensor]) -> None:
     state: dict[int, dict[str, Tensor]] = {}
     for name, value in tensors.items():
         index, key = name.split(".")
-        # Fused optimizers walk a parameter and its moments as flat memory: layouts must agree.
+        # A fused optimizer walks a parameter and its moments as flat memory, so they must have
+        # the same layout.
         laid_out = torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value
         state.setdefault(int(index), {})[key] = laid_out
     part.load_state_dict({**part.state_dict(), "state": state})

@@ -7,9 +7,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest
+from coalray.training.distributed import DistributedContext
+from coalray.training.history import TrainingRecord
 from coalray.training.loop import Attempt, DivergedError, Training, fit
-from coalray.training.record import TrainingRecord
-from coalray.training.replica import Replica
 
 T = TypeVar("T", bound=Training)
 
@@ -23,19 +23,26 @@ class Pace(NamedTuple):
 @dataclass(frozen=True)
 class Job(ABC, Generic[T]):
     title: str
+    """What the terminal calls it. Two jobs may have the same title."""
     folder: Folder
+
+    @property
+    def id(self) -> str:
+        """The address of its folder, which no other job shares."""
+        return str(self.folder)
 
     @property
     @abstractmethod
     def batch(self) -> int: ...
 
     @property
-    def after(self) -> Folder | None:
-        """The folder of a job that must finish first."""
-        return None
+    def dependencies(self) -> tuple[str, ...]:
+        """The ids of the jobs that must finish before this one starts."""
+        return ()
 
     @abstractmethod
-    def prepare(self, replica: Replica) -> T: ...
+    def prepare(self, distributed: DistributedContext) -> T:
+        """Load the data and build the networks on this worker."""
 
     @abstractmethod
     def finish(self, training: T, record: TrainingRecord) -> None:
@@ -45,10 +52,10 @@ class Job(ABC, Generic[T]):
     def finished(self) -> bool:
         return self.folder.has(Manifest.FILE)
 
-    def run(self, replica: Replica, attempt: Attempt | None = None) -> None:
-        training = self.prepare(replica)
+    def run(self, distributed: DistributedContext, attempt: Attempt | None = None) -> None:
+        training = self.prepare(distributed)
         record = fit(training, self.folder, attempt or Attempt())
-        if replica.rank:
+        if distributed.rank:
             return
         if record.diverged_after is not None and not training.has_fallback:
             raise DivergedError(
@@ -57,11 +64,11 @@ class Job(ABC, Generic[T]):
             )
         self.finish(training, record)
 
-    def pace(self, replica: Replica, patience: float) -> Pace:
+    def pace(self, distributed: DistributedContext, patience: float) -> Pace:
         """Time a short job's steps without storing anything, for at most about 2 x `patience`."""
         started = time.perf_counter()
-        training = self.prepare(replica)
-        fixed = time.perf_counter() - started + training.time_reviews()
+        training = self.prepare(distributed)
+        fixed = time.perf_counter() - started + training.time_evaluations()
         for _ in "warm-up", "timed":
             started, done = time.perf_counter(), 0
             while done < training.steps and (not done or time.perf_counter() - started < patience):

@@ -1,4 +1,4 @@
-"""A timm model, whole or as a source of feature maps."""
+"""Building a pretrained timm model, as a whole classifier or as a source of feature maps."""
 
 import logging
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from coalray.data.weights import FILE
 from coalray.errors import UserError
 from coalray.store.folder import Folder
+from coalray.training.weights import FILE
 
 Weights = dict[str, Tensor]
 
@@ -24,7 +24,7 @@ def load_weights(folder: Folder | None) -> Weights | None:
 
 
 def classifier(name: str, weights: Weights | None, **options: Any) -> Any:
-    import timm  # seconds to import, and the papers' own networks do without
+    import timm  # It takes seconds to import, and the papers' own networks do not need it.
 
     if not timm.is_model(name):
         raise UserError(f"timm has no model named {name}. Try resnet18.a1_in1k.")
@@ -33,9 +33,9 @@ def classifier(name: str, weights: Weights | None, **options: Any) -> Any:
 
 
 def feature_network(name: str, weights: Weights | None, strides: Sequence[int]) -> Any:
-    """A network that gives one map at each of the strides, which are among 4, 8, 16 and 32."""
+    """Build a network that gives a map at each of the strides, which may be 4, 8, 16 and 32."""
     indices = tuple((4, 8, 16, 32).index(stride) - 4 for stride in strides)
-    logging.getLogger("timm").setLevel(logging.ERROR)  # it lists the classifier's unused weights
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It would list the unused weights.
     network = classifier(name, weights, features_only=True, out_indices=indices)
     if (found := network.feature_info.reduction()) != list(strides):
         raise UserError(

@@ -9,7 +9,7 @@ WORKER_ENVIRONMENT = {
     # Threads that spin for long while they wait make a step ten times slower on a busy machine.
     "GOMP_SPINCOUNT": "3000",
 }
-"""Read when a process starts."""
+"""These are read when a process starts, so they must be in its environment before that."""
 
 
 def tune_torch(cpus: float) -> None:

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
-from coalray.data.survey import survey
+from coalray.data.index import index_dataset
 from coalray.store.address import open_folder
 
 SIZE = 80, 50
@@ -70,7 +70,7 @@ def yolo(objects=OBJECTS):
 def read(root, files, *settings):
     for name, content in files.items():
         write(root / name, content)
-    return survey(open_folder(root), *settings)
+    return index_dataset(open_folder(root), *settings)
 
 
 def boxes(photo):

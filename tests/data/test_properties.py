@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from coalray.data import images, listing
-from coalray.data.alignment import MAX_OBJECTS
+from coalray.data import images
+from coalray.data.formats import listing
+from coalray.data.formats.validation import MAX_OBJECTS
 from coalray.data.formats.writing import write_dataset
-from coalray.data.survey import survey
+from coalray.data.index import index_dataset
 from coalray.store.address import open_folder
 from coalray.store.folder import FileTooLargeError
 from tests.data.scenes import SIZE, boxes, coco, kinds, labelme, picture, read, voc, yolo
@@ -49,19 +50,21 @@ def test_export_then_import_changes_nothing(demo, tmp_path, kind):
         for name in ("coal", "gangue")
         for n in range(9)
     }
-    before = read(tmp_path / "set", folders) if kind == "folders" else survey(open_folder(demo))
+    before = (
+        read(tmp_path / "set", folders) if kind == "folders" else index_dataset(open_folder(demo))
+    )
     write_dataset(
         before.samples(before.photos), before.classes, kind, open_folder(tmp_path / "out")
     )
-    after = survey(open_folder(tmp_path / "out"))
+    after = index_dataset(open_folder(tmp_path / "out"))
     assert (after.problems, after.summary().by_split) == ([], before.summary().by_split)
     originals = {photo.pixels: photo for photo in before.photos}
     for photo in after.photos:
         original = originals.pop(photo.pixels)
         assert (photo.split, photo.category) == (original.split, original.category)
         assert boxes(photo) == close_to(boxes(original))
-        assert kind != "coco" or [i.rings for i in photo.objects] == [
-            i.rings for i in original.objects
+        assert kind != "coco" or [i.polygons for i in photo.objects] == [
+            i.polygons for i in original.objects
         ]
     assert not originals
 

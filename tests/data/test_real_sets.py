@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from coalray.data.survey import survey
+from coalray.data.index import index_dataset
 from coalray.store.address import open_folder
 
 COUNTS = {
@@ -25,7 +25,7 @@ COUNTS = {
 def test_a_real_set_reads_as_it_lies(name):
     if not (root := os.environ.get("REAL_DATA")):
         pytest.skip("REAL_DATA is not set")
-    summary, (photos, objects) = survey(open_folder(root) / name).summary(), COUNTS[name]
+    summary, (photos, objects) = index_dataset(open_folder(root) / name).summary(), COUNTS[name]
     found = summary.boxes or summary.categories
     assert (summary.images, sum(found.values()) if isinstance(objects, int) else found) == (
         photos,

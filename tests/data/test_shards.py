@@ -34,11 +34,11 @@ def test_samples_come_back_unchanged_from_shards_of_bounded_size(tmp_path, monke
     assert len(list(tmp_path.glob("*.arrow"))) == 3
 
 
-def test_pyarrow_alone_reads_a_dataset(demo_shards, demo_survey):
+def test_pyarrow_alone_reads_a_dataset(demo_shards, demo_index):
     files = sorted(demo_shards.folder.path.glob("*.arrow"))
     rows = pyarrow.dataset.dataset(files, format="arrow").to_table().to_pylist()
     assert len({row["id"] for row in rows}) == 60
-    assert sum(len(row["boxes"]) for row in rows) == sum(demo_survey.summary().boxes.values())
+    assert sum(len(row["boxes"]) for row in rows) == sum(demo_index.summary().boxes.values())
     assert all(len(row["boxes"]) == len(row["labels"]) == len(row["polygons"]) for row in rows)
     assert {(row["source"], row["image"][:2]) for row in rows} == {("real", b"\xff\xd8")}
 

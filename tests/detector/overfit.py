@@ -4,25 +4,32 @@ from torch.nn.utils.rnn import pad_sequence
 
 from coalray.config.overrides import resolve
 from coalray.data.demo import draw_demo
-from coalray.data.survey import survey
-from coalray.detector.evaluating import evaluate
+from coalray.data.index import index_dataset
 from coalray.detector.export import export
-from coalray.detector.framing import Preprocessing
-from coalray.detector.model import Detector
-from coalray.detector.network import TMRCSSD
+from coalray.detector.models.tmrc_ssd.network import TMRCSSD
 from coalray.detector.targets import Targets
+from coalray.inference.detector import Detector
+from coalray.inference.preprocessing import Preprocessing
+from coalray.inference.scorer import evaluate
 from coalray.store.address import open_folder
 
-FRAMING = Preprocessing(width=96, height=96, fit="pad")
+PREPROCESSING = Preprocessing(width=96, height=96, fit="pad")
 
 
 def overfit(path, overrides=None):
     draw_demo(open_folder(path / "photos"), photos=4)
-    data, settings = survey(open_folder(path / "photos")), resolve("smoke", overrides).detector
+    data, settings = (
+        index_dataset(open_folder(path / "photos")),
+        resolve("smoke", overrides).detector,
+    )
     torch.manual_seed(0)
-    network = TMRCSSD(settings, len(data.classes), FRAMING.size)
+    network = TMRCSSD(settings, len(data.classes), PREPROCESSING.size)
     files = [data.read(photo) for photo in data.photos]
-    images = torch.tensor(np.stack([FRAMING.frame(f).pixels for f in files])).movedim(-1, 1).float()
+    images = (
+        torch.tensor(np.stack([PREPROCESSING.preprocess(f).pixels for f in files]))
+        .movedim(-1, 1)
+        .float()
+    )
     rows = [
         [[*np.divide(i.box, p.width), data.classes.index(i.label) + 1] for i in p.objects]
         for p in data.photos
@@ -40,7 +47,7 @@ def overfit(path, overrides=None):
         optimizer.step()
         schedule.step()
     folder = open_folder(path / "model")
-    card = export(network, settings, data.classes, FRAMING, files, folder)
+    card = export(network, settings, data.classes, PREPROCESSING, files, folder)
     card.save(folder)
     card.calibration = evaluate(Detector.load(folder), data, data.photos).calibration()
     card.thresholds = card.calibration.balanced()

@@ -1,7 +1,7 @@
 import pytest
 
 from coalray.config.overrides import resolve
-from coalray.detector.job import framing_for
+from coalray.detector.job import preprocessing_for
 from coalray.detector.training import learning_rate
 
 
@@ -15,5 +15,5 @@ def test_the_papers_rate_falls_tenfold_at_20000_and_30000_steps():
     "preset, size, fit", [("cpu", (288, 176), "pad"), ("paper", (300, 300), "stretch")]
 )
 def test_the_input_keeps_the_photos_shape_except_in_the_paper(preset, size, fit):
-    framing = framing_for([(704, 421)], resolve(preset).detector)
-    assert (framing.size, framing.fit) == (size, fit)
+    preprocessing = preprocessing_for([(704, 421)], resolve(preset).detector)
+    assert (preprocessing.size, preprocessing.fit) == (size, fit)

@@ -9,17 +9,17 @@ from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_starts
 from coalray.store.address import open_folder
+from coalray.training.distributed import DistributedContext
+from coalray.training.history import History
 from coalray.training.loop import DivergedError
-from coalray.training.record import Journal
-from coalray.training.replica import Replica
 from tests.jobs import collapse, with_hook
 
 SHORT = {"generator.steps": 16, "generator.start_resolution": 16, "quality.reviews": 4}
 
 
 @pytest.fixture
-def job(demo_survey, demo_shards, tmp_path):
-    plan = Plan(open_folder(tmp_path), demo_survey, resolve("smoke", SHORT))
+def job(demo_index, demo_shards, tmp_path):
+    plan = Plan(open_folder(tmp_path), demo_index, resolve("smoke", SHORT))
     return replace(plan.generators[0], dataset=demo_shards)
 
 
@@ -27,23 +27,23 @@ def test_the_best_checkpoint_is_kept_and_not_the_last(job):
     seen = {}
 
     def collapse_late(training, step):
-        seen[step] = Replica().checksums(training.model)
+        seen[step] = DistributedContext().checksums(training.model)
         if step >= 9:
             collapse(training)
 
-    with_hook(job, collapse_late).run(Replica())
-    reviews, manifest = Journal.load(job.folder).reviews, GeneratorManifest.load(job.folder)
+    with_hook(job, collapse_late).run(DistributedContext())
+    reviews, manifest = History.load(job.folder).evaluations, GeneratorManifest.load(job.folder)
     assert [(r["step"], r["diversity"] > 0.4) for r in reviews] == [
         (4, True), (8, True), (12, False), (16, False),
     ]  # fmt: skip
     assert manifest.kept_step == min(reviews, key=lambda review: review["score"])["step"]
-    assert Replica().checksums(load_generator(job.folder)[1]) == seen[manifest.kept_step]
-    assert manifest.quality.verdict == "sound"
+    assert DistributedContext().checksums(load_generator(job.folder)[1]) == seen[manifest.kept_step]
+    assert manifest.quality.status == "sound"
 
 
 def test_a_generator_that_was_never_sound_is_named(job):
-    with_hook(job, lambda training, _: collapse(training)).run(Replica())
-    assert GeneratorManifest.load(job.folder).quality.verdict == "collapsed"
+    with_hook(job, lambda training, _: collapse(training)).run(DistributedContext())
+    assert GeneratorManifest.load(job.folder).quality.status == "collapsed"
 
 
 def poisoned_at(when):
@@ -55,7 +55,7 @@ def poisoned_at(when):
 
 
 def test_a_late_divergence_keeps_the_last_good_checkpoint_and_delivers_the_best(job):
-    with_hook(job, poisoned_at(9)).run(Replica())
+    with_hook(job, poisoned_at(9)).run(DistributedContext())
     manifest = GeneratorManifest.load(job.folder)
     assert (manifest.training.diverged_after, manifest.kept_step <= 8) == (9, True)
     assert int((job.folder / "checkpoints").files()[-1][:9]) == 8
@@ -65,23 +65,25 @@ def test_a_late_divergence_keeps_the_last_good_checkpoint_and_delivers_the_best(
 
 def test_a_divergence_before_any_review_is_a_failure(job):
     with pytest.raises(DivergedError, match="diverged after step 2"):
-        with_hook(job, poisoned_at(2)).run(Replica())
+        with_hook(job, poisoned_at(2)).run(DistributedContext())
     assert not job.finished
 
 
-def test_generators_start_from_the_users_own_where_it_fits(job, demo_survey, demo_shards, tmp_path):
-    job.run(Replica())
+def test_generators_start_from_the_users_own_where_it_fits(job, demo_index, demo_shards, tmp_path):
+    job.run(DistributedContext())
 
     def plan(**more):
         settings = resolve("smoke", {"generator.start_from": str(job.folder)} | more)
-        plan = Plan(open_folder(tmp_path / "next"), demo_survey, settings)
+        plan = Plan(open_folder(tmp_path / "next"), demo_index, settings)
         return replace(plan, weights=gather_starts(plan, None, said.append))
 
     said = []
     *classes, multi = plan().generators
     assert multi.start is None
     assert said == [f"multi does not start from {job.folder}: only one of the two draws masks."]
-    started = replace(classes[1], dataset=demo_shards).prepare(Replica())
-    assert Replica().checksums(started.model) == Replica().checksums(load_generator(job.folder)[1])
+    started = replace(classes[1], dataset=demo_shards).prepare(DistributedContext())
+    assert DistributedContext().checksums(started.model) == DistributedContext().checksums(
+        load_generator(job.folder)[1]
+    )
     with pytest.raises(UserError, match="its latent is 16, not 32"):
         plan(**{"generator.latent": 32})

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 import yaml
 
-from coalray.pipeline.node_types import NODE_TYPES, possible_workers
+from coalray.ray_backend.node_types import NODE_TYPES, possible_workers
 from tests.kube.server import CHART, Space, pod_templates
 from tests.processes import CHECKOUT
 

@@ -9,8 +9,8 @@ import threading
 import pytest
 import yaml
 
-from coalray.data.survey import survey
-from coalray.detector.card import ModelCard
+from coalray.data.index import index_dataset
+from coalray.inference.card import ModelCard
 from coalray.kube.release import job_file_of
 from coalray.store.address import open_folder
 from tests.processes import coalray
@@ -55,7 +55,7 @@ def test_submit_uploads_the_data_and_stop_ends_the_job(installed, bucket, demo, 
         {"data.group_pattern": pattern},
     )
     assert open_folder(file.data).files() == open_folder(demo).files()
-    assert survey(open_folder(file.data)).photos == survey(open_folder(demo)).photos
+    assert index_dataset(open_folder(file.data)).photos == index_dataset(open_folder(demo)).photos
 
     assert f"{job['metadata']['name']} is working in" in said(installed.cluster(*command), 2)
     assert "Stopped" in said(installed.cluster("stop"))

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from coalray.pipeline import crew
-from coalray.pipeline.placement import Node
-from coalray.training.replica import Replica
+from coalray.ray_backend import backend
+from coalray.ray_backend.placement import Node
+from coalray.training.distributed import DistributedContext
 
 
 @pytest.fixture
@@ -15,15 +15,15 @@ def in_this_process(monkeypatch):
         for job in jobs:
             for change in changes:
                 job = change(job)  # noqa: PLW2901
-            job.run(Replica())
+            job.run(DistributedContext())
         return {}
 
     def generate(job, *_):
         job.make(0, job.mixer(torch.device("cpu")))
         job.finish()
 
-    monkeypatch.setattr(crew.Crew, "nodes", [Node(1, 0)])
-    monkeypatch.setattr(crew, "gpus_up", lambda: 0)
-    monkeypatch.setattr(crew, "train_all", train)
-    monkeypatch.setattr(crew, "generate", generate)
+    monkeypatch.setattr(backend.Crew, "nodes", [Node(1, 0)])
+    monkeypatch.setattr(backend, "gpus_up", lambda: 0)
+    monkeypatch.setattr(backend, "train_all", train)
+    monkeypatch.setattr(backend, "generate", generate)
     return changes

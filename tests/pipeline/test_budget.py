@@ -5,16 +5,14 @@ import pytest
 
 from coalray.errors import UserError
 from coalray.pipeline.budget import Paces, Work, deadlines, fit_steps, timeline
-from coalray.pipeline.placement import Placement
+from coalray.ray_backend.placement import Placement
 from coalray.training.job import Pace
 
 PACES = Paces(generator=Pace(1, 0.1), real=Pace(2, 0.2), mixed=Pace(2, 0.125), start=7)
 
 
 def job(title, after=None, pool=()):
-    return SimpleNamespace(
-        title=title, folder=title, after=after, subject=SimpleNamespace(pool=pool)
-    )
+    return SimpleNamespace(title=title, folder=title, start=after, spec=SimpleNamespace(pool=pool))
 
 
 def work(generators, slots):

@@ -14,17 +14,17 @@ from pycocotools.coco import COCO
 from coalray.cli.training import train
 from coalray.config.overrides import resolve
 from coalray.data.demo import LABELS
+from coalray.data.index import index_dataset
 from coalray.data.ingest import ingest
 from coalray.data.shards import Shards
-from coalray.data.survey import survey
-from coalray.detector.card import WEIGHTS, ModelCard
-from coalray.detector.model import Detector
 from coalray.gan.stored import GENERATOR, GeneratorManifest
+from coalray.inference.card import WEIGHTS, ModelCard
+from coalray.inference.detector import Detector
 from coalray.pipeline.arms import mixed
 from coalray.pipeline.plan import Plan
 from coalray.store.address import open_folder
-from coalray.synth import scenes
-from coalray.training.replica import Replica
+from coalray.synth import pseudo_labels
+from coalray.training.distributed import DistributedContext
 from tests.processes import coalray
 
 pytestmark = pytest.mark.slow
@@ -97,12 +97,12 @@ def test_nothing_of_a_validation_or_test_photo_reaches_what_is_trained_or_made(
     demo, tmp_path, monkeypatch
 ):
     """With every held-out photo and label replaced, not a bit changes."""
-    monkeypatch.setattr(scenes, "_SURE", 0)
-    monkeypatch.setattr(scenes, "_SUSPECTED", 0)
+    monkeypatch.setattr(pseudo_labels, "_SURE", 0)
+    monkeypatch.setattr(pseudo_labels, "_SUSPECTED", 0)
     settings = resolve("smoke", BRIEF | {"synth.images": 16, "synth.scene_share": 0.4})
 
     def made(folder, spoilt):
-        data, out = survey(open_folder(demo)), open_folder(tmp_path / folder)
+        data, out = index_dataset(open_folder(demo)), open_folder(tmp_path / folder)
         plan, honest = Plan(out, data, settings), data.samples
 
         def samples(photos):
@@ -120,9 +120,9 @@ def test_nothing_of_a_validation_or_test_photo_reaches_what_is_trained_or_made(
         ingest(data, plan.dataset.folder)
         generators = [job for job in plan.generators if job.title in ("wood", "multi")]
         for job in *generators, (labeller := plan.detector()):
-            job.run(Replica())
+            job.run(DistributedContext())
         synthetic = plan.synthetic(mixed("paste+gan"), generators, labeller)
-        synthetic.make(0, synthetic.mixer(Replica().device))
+        synthetic.make(0, synthetic.mixer(DistributedContext().device))
         synthetic.finish()
         return (
             [GeneratorManifest.load(job.folder).files[GENERATOR] for job in generators],
@@ -144,14 +144,14 @@ def test_nothing_of_a_validation_or_test_photo_reaches_what_is_trained_or_made(
 def test_a_scene_is_kept_only_if_the_detector_is_sure_of_all_that_it_suspects(
     overfitted, monkeypatch
 ):
-    detector, data = Detector.load(overfitted[0]), survey(open_folder(overfitted[1]))
+    detector, data = Detector.load(overfitted[0]), index_dataset(open_folder(overfitted[1]))
     scene = next(data.samples(data.photos))
     monkeypatch.setattr(detector, "detect", lambda _, least: found)
     found = Detector.load(overfitted[0]).detect(scene.image)
     for item in found.predictions:
         item.confidence = 0.9
-    assert len(scenes.model_labelled(scene, detector).objects) == len(scene.objects)
+    assert len(pseudo_labels.model_labelled(scene, detector).objects) == len(scene.objects)
     found.predictions[-1].confidence = 0.3
-    assert scenes.model_labelled(scene, detector) is None
+    assert pseudo_labels.model_labelled(scene, detector) is None
     found.predictions.clear()
-    assert scenes.model_labelled(scene, detector) is None
+    assert pseudo_labels.model_labelled(scene, detector) is None

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from coalray.config.overrides import resolve
-from coalray.gan.subjects import Subject
+from coalray.gan.spec import GeneratorSpec
 from coalray.pipeline.arms import mixed
 from coalray.pipeline.plan import Plan, folder_name
 from coalray.store.address import open_folder
@@ -40,8 +40,8 @@ def redone(before, after):
         ({"seed": 1}, GENERATORS | {"synthetic"} | DETECTORS),
     ],
 )
-def test_a_changed_setting_redoes_the_stages_that_it_affects(demo_survey, overrides, stages):
-    assert redone(outputs(demo_survey), outputs(demo_survey, overrides)) == stages
+def test_a_changed_setting_redoes_the_stages_that_it_affects(demo_index, overrides, stages):
+    assert redone(outputs(demo_index), outputs(demo_index, overrides)) == stages
 
 
 @pytest.mark.parametrize(
@@ -52,31 +52,31 @@ def test_a_changed_setting_redoes_the_stages_that_it_affects(demo_survey, overri
         ("train", {"dataset", "generators/wood", "synthetic"} | DETECTORS),
     ],
 )
-def test_a_changed_label_redoes_the_stages_that_it_affects(demo_survey, split, stages):
-    photo = next(p for p in demo_survey.split(split) if "wood" in p.labels)
+def test_a_changed_label_redoes_the_stages_that_it_affects(demo_index, split, stages):
+    photo = next(p for p in demo_index.split(split) if "wood" in p.labels)
     moved = tuple(i.scaled(0.9, 0.9) if i.label == "wood" else i for i in photo.instances)
-    photos = [replace(p, instances=moved) if p is photo else p for p in demo_survey.photos]
-    assert redone(outputs(demo_survey), outputs(replace(demo_survey, photos=photos))) == stages
+    photos = [replace(p, instances=moved) if p is photo else p for p in demo_index.photos]
+    assert redone(outputs(demo_index), outputs(replace(demo_index, photos=photos))) == stages
 
 
-def test_a_moved_run_redoes_nothing(demo_survey):
-    assert outputs(demo_survey) == outputs(demo_survey, out="elsewhere")
+def test_a_moved_run_redoes_nothing(demo_index):
+    assert outputs(demo_index) == outputs(demo_index, out="elsewhere")
 
 
 def test_any_class_name_gives_a_safe_folder_of_its_own():
     labels = [None, "multi", "../x", "a/b", "a_b", "a b", "<b>", "=1+1", "..", "木头", "x" * 300]
-    names = [folder_name(Subject(label=label, kind="scene")) for label in labels]
+    names = [folder_name(GeneratorSpec(label=label, kind="scene")) for label in labels]
     assert len(set(names)) == len(labels)
     assert all("/" not in name and not name.startswith(".") and len(name) < 60 for name in names)
     assert (names[0], names[4], names[9]) == ("multi", "a_b", "木头")
 
 
-def test_classes_start_from_one_generator_of_them_all(demo_survey):
-    plan = Plan(open_folder("run"), demo_survey, resolve("smoke", {"generator.shared_steps": 2}))
+def test_classes_start_from_one_generator_of_them_all(demo_index):
+    plan = Plan(open_folder("run"), demo_index, resolve("smoke", {"generator.shared_steps": 2}))
     pool, multi, *classes = plan.all_generators
-    assert (pool.title, pool.settings.steps, multi.after) == ("all classes", 400, None)
-    assert [(job.after, job.settings.start_resolution) for job in classes] == [
+    assert (pool.title, pool.settings.steps, multi.start) == ("all classes", 400, None)
+    assert [(job.start, job.settings.start_resolution) for job in classes] == [
         (pool.folder, 16)
     ] * 5
-    photos = demo_survey.split("train")
-    assert sum(map(pool.subject.examples_in, photos)) == sum(len(p.objects) for p in photos)
+    photos = demo_index.split("train")
+    assert sum(map(pool.spec.examples_in, photos)) == sum(len(p.objects) for p in photos)

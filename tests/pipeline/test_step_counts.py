@@ -6,17 +6,17 @@ from coalray.config.overrides import resolve
 from coalray.pipeline.agenda import Agenda
 from coalray.pipeline.budget import Paces
 from coalray.pipeline.display import Display
-from coalray.pipeline.placement import Placement
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Request
 from coalray.pipeline.step_counts import StepCounts
 from coalray.pipeline.sweep import Sweep
+from coalray.ray_backend.placement import Placement
 from coalray.store.address import open_folder
 from coalray.training.job import Pace
 
 
 @pytest.fixture
-def command(demo_survey, tmp_path, monkeypatch):
+def command(demo_index, tmp_path, monkeypatch):
     """Gives the step counts of a command, after all the commands before it in one run folder."""
     past, out, pace = [], open_folder(tmp_path), [0.1]
 
@@ -29,7 +29,7 @@ def command(demo_survey, tmp_path, monkeypatch):
     def run(minutes, goal="model", preset="smoke", finish=True, **overrides):
         request = Request(out, out, goal, preset, overrides, minutes)
         counts = StepCounts(request, preset, "dataset", past)
-        plan = Plan(out, demo_survey, resolve(preset, counts.steps | overrides))
+        plan = Plan(out, demo_index, resolve(preset, counts.steps | overrides))
         if counts.missing and goal == "sweep":
             counts.make_for_sweep(Sweep(plan, None), Placement(1, 1, 0, 2), Display())
             past[:] = counts.budgets

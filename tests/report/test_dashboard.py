@@ -8,15 +8,15 @@ import pytest
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.sweep import Sweep
 from coalray.store.address import open_folder
-from coalray.training.replica import Replica
+from coalray.training.distributed import DistributedContext
 from tests.processes import COALRAY, background, free_port, wait_for_http, wait_until
 
 
 @pytest.mark.slow
 def test_a_trial_that_starts_after_the_dashboard_appears_in_it(
-    bucket, demo_survey, demo_shards, smoke
+    bucket, demo_index, demo_shards, smoke
 ):
-    plan, url = Plan(open_folder(bucket), demo_survey, smoke), f"http://127.0.0.1:{free_port()}"
+    plan, url = Plan(open_folder(bucket), demo_index, smoke), f"http://127.0.0.1:{free_port()}"
     trial, job = Sweep(plan, "wood").trials[1]
     client = httpx.Client(base_url=f"{url}/data/plugin", trust_env=False)
     with background(*COALRAY, "dashboard", bucket, "--wait", "--port", url.split(":")[2]) as board:
@@ -24,8 +24,8 @@ def test_a_trial_that_starts_after_the_dashboard_appears_in_it(
         listening = [s.laddr.ip for s in board.net_connections() if s.status == psutil.CONN_LISTEN]
         assert listening == ["127.0.0.1"]
         trial.save(job.folder)
-        replace(job, dataset=demo_shards, start=None).run(Replica())
-        replace(plan.detector(), dataset=demo_shards).run(Replica())
+        replace(job, dataset=demo_shards, start=None).run(DistributedContext())
+        replace(plan.detector(), dataset=demo_shards).run(DistributedContext())
 
         def steps(tag, stage):
             runs = [run for run in client.get("/scalars/tags").json() if run.startswith(stage)]

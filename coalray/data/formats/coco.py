@@ -7,16 +7,17 @@ from typing import Any
 
 from pycocotools import mask as rle
 
-from coalray.data.images import MAX_PIXELS
-from coalray.data.listing import (
+from coalray.data.boxes import Box, Polygon, bounds
+from coalray.data.formats.listing import (
     Entry,
     Listing,
     class_name,
     split_in_name,
     split_in_path,
 )
+from coalray.data.images import MAX_PIXELS
 from coalray.data.masks import trace
-from coalray.data.sample import Box, Instance, Ring, bounds
+from coalray.data.sample import Instance
 
 
 def read(listing: Listing) -> Iterator[Entry]:
@@ -57,19 +58,19 @@ def _instance(annotation: dict[str, Any], names: dict[str, str]) -> Instance:
     if (category := _id(annotation["category_id"])) not in names:
         raise ValueError(f"there is no category {category}")
     crowd = bool(int(annotation.get("iscrowd") or 0))
-    rings = _rings(annotation.get("segmentation") or [])
-    if rings and not annotation.get("bbox"):
-        box = bounds(*rings)
+    polygons = _polygons(annotation.get("segmentation") or [])
+    if polygons and not annotation.get("bbox"):
+        box = bounds(*polygons)
     else:
         x, y, width, height = map(float, annotation["bbox"])
         box = x, y, x + width, y + height
     if degrees := float((annotation.get("attributes") or {}).get("rotation") or 0):
-        rings = rings or (_rotated(box, degrees),)
-        box = bounds(*rings)
-    return Instance(names[category], box, rings, ignored=crowd)
+        polygons = polygons or (_rotated(box, degrees),)
+        box = bounds(*polygons)
+    return Instance(names[category], box, polygons, ignored=crowd)
 
 
-def _rotated(box: Box, degrees: float) -> Ring:
+def _rotated(box: Box, degrees: float) -> Polygon:
     """CVAT writes a turned box as it was before turning, with the angle beside it."""
     x0, y0, x1, y1 = box
     centre, turn = complex(x0 + x1, y0 + y1) / 2, cmath.rect(1, math.radians(degrees))
@@ -78,9 +79,9 @@ def _rotated(box: Box, degrees: float) -> Ring:
     return tuple(value for corner in turned for value in (corner.real, corner.imag))
 
 
-def _rings(segmentation: Any) -> tuple[Ring, ...]:
+def _polygons(segmentation: Any) -> tuple[Polygon, ...]:
     if isinstance(segmentation, list):
-        return tuple(tuple(map(float, ring)) for ring in segmentation if len(ring) >= 6)
+        return tuple(tuple(map(float, polygon)) for polygon in segmentation if len(polygon) >= 6)
     height, width = segmentation["size"]
     if height * width > MAX_PIXELS:
         raise ValueError(f"its mask has more than {MAX_PIXELS:,} pixels")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from coalray.data.listing import Entry, Listing, split_named
+from coalray.data.formats.listing import Entry, Listing, split_named
 
 _NOT_A_CLASS = re.compile(r".*(images?|imgs?|photos?|pictures?|frames)|data|raw|dcim", re.I)
 

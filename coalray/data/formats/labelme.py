@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from coalray.data.listing import Entry, Listing, class_name, own_name
-from coalray.data.sample import Instance, bounds
+from coalray.data.boxes import bounds
+from coalray.data.formats.listing import Entry, Listing, class_name, own_name
+from coalray.data.sample import Instance
 
 _CIRCLE_POINTS = 32
 
@@ -43,10 +44,10 @@ def _add_shapes(entry: Entry, shapes: list[dict[str, Any]]) -> None:
             part, group = _instance(shape), shape.get("group_id")
             groups.setdefault(number if group is None else (part.label, group), []).append(part)
     for parts in groups.values():
-        rings = tuple(ring for part in parts for ring in part.rings)
+        polygons = tuple(polygon for part in parts for polygon in part.polygons)
         label, box = parts[0].label, bounds(*(part.box for part in parts))
         if label != "_background_":
-            entry.instances.append(Instance(label, box, rings, ignored=label == "__ignore__"))
+            entry.instances.append(Instance(label, box, polygons, ignored=label == "__ignore__"))
 
 
 def _instance(shape: dict[str, Any]) -> Instance:
@@ -58,6 +59,6 @@ def _instance(shape: dict[str, Any]) -> Instance:
         points = [(x + radius * math.cos(turn), y + radius * math.sin(turn)) for turn in turns]
     elif kind not in ("polygon", "rectangle", "mask"):
         raise ValueError(f"a {kind} has no area")
-    ring = tuple(value for point in points for value in point)
+    polygon = tuple(value for point in points for value in point)
     outlined = kind in ("polygon", "circle") and len(points) > 2
-    return Instance(class_name(shape["label"]), bounds(ring), (ring,) if outlined else ())
+    return Instance(class_name(shape["label"]), bounds(polygon), (polygon,) if outlined else ())

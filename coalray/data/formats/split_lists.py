@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from coalray.data.formats.listing import Listing, foreign_path, split_named
 from coalray.data.formats.yolo import descriptions
-from coalray.data.listing import Listing, foreign_path, split_named
 from coalray.data.sample import Split
 from coalray.errors import UserError
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from coalray.data.listing import Entry, Listing, split_in_name, split_in_path, split_named
-from coalray.data.sample import Box, Instance
+from coalray.data.boxes import Box
+from coalray.data.formats.listing import Entry, Listing, split_in_name, split_in_path, split_named
+from coalray.data.sample import Instance
 
 _PHOTO = "filename imagename imagepath imagefile filepath image img file photo path imageid name"
 _CLASS = "classname labelname categoryname class label category name type"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from coalray.data.listing import Entry, Listing, own_name
+from coalray.data.formats.listing import Entry, Listing, own_name
 from coalray.data.sample import Instance
 
 

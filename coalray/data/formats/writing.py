@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import yaml
 
-from coalray.data.sample import SPLITS, Instance, Sample, area
+from coalray.data.boxes import area
+from coalray.data.sample import SPLITS, Instance, Sample
 from coalray.store.folder import Folder, safe_name
 
 Format = Literal["coco", "yolo", "folders"]
@@ -69,12 +70,12 @@ def _annotation(item: Instance, classes: Sequence[str]) -> dict[str, Any]:
     x0, y0, x1, y1 = item.box
     outlined = sum(
         abs(sum(r[n - 2] * r[n + 1] - r[n] * r[n - 1] for n in range(0, len(r), 2))) / 2
-        for r in item.rings
+        for r in item.polygons
     )
     return {
         "category_id": classes.index(item.label) + 1,
         "bbox": [round(value, 3) for value in (x0, y0, x1 - x0, y1 - y0)],
-        "segmentation": [[round(value, 3) for value in ring] for ring in item.rings],
+        "segmentation": [[round(value, 3) for value in polygon] for polygon in item.polygons],
         "area": round(outlined or area(item.box), 1),
         "iscrowd": int(item.ignored),
     }

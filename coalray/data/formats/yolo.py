@@ -6,8 +6,9 @@ from typing import Any
 
 import yaml
 
-from coalray.data.listing import Entry, Listing, own_name, split_named
-from coalray.data.sample import Instance, bounds
+from coalray.data.boxes import bounds
+from coalray.data.formats.listing import Entry, Listing, own_name, split_named
+from coalray.data.sample import Instance
 from coalray.errors import UserError
 
 

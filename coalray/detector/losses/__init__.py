@@ -1,0 +1,1 @@
+"""The losses that train a detector, each with its label assignment."""

@@ -1,0 +1,1 @@
+"""The detector architectures, and the parts that they share."""

@@ -1,0 +1,1 @@
+"""TMRC-SSD, with its MDCS, CLFF and AFM modules."""

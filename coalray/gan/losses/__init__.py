@@ -1,0 +1,1 @@
+"""The terms of the GAN objective, and the augmentation that the discriminators see."""

@@ -1,0 +1,1 @@
+"""Measures of generated images: FID, KID, diversity and memorisation."""

@@ -1,0 +1,1 @@
+"""StyleGAN-DSAD: StyleGAN with dual self-attention and a depthwise separable discriminator."""

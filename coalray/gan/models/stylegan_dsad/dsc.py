@@ -1,0 +1,70 @@
+"""DSC, the depthwise separable convolution (section 3.2 of the StyleGAN-DSAD paper)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn import grad
+
+from coalray.gan.models.stylegan_dsad.layers import Conv
+
+
+class DSC(nn.Module):
+    """A depthwise, then a pointwise convolution: K*K*M + M*N weights (Eq. 13).
+
+    As in `Conv`, an even kernel is not padded; it must then be as large as the map.
+    """
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__()
+        self.depthwise = nn.Parameter(torch.randn(inputs, 1, kernel, kernel))
+        self.pointwise = Conv(inputs, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        kernel = self.depthwise.shape[-1]
+        weight = (self.depthwise / kernel).to(x)
+        if kernel % 2:
+            filtered = depthwise(x, weight)
+        else:
+            filtered = (x * weight[:, 0]).sum(dim=(2, 3), keepdim=True, dtype=x.dtype)
+        return self.pointwise(filtered)
+
+
+def depthwise(x: Tensor, weight: Tensor) -> Tensor:
+    """A size-keeping depthwise convolution with a fast second derivative.
+
+    The gradient penalty differentiates the discriminator twice, and PyTorch takes the second
+    derivative of a grouped convolution one group at a time. Here the input's gradient is this
+    same function with the kernel flipped, so every order is one call. The weight's gradient is a
+    node of its own, which autograd skips when the penalty asks for the image's gradient alone.
+    """
+    return _Convolve.apply(x, _WeightBranch.apply(weight, (x,)), (weight,))
+
+
+# A tensor passed inside a tuple is not an edge of the graph. That is how each of these nodes uses
+# both operands and answers for only one.
+class _Convolve(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, _branch: Tensor, held: tuple[Tensor]) -> Tensor:
+        (ctx.weight,) = held
+        return F.conv2d(x, ctx.weight, padding=ctx.weight.shape[-1] // 2, groups=x.shape[1])
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        return depthwise(gradient, ctx.weight.flip(2, 3)), gradient, None
+
+
+class _WeightBranch(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, held: tuple[Tensor]) -> Tensor:
+        (ctx.x,) = held
+        ctx.shape = weight.shape
+        return ctx.x.new_zeros(()).expand_as(ctx.x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        channels, _, kernel, _ = ctx.shape
+        return grad.conv2d_weight(
+            ctx.x, ctx.shape, gradient, padding=kernel // 2, groups=channels
+        ), None

@@ -1,0 +1,1 @@
+"""Detecting objects with a finished model. Nothing here imports torch or Ray."""

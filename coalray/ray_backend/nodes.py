@@ -1,0 +1,74 @@
+"""What the connected cluster has, and whether all of it can reach the run folder."""
+
+import uuid
+from collections.abc import Callable
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from coalray.errors import UserError
+from coalray.ray_backend.connect import is_embedded
+from coalray.ray_backend.node_types import possible_workers
+from coalray.ray_backend.placement import Node
+from coalray.store.folder import Folder
+
+
+def wait_for_a_worker(say: Callable[[str], None]) -> None:
+    if not any(node.cpus for node in _nodes_up()):
+        say("The cluster has no worker yet. Waiting for one.")
+        ray.get(_occupy_a_core.remote())
+
+
+def gpus_up() -> int:
+    return int(sum(node.gpus for node in _nodes_up()))
+
+
+def cluster_nodes() -> list[Node]:
+    """The nodes at the autoscaler's limit, where that is known and more than those that are up."""
+    possible = [] if is_embedded() else possible_workers()
+    return max(
+        _nodes_up(),
+        possible,
+        key=lambda nodes: (sum(n.gpus for n in nodes), sum(n.cpus for n in nodes)),
+    )
+
+
+def _nodes_up() -> list[Node]:
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [Node(resources.get("CPU", 0), resources.get("GPU", 0)) for resources in alive]
+
+
+@ray.remote(num_cpus=1)
+def _occupy_a_core() -> None:
+    """Asking for it makes an autoscaler add a node."""
+
+
+def check_shared(folder: Folder) -> None:
+    """Stages talk only through the run folder, so every node must see what the driver writes."""
+    here = ray.get_runtime_context().get_node_id()
+    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+    probe = f".probe-{uuid.uuid4().hex}"
+    folder.write(probe, b"")
+    try:
+        answers = [
+            _fault.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            ).remote(folder, probe)
+            for node in others
+        ]
+        for node, fault in zip(others, ray.get(answers), strict=True):
+            if fault:
+                raise UserError(f"On the node {node['NodeManagerHostname']}: {fault}")
+    finally:
+        folder.remove(probe)
+
+
+@ray.remote(num_cpus=0)
+def _fault(folder: Folder, probe: str) -> str | None:
+    try:
+        if folder.check_reachable().has(probe):
+            folder.check_writable()
+            return None
+    except UserError as error:
+        return str(error)
+    return f"{folder} is not shared. Give --out an s3:// address, or a disk that all nodes mount."

@@ -1,0 +1,91 @@
+"""Data-parallel training: a worker's place among its peers, and the collectives between them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+from torch.optim import Optimizer
+
+from coalray.store.fingerprints import checksum
+from coalray.training import compat
+from coalray.training.checkpoints import serialize
+
+
+@dataclass(frozen=True)
+class DistributedContext:
+    """One worker of a trainer. The default is a single worker on the CPU."""
+
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    rank: int = 0
+    world_size: int = 1
+
+    @cached_property
+    def diverged(self) -> Tensor:
+        """A flag that becomes 1 on every worker once a loss or a gradient is not finite."""
+        return torch.zeros((), device=self.device)
+
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether the hardware has bfloat16. Emulating it is slower than using float32."""
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return compat.cpu_has_bfloat16()
+
+    def local_batch_size(self, batch: int) -> int:
+        """Return this worker's part of a batch. Placement ensures that the batch divides."""
+        return batch // self.world_size
+
+    def step_generator(self, seed: int, step: int) -> torch.Generator:
+        """Return a step's random generator. It follows from the step, so resuming is exact."""
+        entropy = np.random.SeedSequence([seed, step, self.rank]).generate_state(1)
+        return torch.Generator(self.device).manual_seed(int(entropy[0]))
+
+    def optimizer_step(
+        self, loss: Tensor, optimizer: Optimizer, max_norm: float | None = None
+    ) -> None:
+        """Backpropagate, average the gradients over the workers, and step a fused optimizer.
+
+        Once the training has diverged, the step changes nothing. The gradients are averaged by hand
+        because DistributedDataParallel copes badly with a GAN, which has a gradient inside its
+        loss, two optimizers, and blocks that join as the networks grow.
+        """
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        optimizer.zero_grad()
+        torch.autograd.backward(loss, inputs=parameters)
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        mean_loss = loss.detach().clone()
+        self.all_reduce_mean([*gradients, mean_loss])
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
+        self.diverged.masked_fill_(~(norm + mean_loss).isfinite(), 1)
+        if max_norm is not None:
+            nn.utils.clip_grads_with_norm_(parameters, max_norm, norm, foreach=True)
+        compat.skip_step_if(optimizer, self.diverged)
+        optimizer.step()
+
+    def all_reduce_mean(self, tensors: list[Tensor]) -> None:
+        """Replace each tensor by its mean over the workers."""
+        if self.world_size == 1:
+            return
+        flat = torch.cat([tensor.flatten() for tensor in tensors]) / self.world_size
+        dist.all_reduce(flat)
+        means = flat.split([tensor.numel() for tensor in tensors])
+        for tensor, mean in zip(tensors, means, strict=True):
+            tensor.copy_(mean.view(tensor.shape))
+
+    def all_reduce_max(self, value: int) -> int:
+        """Return the greatest of the workers' values."""
+        if self.world_size == 1:
+            return value
+        greatest = torch.tensor(value, device=self.device)
+        dist.all_reduce(greatest, dist.ReduceOp.MAX)
+        return int(greatest)
+
+    def checksums(self, model: nn.Module) -> list[str]:
+        """Return the checksum of the model's parameters on each worker, in the order of ranks."""
+        everyone = [checksum(serialize(dict(model.named_parameters())))] * self.world_size
+        if self.world_size > 1:
+            dist.all_gather_object(everyone, everyone[0])
+        return everyone

@@ -1,0 +1,62 @@
+"""What a training records of itself, while it runs and when it has ended."""
+
+from typing import ClassVar
+
+from pydantic import BaseModel, Field
+
+from coalray.store.manifest import Document, Manifest
+
+StepMetrics = dict[str, float]
+"""Metrics by name, together with the `step` after which they were measured."""
+
+
+class History(Document):
+    """The curves that the dashboard draws. The file is rewritten while the training runs."""
+
+    FILE: ClassVar[str] = "journal.json"
+
+    losses: list[StepMetrics] = Field(default_factory=list)
+    evaluations: list[StepMetrics] = Field(default_factory=list, alias="reviews")
+
+
+def sheet_name(step: int) -> str:
+    """Return the file name of the picture that goes with the evaluation after this step."""
+    return f"sheets/{step:09d}.jpg"
+
+
+class Progress(Document):
+    """How far a running training is."""
+
+    FILE: ClassVar[str] = "progress.json"
+
+    step: int
+    steps: int
+    resumed_from: int
+    device: str
+    seconds_left: float
+    losses: dict[str, float]
+
+
+class TrainingRecord(BaseModel):
+    steps: int
+    skipped: int
+    """How many steps the last attempt left out in order to end within `--minutes`."""
+    resumed_from: int
+    """The step of the checkpoint that the last attempt started from, or 0 if it was the first."""
+    damaged_checkpoints: list[str]
+    """The newer checkpoints that were passed over because they failed their checksums."""
+    started: float
+    """The Unix time of the last attempt's first step."""
+    ended: float
+    """The Unix time of its last step."""
+    device: str
+    worker_checksums: list[str]
+    """The checksum of the final parameters on each data-parallel worker."""
+    diverged_after: int | None = None
+    """If a loss stopped being finite, the last step at which all was known to be well."""
+
+
+class Trained(Manifest):
+    """The manifest of a finished training."""
+
+    training: TrainingRecord

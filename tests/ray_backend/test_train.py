@@ -1,0 +1,111 @@
+"""Trainers on one Ray cluster, which declares six cores whatever the machine has."""
+
+import io
+import os
+import signal
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+import ray
+from rich.console import Console
+
+from coalray.config.settings import ClusterSettings
+from coalray.gan.stored import GeneratorManifest
+from coalray.pipeline.display import Display
+from coalray.pipeline.plan import Plan
+from coalray.ray_backend.connect import start_embedded
+from coalray.ray_backend.nodes import cluster_nodes
+from coalray.ray_backend.placement import place
+from coalray.ray_backend.train import train_all
+from coalray.store.address import open_folder
+from coalray.training.distributed import DistributedContext
+from tests.jobs import with_hook
+
+pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("one cluster")]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    start_embedded(num_cpus=6)
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def jobs(demo_index, demo_shards, smoke, tmp_path):
+    plan = Plan(open_folder(tmp_path), demo_index, smoke)
+    return [replace(job, dataset=demo_shards) for job in plan.generators]
+
+
+def train(jobs, tmp_path, **wanted):
+    settings, log = ClusterSettings(**wanted), io.StringIO()
+    placement = place([job.batch for job in jobs], cluster_nodes(), settings)
+    scratch = open_folder(tmp_path / "scratch")
+    with ExitStack() as cleanup:
+        failures = train_all(
+            jobs, placement, settings, scratch, Display(Console(file=log)), cleanup
+        )
+    return failures, log.getvalue()
+
+
+def test_six_trainers_overlap_while_one_is_killed_and_a_seventh_waits_and_fails(jobs, tmp_path):
+    arrived, killed = tmp_path / "arrived", tmp_path / "killed"
+    arrived.mkdir()
+
+    def wait_for_the_others(_, step):
+        # These trainings are shorter than the spread of their starts. Were any of them queued
+        # behind another, this would time out.
+        if step == 1:
+            (arrived / str(os.getpid())).touch()
+            deadline = time.monotonic() + 400
+            while len(list(arrived.iterdir())) < 6:
+                assert time.monotonic() < deadline
+                time.sleep(0.2)
+
+    def also_die_once(training, step):
+        wait_for_the_others(training, step)
+        if step == 10 and not killed.exists():
+            killed.write_text(str(time.time()))
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    absurd = jobs[0].settings.model_copy(update={"lr_synthesis": 1e30})
+    diverging = replace(
+        jobs[0], title="absurd", folder=open_folder(tmp_path / "a"), settings=absurd
+    )
+    orphan = replace(
+        jobs[0], title="orphan", folder=open_folder(tmp_path / "b"), start=diverging.folder
+    )
+    six = [
+        with_hook(jobs[0], also_die_once),
+        *(with_hook(j, wait_for_the_others) for j in jobs[1:]),
+    ]
+    failures, log = train(
+        [*six, diverging, orphan], tmp_path, cpus_per_worker=1, checkpoint_seconds=1e-6
+    )
+
+    unlucky, *others = (GeneratorManifest.load(job.folder).training for job in jobs)
+    sixth_arrival = max(path.stat().st_mtime for path in arrived.iterdir())
+    assert len(list(arrived.iterdir())) == 6
+    assert all(
+        record.started < sixth_arrival + 1 and sixth_arrival < record.ended for record in others
+    )
+    assert sixth_arrival < float(killed.read_text()) < unlucky.started
+    assert unlucky.resumed_from == 10
+    assert list(failures) == ["absurd", "orphan"]
+    assert "diverged" in failures["absurd"] and "starts from 'absurd'" in failures["orphan"]
+    lines = [tuple(line.split()[:2]) for line in log.splitlines()]
+    assert lines.index(("absurd", "starting")) > min(
+        n for n, line in enumerate(lines) if line[1] == "done"
+    )
+
+
+def test_two_data_parallel_workers_end_with_identical_weights(jobs, tmp_path):
+    assert train(jobs[:1], tmp_path, workers=2, cpus_per_worker=1)[0] == {}
+    first, second = GeneratorManifest.load(jobs[0].folder).training.worker_checksums
+    assert (
+        first
+        == second
+        != DistributedContext().checksums(jobs[0].prepare(DistributedContext()).model)[0]
+    )
