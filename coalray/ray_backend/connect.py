@@ -1,4 +1,4 @@
-"""Joining the user's Ray cluster, or starting a private one that ends with the command."""
+"""Joins the user's Ray cluster, or starts an embedded one that ends with the command."""
 
 import logging
 import os
@@ -7,32 +7,31 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 import ray
-from ray._private import node, ray_constants
 
 from coalray.errors import UserError
+from coalray.ray_backend import compat
 
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 _OBJECT_STORE_BYTES = 256 * 2**20
-"""Images travel through the run folder, not through Ray."""
-_THRIFT = {
+"""The object store can be small, because images travel through the run folder."""
+_LESS_BACKGROUND_WORK = {
     "RAY_enable_worker_prestart": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
 }
-"""An idle Ray process takes a hundredth of a core, and on two cores they add up."""
+"""An embedded cluster has no dashboard to show metrics and task events, and few cores to spare."""
 
 
 def is_embedded() -> bool:
-    """Ray sets RAY_ADDRESS inside a job, so a job always uses its own cluster."""
+    """Tell whether the command starts its own cluster. A Ray job never does: it has RAY_ADDRESS."""
     return os.environ.get("RAY_ADDRESS", "local") in ("", "local")
 
 
 @contextmanager
 def connect(environment: dict[str, str] | None = None) -> Iterator[None]:
-    """environment: for every process that Ray starts for this command."""
+    """Connect to Ray for this block. Every process that Ray starts for it gets `environment`."""
     options = {"runtime_env": {"env_vars": environment}} if environment else {}
     if ray.is_initialized():
         yield
@@ -43,29 +42,20 @@ def connect(environment: dict[str, str] | None = None) -> Iterator[None]:
             start_embedded(**options)
         else:
             _join(os.environ["RAY_ADDRESS"], **options)
-        signal.signal(signal.SIGTERM, on_termination)  # Ray's own prints a crash report
+        # Ray installs a SIGTERM handler that prints a crash report, so the earlier one goes back.
+        signal.signal(signal.SIGTERM, on_termination)
         yield
     finally:
         ray.shutdown()
 
 
 def start_embedded(**options: Any) -> None:
-    """A cluster that listens on loopback only and contacts nothing outside."""
+    """Start a cluster that listens on loopback only and contacts nothing outside."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     # A token for this cluster alone keeps the machine's other users out, and stays off the disk.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    os.environ.update(_THRIFT)
-    with (
-        # Ray read the variable above when it was imported.
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        # With the dashboard and statistics both off, Ray still starts the dashboard's process,
-        # whose one remaining act is to ask the clouds' metadata addresses where it is.
-        mock.patch.object(node.Node, "start_api_server"),
-        # Nobody reads the logs as they come, and there is nothing to scale.
-        mock.patch.object(node.Node, "start_log_monitor"),
-        mock.patch.object(node.Node, "start_monitor"),
-    ):
+    os.environ.update(_LESS_BACKGROUND_WORK)
+    with compat.loopback_only(), compat.no_dashboard_process():
         ray.init(
             "local",
             include_dashboard=False,

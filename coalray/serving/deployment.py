@@ -8,6 +8,7 @@ from starlette.types import Message, Scope
 
 from coalray.inference.card import ONNX, ModelCard, find_model
 from coalray.inference.detector import Detector, has_cuda
+from coalray.ray_backend import compat
 from coalray.serving.access import key_digest
 from coalray.serving.api import AT_ONCE, create_api
 from coalray.serving.gate import MAX_QUEUE
@@ -41,18 +42,6 @@ def tried(address: str) -> tuple[ModelCard, bytes]:
     return card, graph
 
 
-def _listen_on_the_nodes_address_only() -> None:
-    """A replica would open its gRPC port on every interface, even in a cluster on loopback."""
-    from ray._common.network_utils import build_address  # type: ignore[attr-defined]
-    from ray._common.tls_utils import add_port_to_grpc_server
-    from ray.serve._private import replica
-
-    address = build_address(ray.util.get_node_ip_address(), 0)
-    vars(replica)["add_port_to_grpc_server"] = lambda server, _: add_port_to_grpc_server(
-        server, address
-    )
-
-
 def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
     """Replicas get the model itself, so they need no storage and never see a later one."""
     key, resources = key_digest(), ray.cluster_resources() if ray.is_initialized() else {}
@@ -79,7 +68,7 @@ def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
     @serve.ingress()
     class Replica:
         def __init__(self) -> None:
-            _listen_on_the_nodes_address_only()
+            compat.bind_replica_to_node_address()
             self._api = create_api(Detector(card, graph, threads=1), key)
 
         def __serve_build_asgi_app__(self) -> FastAPI:

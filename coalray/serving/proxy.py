@@ -18,6 +18,7 @@ from ray.serve.handle import DeploymentHandle
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from coalray.ray_backend import compat
 from coalray.serving.access import key_digest
 from coalray.serving.gate import RAYS_PROBE, Gate
 
@@ -70,14 +71,14 @@ class _Shortcut:
             self._looked_at = time.monotonic()  # looking blocks the proxy
             with suppress(KeyError):
                 found = serve.get_deployment_handle(DEPLOYMENT, APPLICATION)
-                self._handle = found.options(method_name="answer", _by_reference=False)
+                self._handle = compat.with_transport(found.options(method_name="answer"), grpc=True)
         return self._handle
 
 
 async def _answer(handle: DeploymentHandle[Any], request: Scope, body: bytes) -> list[Message]:
     """Nothing if the replica dies, as from Ray's proxy. The gate then asks again."""
     if len(body) > _MOST_OVER_GRPC:
-        handle = handle.options(_by_reference=True)
+        handle = compat.with_transport(handle, grpc=False)
     call = handle.remote(request, body)
     try:
         return await call

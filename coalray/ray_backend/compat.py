@@ -1,0 +1,78 @@
+"""Every private name of Ray that coalray uses, each with its reason.
+
+Ray may change these in any release, so check this file and its tests when you upgrade Ray.
+Ray Serve is imported only where it is needed, because training does not use it.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from unittest import mock
+
+import ray
+from ray._private import node, ray_constants, state, worker
+
+if TYPE_CHECKING:
+    from ray.serve.handle import DeploymentHandle
+
+
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """Make a cluster that starts inside this block listen on loopback, not on the network.
+
+    Ray's environment variable for this reaches the processes that Ray starts. This process read it
+    when it imported Ray, so the constant that holds its value must change too.
+    """
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    with mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        yield
+
+
+@contextmanager
+def no_dashboard_process() -> Iterator[None]:
+    """Keep a cluster that starts inside this block from starting the dashboard's process.
+
+    Ray starts that process even when the dashboard and usage statistics are both off, and the
+    process then contacts the cloud providers' metadata addresses to learn where it runs.
+    """
+    with mock.patch.object(node.Node, "start_api_server"):
+        yield
+
+
+def kill_train_controllers() -> None:
+    """Kill the Ray Train controllers of this job, which makes their `fit` calls return.
+
+    Ray Train can stop a `fit` only on the main thread. Its controllers have no names, and the
+    public `ray.util.state.list_actors` needs the dashboard, so no public call finds them.
+    """
+    core_worker = worker.global_worker.core_worker  # type: ignore[attr-defined]
+    for actor in state.actors(job_id=core_worker.get_current_job_id()).values():
+        if actor["ActorClassName"] == "TrainController" and actor["State"] != "DEAD":
+            core_worker.kill_actor(ray.ActorID.from_hex(actor["ActorID"]), no_restart=True)
+
+
+def bind_replica_to_node_address() -> None:
+    """Make this Serve replica open its gRPC port on its node's address only.
+
+    Ray opens that port on every interface, even in a cluster on loopback, and has no setting for
+    it. Call this in the deployment's constructor, which runs before the port opens.
+    """
+    from ray._common.network_utils import build_address  # type: ignore[attr-defined]
+    from ray._common.tls_utils import add_port_to_grpc_server
+    from ray.serve._private import replica
+
+    address = build_address(ray.util.get_node_ip_address(), 0)
+
+    def add_port_on_node_address(server: Any, _every_interface: str) -> int:
+        return add_port_to_grpc_server(server, address)
+
+    vars(replica)["add_port_to_grpc_server"] = add_port_on_node_address
+
+
+def with_transport(handle: "DeploymentHandle[Any]", *, grpc: bool) -> "DeploymentHandle[Any]":
+    """Return a handle that calls replicas over gRPC, or else by Ray's actor calls.
+
+    Ray's public setting chooses one transport for all calls, and gRPC cannot carry a large photo.
+    """
+    return handle.options(_by_reference=not grpc)
