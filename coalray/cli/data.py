@@ -1,7 +1,6 @@
-"""Commands about a dataset."""
+"""The `demo` and `check` commands, which make and inspect a dataset."""
 
 import shlex
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ from coalray.cli.printing import print_table
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
+    from coalray.data.formats.listing import Problem
     from coalray.data.index import DatasetSummary
 
 Data = Annotated[str, Argument(metavar="DATA", help="Labelled photos: a folder or s3:// address.")]
@@ -47,9 +47,10 @@ def check(
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")
-    summary = (found := index_dataset(open_folder(data))).summary()
+    index = index_dataset(open_folder(data))
+    summary = index.summary()
     if sheet:
-        open_folder(sheet.parent).write(sheet.name, encode(overview(found)))
+        open_folder(sheet.parent).write(sheet.name, encode(overview(index)))
     if json:
         print(summary.model_dump_json(indent=1))
     else:
@@ -58,33 +59,42 @@ def check(
 
 
 def _print_summary(summary: "DatasetSummary") -> None:
-    (size, count), *others = summary.sizes.items()
-    sizes = (
-        f"{count} are {size}, and the rest have {len(others)} other sizes"
-        if others
-        else f"All are {size}"
-    )
-    print(f"{summary.images} photos, labelled as {summary.format}. {sizes}.")
-    sides = {name: [f"{side:.0%}"] for name, side in summary.object_sizes.items()}
-    rows = [
-        [
-            name,
-            *(counts.get(name, 0) for counts in summary.by_split.values()),
-            total,
-            *sides.get(name, ()),
-        ]
-        for name, total in (summary.boxes or summary.categories).items()
-    ]
-    rows.append(["(photos)", *summary.splits.values(), summary.images])
-    print_table(["class", *summary.splits, "all", *["of a photo's side"] * bool(sides)], rows)
+    print(f"{summary.images} photos, labelled as {summary.format}. {_describe_sizes(summary)}.")
+    _print_class_table(summary)
     if summary.boxes and not summary.negatives:
         print("No photo shows a clear belt, so false alarms on one will be unmeasured.")
-    for kind, group in groupby(sorted(summary.problems, key=lambda p: p.kind), lambda p: p.kind):
-        problems = list(group)
-        print(f"\n{kind} ({len(problems)})")
-        for problem in problems[:_SHOWN_PER_KIND]:
-            print(f"  {problem.file}: {problem.message}")
-        if len(problems) > _SHOWN_PER_KIND:
-            print(f"  and {len(problems) - _SHOWN_PER_KIND} more, which --json lists")
-    if not summary.problems:
+    _print_problems(summary.problems)
+
+
+def _describe_sizes(summary: "DatasetSummary") -> str:
+    (commonest, count), *others = summary.sizes.items()
+    if others:
+        return f"{count} are {commonest}, and the rest have {len(others)} other sizes"
+    return f"All are {commonest}"
+
+
+def _print_class_table(summary: "DatasetSummary") -> None:
+    header = ["class", *summary.splits, "all"]
+    if summary.object_sizes:
+        header.append("of a photo's side")
+    rows = []
+    for name, total in (summary.boxes or summary.categories).items():
+        per_split = [counts.get(name, 0) for counts in summary.by_split.values()]
+        row = [name, *per_split, total]
+        if name in summary.object_sizes:
+            row.append(f"{summary.object_sizes[name]:.0%}")
+        rows.append(row)
+    rows.append(["(photos)", *summary.splits.values(), summary.images])
+    print_table(header, rows)
+
+
+def _print_problems(problems: "list[Problem]") -> None:
+    if not problems:
         print("No problems found.")
+    for kind in sorted({problem.kind for problem in problems}):
+        of_kind = [problem for problem in problems if problem.kind == kind]
+        print(f"\n{kind} ({len(of_kind)})")
+        for problem in of_kind[:_SHOWN_PER_KIND]:
+            print(f"  {problem.file}: {problem.message}")
+        if len(of_kind) > _SHOWN_PER_KIND:
+            print(f"  and {len(of_kind) - _SHOWN_PER_KIND} more, which --json lists")

@@ -1,4 +1,4 @@
-"""Pictures for people: boxes on a photo, and sheets of many."""
+"""Drawing pictures for people to look at: boxes on a photo, and contact sheets."""
 
 import colorsys
 import math
@@ -10,63 +10,86 @@ from coalray.data.boxes import Box
 from coalray.data.images import decode
 from coalray.data.sample import Instance, Sample
 
-_CELL = 400
-_PAPER = (96, 100, 108)
-_GOLDEN_TURN = 0.618  # keeps any number of class colours far apart
+_CELL_SIDE = 400
+_MAX_COLUMNS = 4
+_GAP = 4
+_BACKGROUND = (96, 100, 108)
+_FIRST_HUE = 0.12
+_HUE_STEP = 0.618
+"""Stepping by the golden ratio keeps the colours of any number of classes far apart."""
+_SATURATION = 0.7
+_PIXELS_PER_LINE_WIDTH = 320
+"""Lines grow one pixel thicker for each so many pixels of the photo's longer side."""
+_FONT_SIZE_IN_LINE_WIDTHS = 7
+_CAPTION_PADDING = 2
 
 
 def with_boxes(photo: Image.Image, boxes: Iterable[tuple[Box, int, str]]) -> Image.Image:
-    """A copy of the photo with each (box, class index, caption) drawn on it."""
+    """Return a copy of the photo with each (box, class index, caption) drawn on it."""
     picture = photo.copy()
     pen = ImageDraw.Draw(picture)
-    line = max(2, max(photo.size) // 320)
-    font = ImageFont.load_default(7 * line)
-    for box, index, caption in boxes:
-        red, green, blue = colorsys.hsv_to_rgb((0.12 + index * _GOLDEN_TURN) % 1, 0.7, 255)
-        colour = (int(red), int(green), int(blue))
-        pen.rectangle(box, outline=colour, width=line)
-        _, _, width, height = pen.textbbox((0, 0), caption, font)
-        x, y = max(0, min(box[0], photo.width - width - 4)), max(0, box[1] - height - 2)
-        pen.rectangle((x, y, x + width + 4, y + height + 2), fill=colour)
-        pen.text((x + 2, y), caption, fill="black", font=font)
+    line_width = max(2, max(photo.size) // _PIXELS_PER_LINE_WIDTH)
+    font = ImageFont.load_default(_FONT_SIZE_IN_LINE_WIDTHS * line_width)
+    for box, class_index, text in boxes:
+        colour = _class_colour(class_index)
+        pen.rectangle(box, outline=colour, width=line_width)
+        # The caption stands on top of the box, but is kept inside the photo.
+        _, _, text_width, text_height = pen.textbbox((0, 0), text, font)
+        width, height = text_width + 2 * _CAPTION_PADDING, text_height + _CAPTION_PADDING
+        x = max(0, min(box[0], photo.width - width))
+        y = max(0, box[1] - height)
+        pen.rectangle((x, y, x + width, y + height), fill=colour)
+        pen.text((x + _CAPTION_PADDING, y), text, fill="black", font=font)
     return picture
 
 
 def caption(label: str, index: int) -> str:
-    """The font has Latin letters only, so any other class goes by its `class_id`."""
+    """Name a class in a picture. The font has only Latin letters, so other names use the index."""
     return label if label.isascii() else f"class {index}"
 
 
 def labelled_sheet(samples: Iterable[Sample], classes: Sequence[str]) -> Image.Image:
-    pictures = [_labelled(sample, classes) for sample in samples]
-    return sheet(pictures, min(4, len(pictures)), (_CELL, max(p.height for p in pictures)))
-
-
-def _labelled(sample: Sample, classes: Sequence[str]) -> Image.Image:
-    picture = ImageOps.contain(decode(sample.image), (_CELL, _CELL))
-    scale = picture.width / sample.width, picture.height / sample.height
-    items = [item.scaled(*scale) for item in sample.objects]
-    for polygon in (
-        polygon for item in items for polygon in item.polygons if sample.source == "real"
-    ):
-        ImageDraw.Draw(picture).polygon(
-            polygon, outline="white"
-        )  # on a pasted one it would hide a seam
-    if sample.category:
-        items = [Instance(sample.category, (0, 0, *picture.size))]
-    numbered = [(item, classes.index(item.label)) for item in items]
-    return with_boxes(picture, [(item.box, n, caption(item.label, n)) for item, n in numbered])
+    """Draw a contact sheet of the samples with their labels."""
+    pictures = [_with_labels(sample, classes) for sample in samples]
+    columns = min(_MAX_COLUMNS, len(pictures))
+    tallest = max(picture.height for picture in pictures)
+    return sheet(pictures, columns, (_CELL_SIDE, tallest))
 
 
 def sheet(pictures: Sequence[Image.Image], columns: int, cell: tuple[int, int]) -> Image.Image:
-    """Pictures in a grid, each scaled to fit its cell."""
-    gap = 4
-    across, down = cell[0] + gap, cell[1] + gap
+    """Arrange pictures in a grid, each scaled to fit a cell of this width and height."""
+    cell_width, cell_height = cell
+    step_x, step_y = cell_width + _GAP, cell_height + _GAP
     rows = math.ceil(len(pictures) / columns)
-    page = Image.new("RGB", (columns * across + gap, rows * down + gap), _PAPER)
+    page = Image.new("RGB", (columns * step_x + _GAP, rows * step_y + _GAP), _BACKGROUND)
     for index, picture in enumerate(pictures):
+        row, column = divmod(index, columns)
         fitted = ImageOps.contain(picture.convert("RGBA"), cell)
-        x = gap + index % columns * across + (cell[0] - fitted.width) // 2
-        y = gap + index // columns * down + (cell[1] - fitted.height) // 2
-        page.paste(fitted, (x, y), fitted)
+        x = _GAP + column * step_x + (cell_width - fitted.width) // 2
+        y = _GAP + row * step_y + (cell_height - fitted.height) // 2
+        page.paste(fitted, (x, y), mask=fitted)
     return page
+
+
+def _class_colour(class_index: int) -> tuple[int, int, int]:
+    hue = (_FIRST_HUE + class_index * _HUE_STEP) % 1
+    red, green, blue = colorsys.hsv_to_rgb(hue, _SATURATION, 255)
+    return int(red), int(green), int(blue)
+
+
+def _with_labels(sample: Sample, classes: Sequence[str]) -> Image.Image:
+    picture = ImageOps.contain(decode(sample.image), (_CELL_SIDE, _CELL_SIDE))
+    scale = picture.width / sample.width, picture.height / sample.height
+    instances = [instance.scaled(*scale) for instance in sample.objects]
+    if sample.source == "real":  # Around a pasted object, a polygon would hide any seam.
+        pen = ImageDraw.Draw(picture)
+        for instance in instances:
+            for polygon in instance.polygons:
+                pen.polygon(polygon, outline="white")
+    if sample.category:
+        instances = [Instance(sample.category, (0, 0, *picture.size))]
+    boxes = []
+    for instance in instances:
+        class_index = classes.index(instance.label)
+        boxes.append((instance.box, class_index, caption(instance.label, class_index)))
+    return with_boxes(picture, boxes)

@@ -1,4 +1,4 @@
-"""The one decoder behind import, prediction and the endpoint."""
+"""Decoding and encoding photos. Import, prediction and the endpoint all use this one decoder."""
 
 import io
 import struct
@@ -13,12 +13,18 @@ from coalray.errors import UserError
 from coalray.store.folder import FileTooLargeError, Folder
 
 Size = tuple[int, int]
+"""A width and a height in pixels."""
 
 MAX_PIXELS = 64_000_000
 MAX_BYTES = 200 * 2**20
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
-_TURNS = {
+_JPEG_FORMATS = ("JPEG", "MPO")
+"""Pillow reports a JPEG that holds further pictures, as many cameras write them, as MPO."""
+_WHITE_PERCENTILE = 99.9
+_UPRIGHT = 1
+"""The EXIF orientation of a photo that is stored as it is shown."""
+_TRANSPOSE_FOR_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -34,7 +40,7 @@ class BadPhotoError(UserError):
 
 
 class PhotoTooLargeError(BadPhotoError):
-    """The photo is past a stated limit."""
+    """The photo has more bytes or pixels than the limits allow."""
 
 
 def is_photo(path: str) -> bool:
@@ -49,79 +55,64 @@ def read(folder: Folder, name: str) -> bytes:
 
 
 def peek(data: bytes) -> Image.Image:
-    """Read the header only, and hold it against the limits."""
+    """Open a photo without decoding its pixels, and check it against the limits."""
     if len(data) > MAX_BYTES:
-        raise PhotoTooLargeError(f"the file is larger than {MAX_BYTES >> 20} MiB")
-    too_many = PhotoTooLargeError(f"the photo has more than {MAX_PIXELS:,} pixels")
+        raise PhotoTooLargeError(f"the file is larger than {MAX_BYTES // 2**20} MiB")
+    too_many_pixels = PhotoTooLargeError(f"the photo has more than {MAX_PIXELS:,} pixels")
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             image = Image.open(io.BytesIO(data), formats=_FORMATS)
     except Image.DecompressionBombError as error:
-        raise too_many from error
+        raise too_many_pixels from error
     except (OSError, ValueError) as error:
         kind = "not a JPEG, PNG, BMP, TIFF or WebP photo" if data else "empty"
         raise BadPhotoError(f"the file is {kind}") from error
     if image.width * image.height > MAX_PIXELS:
-        raise too_many
+        raise too_many_pixels
     return image
 
 
 def decode(data: bytes) -> Image.Image:
-    """The upright 8-bit RGB picture."""
-    image = _loaded(peek(data))
-    return _upright(as_rgb(image), _orientation(image))
+    """Decode a photo to an upright 8-bit RGB picture."""
+    image = _load_pixels(peek(data))
+    return _make_upright(as_rgb(image), _exif_orientation(image))
 
 
 def decode_resized(data: bytes, size_for: Callable[[Size], Size]) -> tuple[Image.Image, Size]:
-    """The upright picture at the size that suits its own, and its own size.
+    """Decode a photo at the size that `size_for` chooses from its upright size.
 
-    A JPEG is decoded at a half, a quarter or an eighth where that is enough, which is quicker.
+    Returns the picture and that original size. A JPEG is decoded at a half, a quarter or an
+    eighth of its size where that is enough, which is quicker.
     """
     image = peek(data)
-    if image.format not in ("JPEG", "MPO"):
+    if image.format not in _JPEG_FORMATS:
         picture = decode(data)
         return picture.resize(size_for(picture.size), Image.Resampling.BILINEAR), picture.size
-    turn = _orientation(image)
-
-    def turned(size: Size) -> Size:
-        return (size[1], size[0]) if turn > 4 else size
-
-    wanted = turned(size_for(own := turned(image.size)))
-    _, covered = image.draft(None, wanted) or (None, None)  # its last pixels may reach beyond
-    picture = as_rgb(_loaded(image)).resize(wanted, Image.Resampling.BILINEAR, covered)
-    return _upright(picture, turn), own
+    exif_orientation = _exif_orientation(image)
+    upright_size = _oriented_size(image.size, exif_orientation)
+    stored_target = _oriented_size(size_for(upright_size), exif_orientation)
+    # The last pixels of a reduced JPEG may reach past the photo's edge. `draft` says which
+    # region of them is the photo.
+    draft = image.draft(None, stored_target)
+    region = draft[1] if draft else None
+    picture = as_rgb(_load_pixels(image)).resize(stored_target, Image.Resampling.BILINEAR, region)
+    return _make_upright(picture, exif_orientation), upright_size
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
+    if image.mode.startswith(("I", "F")):  # These are Pillow's modes of more than eight bits.
         image = _to_eight_bits(image)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _loaded(image: Image.Image) -> Image.Image:
-    try:
-        image.load()
-    except (OSError, ValueError, SyntaxError) as error:
-        raise BadPhotoError(f"the photo is cut short or damaged ({error})") from error
-    return image
-
-
-def _upright(image: Image.Image, turn: int) -> Image.Image:
-    # Not ImageOps.exif_transpose, which writes all the tags again and trips over a mistyped one.
-    return image.transpose(_TURNS[turn]) if turn in _TURNS else image
-
-
 def orientation(data: bytes) -> int:
-    """The EXIF orientation, 1 to 8."""
-    return _orientation(peek(data))
+    """Return a photo's EXIF orientation, from 1 to 8."""
+    return _exif_orientation(peek(data))
 
 
-def _orientation(image: Image.Image) -> int:
-    try:
-        value = image.getexif().get(ExifTags.Base.Orientation)
-    except (SyntaxError, struct.error, OSError, ValueError):  # viewers show such a photo unturned
-        return 1
-    return value if isinstance(value, int) and 1 <= value <= 8 else 1
+def swaps_sides(exif_orientation: int) -> bool:
+    """Tell whether making a photo upright exchanges its width and height."""
+    return exif_orientation in (5, 6, 7, 8)
 
 
 def encode(image: Image.Image, kind: str = "JPEG") -> bytes:
@@ -131,18 +122,58 @@ def encode(image: Image.Image, kind: str = "JPEG") -> bytes:
 
 
 def portable(data: bytes) -> bytes:
-    """An upright 8-bit JPEG or PNG that any library reads alike: `data` itself, if it is one."""
+    """Convert a photo to an upright 8-bit JPEG or PNG, which every library reads the same way.
+
+    A photo that already is one is returned unchanged.
+    """
     header = peek(data)
-    if header.format in ("JPEG", "PNG") and header.mode in ("RGB", "L") and orientation(data) == 1:
+    is_plain = header.format in ("JPEG", "PNG") and header.mode in ("RGB", "L")
+    if is_plain and orientation(data) == _UPRIGHT:
         return data
-    return encode(decode(data), "JPEG" if header.format in ("JPEG", "MPO") else "PNG")
+    return encode(decode(data), "JPEG" if header.format in _JPEG_FORMATS else "PNG")
+
+
+def _load_pixels(image: Image.Image) -> Image.Image:
+    try:
+        image.load()
+    except (OSError, ValueError, SyntaxError) as error:
+        raise BadPhotoError(f"the photo is cut short or damaged ({error})") from error
+    return image
+
+
+def _exif_orientation(image: Image.Image) -> int:
+    try:
+        value = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error, OSError, ValueError):
+        return _UPRIGHT  # Viewers also show a photo with damaged EXIF data as it is stored.
+    if isinstance(value, int) and value in _TRANSPOSE_FOR_ORIENTATION:
+        return value
+    return _UPRIGHT
+
+
+def _make_upright(image: Image.Image, exif_orientation: int) -> Image.Image:
+    # ImageOps.exif_transpose is avoided: it rewrites all tags, and fails on a mistyped one.
+    if exif_orientation == _UPRIGHT:
+        return image
+    return image.transpose(_TRANSPOSE_FOR_ORIENTATION[exif_orientation])
+
+
+def _oriented_size(size: Size, exif_orientation: int) -> Size:
+    """Convert a stored size to the upright size, or the upright size to the stored one."""
+    width, height = size
+    return (height, width) if swaps_sides(exif_orientation) else (width, height)
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
-    # Industrial cameras put 10, 12 or 14 bits in a 16-bit file and do not say which. The
-    # percentile keeps a few hot pixels from darkening the whole frame.
+    """Scale a deep grey image by the smallest bit depth that holds nearly all of its pixels.
+
+    Industrial cameras put 10, 12 or 14 bits in a 16-bit file and do not say which. Using a
+    percentile keeps a few hot pixels from darkening the whole frame.
+    """
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    brightest = np.percentile(values, 99.9)
+    brightest = np.percentile(values, _WHITE_PERCENTILE)
+    # A floating-point image may also run from 0 to 1.
     depths = (1, 8, 10, 12, 14) if image.mode == "F" else (8, 10, 12, 14)
-    white = next((2**bits - 1 for bits in depths if brightest < 2**bits), 2**16 - 1)
+    depth = next((bits for bits in depths if brightest < 2**bits), 16)
+    white = 2**depth - 1
     return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))

@@ -1,4 +1,4 @@
-"""Outlines to masks, and back."""
+"""Converting polygons to masks, and masks to polygons."""
 
 from collections.abc import Sequence
 
@@ -12,21 +12,33 @@ from coalray.data.boxes import Polygon
 
 
 def fill(polygons: Sequence[Polygon], size: tuple[int, int]) -> Image.Image:
-    """A mask that is 255 inside the rings."""
+    """Draw a mask of this width and height that is 255 inside the polygons and 0 elsewhere."""
     if not polygons:
         return Image.new("L", size)
-    # Pillow's own polygons grow by a pixel to the left and above.
-    parts = rle.frPyObjects([list(polygon) for polygon in polygons], size[1], size[0])
-    return Image.fromarray(255 * np.ascontiguousarray(rle.decode(rle.merge(parts))))
+    width, height = size
+    # Pillow's own polygon drawing would add a pixel to the left and above.
+    parts = rle.frPyObjects([list(polygon) for polygon in polygons], height, width)
+    mask = np.ascontiguousarray(rle.decode(rle.merge(parts)))
+    return Image.fromarray(255 * mask)
 
 
 def trace(mask: NDArray[np.bool_], left: float = 0, top: float = 0) -> tuple[Polygon, ...]:
-    """The outer outline of each part of a mask whose corner lies at (left, top)."""
+    """Return a polygon around each connected part of a mask, ignoring any holes.
+
+    The mask's top left corner lies at (left, top) in the polygons' coordinates.
+    """
+    # The padding closes the contours of parts that touch the mask's edge.
     contours = contourpy.contour_generator(z=np.pad(mask, 1), fill_type="OuterOffset")
+    # The padding adds 1 to each coordinate, and pixel i has its centre at i + 0.5.
+    origin = left - 0.5, top - 0.5
     polygons = []
     for points, offsets in zip(*contours.filled(0.5, 2), strict=True):
-        outer = np.asarray(points)[: np.asarray(offsets)[1] - 1]
-        turns = outer - np.roll(outer, 1, axis=0) != np.roll(outer, -1, axis=0) - outer
-        corners = outer[turns.any(axis=1)] + (left - 0.5, top - 0.5)
+        # The outer contour comes before the holes, and ends by repeating its first point.
+        outer_end = np.asarray(offsets)[1] - 1
+        outer = np.asarray(points)[:outer_end]
+        step_in = outer - np.roll(outer, 1, axis=0)
+        step_out = np.roll(outer, -1, axis=0) - outer
+        is_corner = (step_in != step_out).any(axis=1)
+        corners = outer[is_corner] + origin
         polygons.append(tuple(corners.ravel().tolist()))
     return tuple(polygons)

@@ -1,4 +1,4 @@
-"""A user's photo as it is known before ingest: everything but its bytes."""
+"""What the index knows about one of the user's photos, which is everything but its bytes."""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coalray.data import images
-from coalray.data.formats.labelme import embedded_photo
+from coalray.data.formats.readers.labelme import embedded_photo
 from coalray.data.sample import Instance, Split
 from coalray.store.fingerprints import fingerprint
 from coalray.store.folder import Folder
@@ -16,21 +16,26 @@ from coalray.store.folder import Folder
 class Photo:
     path: str
     embedded: bool
+    """Whether `path` is a LabelMe file that holds the photo inside it."""
     width: int
     height: int
     pixels: str
-    """A fingerprint of the upright pixels, the same for every lossless copy."""
+    """A checksum of the upright pixels, which is the same for every lossless copy."""
     thumbnail: NDArray[np.uint8] = field(compare=False)
+    """A tiny grey version, by which near-duplicates are found."""
     instances: tuple[Instance, ...]
     category: str | None
+    """The class of the whole photo, in a dataset of class folders."""
     split: Split | None
 
     @property
     def objects(self) -> tuple[Instance, ...]:
+        """The instances that are not ignored regions."""
         return tuple(instance for instance in self.instances if not instance.ignored)
 
     @property
     def labels(self) -> list[str]:
+        """The class of each object, or else the class of the whole photo."""
         return [self.category] if self.category else [item.label for item in self.objects]
 
     @property

@@ -1,4 +1,4 @@
-"""A labelled photo: the one type from the label readers to the training loops."""
+"""The types for a labelled image, which are used from the label readers to the training loops."""
 
 import unicodedata
 from dataclasses import dataclass, replace
@@ -13,16 +13,18 @@ Source = Literal["real", "paste", "gan-object", "gan-scene"]
 
 @dataclass(frozen=True)
 class Instance:
+    """One labelled object or ignored region."""
+
     label: str
     box: Box
     polygons: tuple[Polygon, ...] = ()
-    """The outline of each part of the object; none where only the box is known."""
+    """One polygon for each part of the object. It is empty if only the box is known."""
     ignored: bool = False
-    """Such as a crowd region: neither an object nor background."""
+    """Whether this is a region, such as a crowd, that is neither an object nor background."""
 
     @property
     def identity(self) -> dict[str, object]:
-        """The form in which it enters fingerprints. The keys are stored, so they never change."""
+        """The fields as they enter fingerprints. Stored runs depend on these exact keys."""
         return {
             "label": self.label,
             "box": self.box,
@@ -31,18 +33,19 @@ class Instance:
         }
 
     def scaled(self, x: float, y: float) -> "Instance":
+        """Multiply all horizontal coordinates by x and all vertical ones by y."""
         x0, y0, x1, y1 = self.box
-        polygons = tuple(
-            tuple(v * (x, y)[i % 2] for i, v in enumerate(polygon)) for polygon in self.polygons
-        )
+        polygons = tuple(_scale_polygon(polygon, x, y) for polygon in self.polygons)
         return replace(self, box=(x0 * x, y0 * y, x1 * x, y1 * y), polygons=polygons)
 
 
 @dataclass(frozen=True)
 class Sample:
+    """A real or synthetic image with its labels, as a shard stores it."""
+
     id: str
     image: bytes
-    """An upright JPEG or PNG."""
+    """The bytes of an upright JPEG or PNG file."""
     width: int
     height: int
     split: Split
@@ -51,13 +54,21 @@ class Sample:
     category: str | None = None
     """The class of the whole photo, where that is all that is known."""
     model_labelled: bool = False
-    """Its boxes are a detector's guesses."""
+    """Whether the boxes are pseudo-labels, which a detector predicted."""
 
     @property
     def objects(self) -> tuple[Instance, ...]:
+        """The instances that are not ignored regions."""
         return tuple(instance for instance in self.instances if not instance.ignored)
 
 
 def class_key(label: str) -> str:
-    """The same for spellings that differ in case, spacing or Unicode form."""
+    """Return a key that is equal for spellings that differ in case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFC", label).split()).casefold()
+
+
+def _scale_polygon(polygon: Polygon, x: float, y: float) -> Polygon:
+    values = list(polygon)
+    values[0::2] = [value * x for value in polygon[0::2]]
+    values[1::2] = [value * y for value in polygon[1::2]]
+    return tuple(values)

@@ -1,4 +1,4 @@
-"""Samples in Arrow IPC files. Real and synthetic shards share this one schema."""
+"""Storing samples in Arrow IPC files. Real and synthetic shards have the same schema."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, write_files
 
 SHARD_BYTES = 32 * 2**20
-"""A shard ends with the image that takes it past this."""
+"""A shard is closed as soon as its images reach this many bytes."""
 
 _BOXES = pa.list_(pa.list_(pa.float32(), 4))
 SCHEMA = pa.schema(
@@ -50,12 +50,13 @@ class ShardManifest(Manifest):
         return sum(shard.rows for shard in self.shards if shard.split == split)
 
     def samples(self, folder: Folder, split: Split) -> Iterator[Sample]:
-        """One shard is in memory at a time, and those of other splits are never opened."""
+        """Yield one split's samples. Only its shards are opened, and only one at a time."""
         for shard in self.shards:
             if shard.split == split:
                 table = pa.ipc.open_file(self.read(folder, shard.name)).read_all()
                 for index in range(len(table)):
-                    yield _sample(table.slice(index, 1).to_pylist()[0])
+                    (row,) = table.slice(index, 1).to_pylist()
+                    yield _from_row(row)
 
 
 def checksums(shards: Sequence[Shard]) -> dict[str, str]:
@@ -73,12 +74,13 @@ class Shards:
 
 
 def write_shards(folder: Folder, prefix: str, samples: Iterable[Sample]) -> list[Shard]:
-    """Write samples of one split as `prefix-00000.arrow` and on."""
+    """Write samples of one split to `PREFIX-00000.arrow`, `PREFIX-00001.arrow` and so on."""
     shards = []
     for index, batch in enumerate(_batches(samples)):
-        name, sink = f"{prefix}-{index:05d}.arrow", pa.BufferOutputStream()
+        name = f"{prefix}-{index:05d}.arrow"
+        sink = pa.BufferOutputStream()
         with pa.ipc.new_file(sink, SCHEMA) as writer:
-            writer.write_table(pa.Table.from_pylist([_row(sample) for sample in batch], SCHEMA))
+            writer.write_table(pa.Table.from_pylist([_to_row(sample) for sample in batch], SCHEMA))
         checksum = write_files(folder, {name: sink.getvalue().to_pybytes()})[name]
         shards.append(Shard(name=name, checksum=checksum, split=batch[0].split, rows=len(batch)))
     return shards
@@ -89,14 +91,15 @@ def _batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
     size = 0
     for sample in samples:
         batch.append(sample)
-        if (size := size + len(sample.image)) >= SHARD_BYTES:
+        size += len(sample.image)
+        if size >= SHARD_BYTES:
             yield batch
             batch, size = [], 0
     if batch:
         yield batch
 
 
-def _row(sample: Sample) -> dict[str, Any]:
+def _to_row(sample: Sample) -> dict[str, Any]:
     ignored = [item for item in sample.instances if item.ignored]
     return {
         "id": sample.id,
@@ -115,14 +118,20 @@ def _row(sample: Sample) -> dict[str, Any]:
     }
 
 
-def _sample(row: dict[str, Any]) -> Sample:
-    objects = zip(row.pop("labels"), row.pop("boxes"), row.pop("polygons"), strict=True)
-    ignored = zip(row.pop("ignored_labels"), row.pop("ignored_boxes"), strict=True)
-    instances = (
-        *(
-            Instance(label, tuple(box), tuple(map(tuple, polygons)))
-            for label, box, polygons in objects
-        ),
-        *(Instance(label, tuple(box), ignored=True) for label, box in ignored),
+def _from_row(row: dict[str, Any]) -> Sample:
+    instances = []
+    for label, box, polygons in zip(row["labels"], row["boxes"], row["polygons"], strict=True):
+        instances.append(Instance(label, tuple(box), tuple(map(tuple, polygons))))
+    for label, box in zip(row["ignored_labels"], row["ignored_boxes"], strict=True):
+        instances.append(Instance(label, tuple(box), ignored=True))
+    return Sample(
+        id=row["id"],
+        image=row["image"],
+        width=row["width"],
+        height=row["height"],
+        split=row["split"],
+        instances=tuple(instances),
+        source=row["source"],
+        category=row["category"],
+        model_labelled=row["model_labelled"],
     )
-    return Sample(**row, instances=instances)

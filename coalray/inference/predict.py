@@ -1,4 +1,4 @@
-"""A model run over a user's folder of photos."""
+"""Running a detector over a user's folder of photos."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -18,15 +18,17 @@ from coalray.store.folder import Folder
 PREDICTIONS = "predictions.json"
 T = TypeVar("T")
 Track = Callable[[Sequence[T]], Iterable[T]]
-"""Goes through a sequence, perhaps showing how far it is."""
+"""A function that iterates over a sequence, and may show a progress bar meanwhile."""
 
 
 def claim(out: Folder, index: str) -> None:
-    """Results go only into a folder that is empty, or that holds this command's `index` file."""
-    if not out.has(index):
-        if out.files():
-            raise UserError(f"{out} already holds other files. Give --out a new or empty folder.")
-        out.write(index, b"{}")  # marks the folder as ours, should this be cut short
+    """Reserve an output folder, which must be empty or hold this command's `index` file."""
+    if out.has(index):
+        return
+    if out.files():
+        raise UserError(f"{out} already holds other files. Give --out a new or empty folder.")
+    # The placeholder lets the command use this folder again if it is interrupted.
+    out.write(index, b"{}")
 
 
 def predict(
@@ -37,33 +39,40 @@ def predict(
     confidence: float | None = None,
     track: Track[str] = iter,
 ) -> tuple[dict[str, Detections], dict[str, str]]:
-    """Write annotated pictures and `predictions.json`. Gives them, and why any photo was unread."""
+    """Write an annotated picture for each photo, and then `predictions.json`.
+
+    Returns each photo's detections, and the reason for each photo that could not be read.
+    """
     claim(out, PREDICTIONS)
     found, unread = {}, {}
     for name in track(names):
         try:
-            photo = images.decode(data := images.read(folder, name))
+            data = images.read(folder, name)
+            photo = images.decode(data)
         except (images.BadPhotoError, FileNotFoundError) as error:
             unread[name] = str(error)
             continue
-        found[name] = detector.detect(data, confidence)  # as the endpoint gets it
-        picture = name if PurePosixPath(name).suffix == ".jpg" else f"{name}.jpg"
-        (out / "annotated").write(
-            picture, images.encode(with_detections(photo, found[name].predictions))
-        )
+        # The detector decodes the bytes itself, so that its boxes are the same as the endpoint's.
+        found[name] = detector.detect(data, confidence)
+        annotated = with_detections(photo, found[name].predictions)
+        jpeg_name = name if PurePosixPath(name).suffix == ".jpg" else f"{name}.jpg"
+        (out / "annotated").write(jpeg_name, images.encode(annotated))
     replies = {name: detections.model_dump() for name, detections in found.items()}
     out.write(PREDICTIONS, json.dumps(replies, ensure_ascii=False).encode())
     return found, unread
 
 
 def with_detections(photo: Image.Image, found: Sequence[Detection]) -> Image.Image:
-    boxes = [
-        (i.box, i.class_id, f"{caption(i.label, i.class_id)} {i.confidence:.2f}") for i in found
-    ]
+    """Return a copy of the photo with the detections drawn on it, the first one on top."""
+    boxes = []
+    for detection in found:
+        text = f"{caption(detection.label, detection.class_id)} {detection.confidence:.2f}"
+        boxes.append((detection.box, detection.class_id, text))
     return with_boxes(photo, reversed(boxes))
 
 
 def photos_in(folder: Folder) -> list[str]:
-    if not (names := Listing(folder).photos):
+    names = Listing(folder).photos
+    if not names:
         raise UserError(f"There are no photos in {folder}. Check the path.")
     return names

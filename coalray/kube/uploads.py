@@ -1,4 +1,4 @@
-"""Copies in the bucket that never change, each named after its contents."""
+"""Uploading datasets and models to a bucket, as immutable copies named after their contents."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,30 +10,35 @@ from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder
 from coalray.store.manifest import find_damage, write_files
 
-_LABELS = ".json", ".xml", ".txt", ".yaml", ".yml", ".names", ".csv"
-_AT_ONCE = 8
+_LABEL_SUFFIXES = ".json", ".xml", ".txt", ".yaml", ".yml", ".names", ".csv"
+_UPLOAD_THREADS = 8
 
 
 def upload_data(
     data: Folder, root: Folder, track: Callable[[Sequence[str]], Iterable[str]] = iter
 ) -> Folder:
-    """Photos and label files only. What an earlier try has sent is not sent again."""
+    """Upload a dataset's photos and label files, except those that an earlier attempt sent."""
     listing = Listing(data)
-    names = sorted({*listing.photos, *listing.ending(*_LABELS)})
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        sums = list(pool.map(lambda name: checksum(data.read(name)), names))
-        target = root / f"uploads/{fingerprint(names, sums)}"
+    names = sorted({*listing.photos, *listing.ending(*_LABEL_SUFFIXES)})
+    with ThreadPoolExecutor(_UPLOAD_THREADS) as pool:
+        checksums = list(pool.map(lambda name: checksum(data.read(name)), names))
+        target = root / f"uploads/{fingerprint(names, checksums)}"
         missing = sorted(set(names) - set(target.files()))
-        sent = pool.map(lambda name: target.write(name, data.read(name)), missing)
-        for _ in zip(track(missing), sent, strict=True):
+        uploads = pool.map(lambda name: target.write(name, data.read(name)), missing)
+        # Waiting for each upload in turn advances the progress bar and raises any error.
+        for _ in zip(track(missing), uploads, strict=True):
             pass
     return target
 
 
 def upload_model(model: Folder, root: Folder) -> Folder:
-    """A run replaces its `model/`, and a replica that starts later must not get another model."""
+    """Copy a model to a folder that will never change.
+
+    A run may replace its own `model/`, and a replica that starts later must get the same model
+    as the others.
+    """
     folder, card = find_model(model)
-    Detector.load(folder)  # a model that does not load goes nowhere
+    Detector.load(folder)  # This raises for a broken model before anything is uploaded.
     target = root / f"models/{fingerprint(card.model_dump(mode='json'))}"
     if not target.has(ModelCard.FILE) or find_damage(target, kind=ModelCard):
         write_files(target, {name: card.read(folder, name) for name in card.files})

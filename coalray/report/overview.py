@@ -1,6 +1,6 @@
-"""A sheet of a dataset's photos with their labels drawn, which shows a misread at a glance."""
+"""A contact sheet of a dataset with its labels drawn, on which misread labels are easy to see."""
 
-from itertools import chain, zip_longest
+from itertools import zip_longest
 
 from PIL import Image
 
@@ -8,15 +8,27 @@ from coalray.data.drawing import labelled_sheet
 from coalray.data.index import DatasetIndex
 from coalray.data.photo import Photo
 
-_PHOTOS = 24
+_MAX_PHOTOS = 24
 
 
 def overview(data: DatasetIndex) -> Image.Image:
-    """Each class in turn, and clear belts, from all over the set."""
-    kinds: dict[str | None, list[Photo]] = {}
-    for photo in sorted(data.photos, key=lambda photo: photo.pixels):
-        for label in sorted(set(photo.labels)) or [None]:  # type: ignore[list-item]
-            kinds.setdefault(label, []).append(photo)
-    turns = filter(None, chain(*zip_longest(*(photos[:_PHOTOS] for photos in kinds.values()))))
-    chosen = list({photo.path: photo for photo in turns}.values())[:_PHOTOS]
-    return labelled_sheet(data.samples(chosen), data.classes)
+    """Draw a sheet on which the classes and the clear belts take turns."""
+    chosen: dict[str, Photo] = {}
+    for one_of_each in zip_longest(*_candidates_by_class(data.photos)):
+        for photo in one_of_each:
+            if photo is not None:
+                chosen.setdefault(photo.path, photo)
+    photos = list(chosen.values())[:_MAX_PHOTOS]
+    return labelled_sheet(data.samples(photos), data.classes)
+
+
+def _candidates_by_class(photos: list[Photo]) -> list[list[Photo]]:
+    """List some photos of each class, and some clear belts, from all over the dataset."""
+    by_class: dict[str | None, list[Photo]] = {}
+    # Sorting by checksum shuffles the photos, and does so the same way every time.
+    for photo in sorted(photos, key=lambda photo: photo.pixels):
+        if not photo.labels:
+            by_class.setdefault(None, []).append(photo)
+        for label in sorted(set(photo.labels)):
+            by_class.setdefault(label, []).append(photo)
+    return [members[:_MAX_PHOTOS] for members in by_class.values()]

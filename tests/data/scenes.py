@@ -1,5 +1,6 @@
 """One scene, saved in each label format."""
 
+import io
 import json
 
 import numpy as np
@@ -15,6 +16,12 @@ OBJECTS = [("wood", (8, 5, 40, 25)), ("iron", (48, 30, 72, 45))]
 def picture(seed=0):
     coarse = np.random.default_rng(seed).integers(256, size=(5, 8, 3), dtype=np.uint8)
     return Image.fromarray(coarse).resize(SIZE, Image.Resampling.BILINEAR)
+
+
+def saved(image, kind="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
 
 
 def write(path, content):
@@ -68,6 +75,7 @@ def yolo(objects=OBJECTS):
 
 
 def read(root, files, *settings):
+    """Write the files under `root`, and index that folder."""
     for name, content in files.items():
         write(root / name, content)
     return index_dataset(open_folder(root), *settings)
@@ -79,3 +87,7 @@ def boxes(photo):
 
 def kinds(data):
     return [problem.kind for problem in data.problems]
+
+
+# One usable photo, so that a dataset is not refused when its other photos are left out.
+GOOD = {"good.jpg": picture(9), "good.xml": voc()}

@@ -1,4 +1,3 @@
-import io
 import struct
 
 import numpy as np
@@ -6,12 +5,7 @@ import pytest
 from PIL import Image
 
 from coalray.data import images
-from tests.data.scenes import picture
-
-
-def saved(image, kind):
-    image.save(buffer := io.BytesIO(), kind, lossless=True)
-    return buffer.getvalue()
+from tests.data.scenes import picture, saved
 
 
 @pytest.mark.parametrize(
@@ -27,7 +21,7 @@ def saved(image, kind):
 )
 def test_any_mode_gives_the_same_picture_in_rgb(mode, kind):
     grey = picture().convert("L")
-    data = saved(grey.convert(mode), kind)
+    data = saved(grey.convert(mode), kind, lossless=True)
     for decoded in images.decode(data), images.decode(images.portable(data)):
         assert np.abs(np.asarray(decoded) - np.asarray(grey, float)[..., None]).mean() < 2
 
@@ -54,8 +48,8 @@ def test_a_mistyped_exif_tag_does_not_stop_a_photo_from_being_turned():
     orientation = struct.pack("<HHII", 0x0112, 3, 1, 6)
     resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
     exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + orientation + resolution_as_text + bytes(4)
-    picture().save(buffer := io.BytesIO(), "JPEG", exif=exif)
-    assert images.decode(buffer.getvalue()).size == (50, 80)
+    data = saved(picture(), "JPEG", exif=exif)
+    assert images.decode(data).size == (50, 80)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -63,5 +57,5 @@ def test_every_format_is_turned_exactly_once(kind):
     stored, exif = Image.new("L", (80, 48)), Image.Exif()
     stored.paste(255, (0, 0, 32, 16))
     exif[0x0112] = 6
-    stored.save(buffer := io.BytesIO(), kind, exif=exif, lossless=True)
-    assert images.decode(buffer.getvalue()).point(lambda v: v // 128).getbbox() == (32, 0, 48, 32)
+    data = saved(stored, kind, exif=exif, lossless=True)
+    assert images.decode(data).point(lambda v: v // 128).getbbox() == (32, 0, 48, 32)

@@ -63,9 +63,9 @@ def test_export_then_import_changes_nothing(demo, tmp_path, kind):
         original = originals.pop(photo.pixels)
         assert (photo.split, photo.category) == (original.split, original.category)
         assert boxes(photo) == close_to(boxes(original))
-        assert kind != "coco" or [i.polygons for i in photo.objects] == [
-            i.polygons for i in original.objects
-        ]
+        if kind == "coco":
+            polygons = [item.polygons for item in photo.objects]
+            assert polygons == [item.polygons for item in original.objects]
     assert not originals
 
 
@@ -82,7 +82,8 @@ def test_what_is_past_a_limit_is_named_and_the_rest_goes_on(tmp_path):
 
 
 def test_a_bucket_refuses_a_large_file_by_its_size(bucket):
-    (folder := open_folder(bucket)).write("a", bytes(11))
+    folder = open_folder(bucket)
+    folder.write("a", bytes(11))
     assert folder.read("a", 11) == bytes(11)
     with pytest.raises(FileTooLargeError):
         folder.read("a", 10)

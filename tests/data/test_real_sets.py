@@ -23,11 +23,14 @@ COUNTS = {
 @pytest.mark.optional
 @pytest.mark.parametrize("name", COUNTS)
 def test_a_real_set_reads_as_it_lies(name):
-    if not (root := os.environ.get("REAL_DATA")):
+    root = os.environ.get("REAL_DATA")
+    if not root:
         pytest.skip("REAL_DATA is not set")
-    summary, (photos, objects) = index_dataset(open_folder(root) / name).summary(), COUNTS[name]
+    photos, objects = COUNTS[name]
+    summary = index_dataset(open_folder(root) / name).summary()
     found = summary.boxes or summary.categories
-    assert (summary.images, sum(found.values()) if isinstance(objects, int) else found) == (
-        photos,
-        objects,
-    )
+    assert summary.images == photos
+    if isinstance(objects, int):
+        assert sum(found.values()) == objects
+    else:
+        assert found == objects

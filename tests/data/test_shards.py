@@ -4,9 +4,7 @@ import pyarrow.dataset
 import pytest
 
 from coalray.data import shards
-from coalray.data.demo import draw_demo
 from coalray.data.sample import Instance, Sample
-from coalray.errors import UserError
 from coalray.store.address import open_folder
 from coalray.store.manifest import DamagedError
 
@@ -49,10 +47,3 @@ def test_a_damaged_shard_is_named_and_never_read(tmp_path):
     shard.write_bytes(shard.read_bytes().replace(b"wood", b"iron"))
     with pytest.raises(DamagedError, match=shard.name):
         list(written.samples("train"))
-
-
-def test_the_demo_is_never_drawn_over_a_users_files(tmp_path):
-    (tmp_path / "annotations.json").write_text("{}")
-    with pytest.raises(UserError, match="already holds other files"):
-        draw_demo(open_folder(tmp_path))
-    assert (tmp_path / "annotations.json").read_text() == "{}"

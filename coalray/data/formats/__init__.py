@@ -1,1 +1,5 @@
-"""One reader per label format. Each takes a `Listing` and gives an `Entry` per photo."""
+"""Finding, reading, validating and writing label formats.
+
+`listing` lists a dataset's files. `discovery` tries each of the `readers` on them, and keeps the
+entries of the format that fits best. `validation` then checks each entry against its photo.
+"""

@@ -1,4 +1,4 @@
-"""Labels held against their photo: turned, scaled and clipped to its upright pixels."""
+"""Checking labels against their photo, and converting them to its upright pixels."""
 
 import math
 import re
@@ -6,132 +6,186 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from coalray.data.boxes import Box, Polygon, area, bounds, intersection
-from coalray.data.formats.listing import Entry
+from coalray.data.formats.entry import Entry
+from coalray.data.images import Size, swaps_sides
 from coalray.data.sample import Instance
 
-Report = Callable[[str, str], None]
-"""Takes a problem's kind and its message."""
+ReportProblem = Callable[[str, str], None]
+"""A function that takes a problem's kind and its message."""
 
 MAX_OBJECTS = 2000
-_LEAST_INSIDE = 0.5
-_LEAST_AGREEMENT = 0.25
-_SLACK = 1.0
-_CONTROL = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
+_MIN_FRACTION_INSIDE = 0.5
+"""A box with less of its area inside the photo is unusable."""
+_MIN_POLYGON_OVERLAP = 0.25
+"""The polygons' bounds and the box must overlap by this fraction of the larger of the two."""
+_EDGE_TOLERANCE = 1.0
+"""A box may reach this many pixels past the photo's edge before its clipping is reported."""
+_MIN_AREA = 1
+"""A usable box covers at least this many of the photo's pixels."""
+_MIN_AREA_PAST_EDGE = 4
+"""A smaller box that covers no pixel is taken for a mistake, and not for a leftover of tiling."""
+_ASPECT_TOLERANCE = 0.02
+"""Labels for another size are scaled if the two aspect ratios differ by at most this fraction."""
+_DECIMALS = 3
+_CONTROL_CHARACTER = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
 
 
 def validate_labels(
-    entry: Entry, size: tuple[int, int], orientation: int, report: Report
+    entry: Entry, size: Size, orientation: int, report: ReportProblem
 ) -> tuple[Instance, ...] | None:
-    """The photo's objects; None if any is unusable, since it would be learnt as background."""
-    if (count := len(entry.instances)) > MAX_OBJECTS:
-        limit = f"has {count} objects and the limit is {MAX_OBJECTS}"
+    """Return the entry's objects in the pixels of the upright photo, whose size is `size`.
+
+    Returns None if any object is unusable. The whole photo is then left out, because the
+    detector would otherwise learn that object as background.
+    """
+    if len(entry.instances) > MAX_OBJECTS:
+        limit = f"has {len(entry.instances)} objects and the limit is {MAX_OBJECTS}"
         report("too-many-objects", f"The photo {entry.photo} {limit}, so it is left out. Tile it.")
         return None
-    faults = list(entry.faults)
-    placed: list[Instance] = []
-    instances = _in_pixels(entry, size, orientation, report)
+    instances = _in_upright_pixels(entry, size, orientation, report)
     if instances is None:
         return None
+
+    faults = list(entry.faults)
+    valid = []
     for instance in instances:
-        inside = intersection(instance.box, (0, 0, *size))
+        box = _format_box(instance.box)
         if _is_just_past_the_edge(instance.box, size):
-            report("box-outside-image", f"The box {_text(instance.box)} is off the photo: dropped.")
-            continue
-        if fault := _fault(instance, inside):
-            label = _CONTROL.sub("?", instance.label.strip())
-            faults.append(f"the {label} box {_text(instance.box)} {fault}")
-            continue
-        if max(abs(a - b) for a, b in zip(inside, instance.box, strict=True)) > _SLACK:
-            message = f"The box {_text(instance.box)} is clipped to the {size[0]}x{size[1]} photo."
-            report("box-outside-image", message)
-        polygons = tuple(
-            _clipped(polygon, size) for polygon in instance.polygons if _is_outline(polygon)
-        )
-        if polygons and not _agree(bounds(*polygons), inside):
-            report("outline-off-box", f"The outline is not on its box {_text(inside)}: box only.")
-            polygons = ()
-        if len(polygons) == 1 and _is_just_a_box(polygons[0]):
-            polygons = ()
-        x0, y0, x1, y1 = (round(float(value), 3) for value in inside)
-        placed.append(replace(instance, box=(x0, y0, x1, y1), polygons=polygons))
+            report("box-outside-image", f"The box {box} is off the photo: dropped.")
+        elif fault := _find_fault(instance, size):
+            label = _CONTROL_CHARACTER.sub("?", instance.label.strip())
+            faults.append(f"the {label} box {box} {fault}")
+        else:
+            valid.append(_clip_instance(instance, size, report))
     for fault in faults:
-        report(
-            "unusable-box", f"The photo {entry.photo} is left out until this is mended: {fault}."
-        )
-    return None if faults else tuple(placed)
+        message = f"The photo {entry.photo} is left out until this is mended: {fault}."
+        report("unusable-box", message)
+    return None if faults else tuple(valid)
 
 
-def _in_pixels(
-    entry: Entry, size: tuple[int, int], orientation: int, report: Report
+def _in_upright_pixels(
+    entry: Entry, size: Size, orientation: int, report: ReportProblem
 ) -> list[Instance] | None:
+    """Scale or rotate the labels to the photo. Returns None if they are for another shape."""
     width, height = size
     if entry.relative:
         return [instance.scaled(width, height) for instance in entry.instances]
-    if not entry.size or not all(entry.size) or entry.size == size or not entry.instances:
+    if entry.size is None or 0 in entry.size:  # The label file gives no size.
         return entry.instances
-    if orientation > 4 and entry.size == (height, width):
-        return [_turned(instance, orientation, size) for instance in entry.instances]
-    across, down = width / entry.size[0], height / entry.size[1]
-    sizes = f"The labels are for {entry.size[0]:g}x{entry.size[1]:g} and the photo {width}x{height}"
-    if math.isclose(across, down, rel_tol=0.02):
+    if entry.size == size or not entry.instances:
+        return entry.instances
+    if swaps_sides(orientation) and entry.size == (height, width):
+        return [_apply_orientation(instance, orientation, size) for instance in entry.instances]
+
+    label_width, label_height = entry.size
+    scale_x, scale_y = width / label_width, height / label_height
+    sizes = f"The labels are for {label_width:g}x{label_height:g} and the photo {width}x{height}"
+    if math.isclose(scale_x, scale_y, rel_tol=_ASPECT_TOLERANCE):
         report("size-mismatch", f"{sizes}, so they are scaled to it.")
-        return [instance.scaled(across, down) for instance in entry.instances]
+        return [instance.scaled(scale_x, scale_y) for instance in entry.instances]
     report("size-mismatch", f"{sizes}, so {entry.photo} is left out. Mend the size or the photo.")
     return None
 
 
-def _turned(instance: Instance, orientation: int, upright: tuple[int, int]) -> Instance:
-    """From the stored pixels to the upright ones, for the four orientations that swap the sides."""
+def _apply_orientation(instance: Instance, orientation: int, upright_size: Size) -> Instance:
+    """Move labels from the stored pixels to the upright ones, for EXIF orientations 5 to 8."""
+    width, height = upright_size
+    mirror_x = orientation in (6, 7)
+    mirror_y = orientation in (7, 8)
 
-    def turn(polygon: Polygon) -> Polygon:
-        xs = [upright[0] - y if orientation in (6, 7) else y for y in polygon[1::2]]
-        ys = [upright[1] - x if orientation in (7, 8) else x for x in polygon[0::2]]
-        return tuple(value for point in zip(xs, ys, strict=False) for value in point)
+    def transform(polygon: Polygon) -> Polygon:
+        values: list[float] = []
+        for stored_x, stored_y in zip(polygon[0::2], polygon[1::2], strict=False):
+            values.append(width - stored_y if mirror_x else stored_y)
+            values.append(height - stored_x if mirror_y else stored_x)
+        return tuple(values)
 
-    return replace(
-        instance, box=bounds(turn(instance.box)), polygons=tuple(map(turn, instance.polygons))
-    )
+    polygons = tuple(transform(polygon) for polygon in instance.polygons)
+    return replace(instance, box=bounds(transform(instance.box)), polygons=polygons)
 
 
-def _fault(instance: Instance, inside: Box) -> str | None:
+def _is_just_past_the_edge(box: Box, size: Size) -> bool:
+    """Tell whether a box touches the photo from outside, as boxes do after a photo is tiled.
+
+    Such a box covers no pixel, so dropping it turns no object into background.
+    """
+    width, height = size
+    margin = _EDGE_TOLERANCE
+    touches = area(intersection(box, (-margin, -margin, width + margin, height + margin))) > 0
+    covers_no_pixel = area(_clip_box(box, size)) < _MIN_AREA
+    return touches and covers_no_pixel and area(box) > _MIN_AREA_PAST_EDGE
+
+
+def _find_fault(instance: Instance, size: Size) -> str | None:
+    """Say why an object is unusable, in words that follow "the box"."""
     if not instance.label.strip():
         return "has no class"
-    if _CONTROL.search(instance.label):
+    if _CONTROL_CHARACTER.search(instance.label):
         return "has a control character in its class"
     if not all(map(math.isfinite, instance.box)):
         return "is not made of numbers"
     if area(instance.box) == 0:
         return "has no area"
-    if area(inside) < _LEAST_INSIDE * area(instance.box):
+    area_inside = area(_clip_box(instance.box, size))
+    if area_inside < _MIN_FRACTION_INSIDE * area(instance.box):
         return "lies mostly outside the photo"
-    if area(inside) < 1:
+    if area_inside < _MIN_AREA:
         return "is smaller than a pixel"
     return None
 
 
-def _is_just_past_the_edge(box: Box, size: tuple[int, int]) -> bool:
-    """Tiling leaves such boxes. They hold no pixel, so none is learnt as background."""
-    touching = intersection(box, (-_SLACK, -_SLACK, size[0] + _SLACK, size[1] + _SLACK))
-    return area(touching) > 0 and area(intersection(box, (0, 0, *size))) < 1 < area(box) / 4
+def _clip_instance(instance: Instance, size: Size, report: ReportProblem) -> Instance:
+    """Clip an object to the photo, and drop its polygons if they do not outline it."""
+    width, height = size
+    box = _clip_box(instance.box, size)
+    overhang = max(abs(new - old) for new, old in zip(box, instance.box, strict=True))
+    if overhang > _EDGE_TOLERANCE:
+        message = f"The box {_format_box(instance.box)} is clipped to the {width}x{height} photo."
+        report("box-outside-image", message)
+
+    polygons = tuple(
+        _clip_polygon(polygon, size) for polygon in instance.polygons if _is_well_formed(polygon)
+    )
+    if polygons and not _overlap_enough(bounds(*polygons), box):
+        report("outline-off-box", f"The outline is not on its box {_format_box(box)}: box only.")
+        polygons = ()
+    # Converters write a box's four corners when a format asks for a polygon.
+    if len(polygons) == 1 and _is_upright_rectangle(polygons[0]):
+        polygons = ()
+    x0, y0, x1, y1 = (_rounded(value) for value in box)
+    return replace(instance, box=(x0, y0, x1, y1), polygons=polygons)
 
 
-def _agree(a: Box, b: Box) -> bool:
-    return area(intersection(a, b)) >= _LEAST_AGREEMENT * max(area(a), area(b))
+def _clip_box(box: Box, size: Size) -> Box:
+    return intersection(box, (0, 0, *size))
 
 
-def _is_outline(polygon: Polygon) -> bool:
+def _clip_polygon(polygon: Polygon, size: Size) -> Polygon:
+    width, height = size
+    values = []
+    for x, y in zip(polygon[0::2], polygon[1::2], strict=True):
+        values.append(_rounded(min(max(x, 0), width)))
+        values.append(_rounded(min(max(y, 0), height)))
+    return tuple(values)
+
+
+def _overlap_enough(a: Box, b: Box) -> bool:
+    return area(intersection(a, b)) >= _MIN_POLYGON_OVERLAP * max(area(a), area(b))
+
+
+def _is_well_formed(polygon: Polygon) -> bool:
     return len(polygon) % 2 == 0 and all(map(math.isfinite, polygon))
 
 
-def _is_just_a_box(polygon: Polygon) -> bool:
-    """Converters write a box's corners where a format asks for an outline."""
-    corners = set(zip(polygon[0::2], polygon[1::2], strict=True))
-    return len(corners) == 4 and len(set(polygon[0::2])) == len(set(polygon[1::2])) == 2
+def _is_upright_rectangle(polygon: Polygon) -> bool:
+    xs, ys = polygon[0::2], polygon[1::2]
+    corners = set(zip(xs, ys, strict=True))
+    return len(corners) == 4 and len(set(xs)) == 2 and len(set(ys)) == 2
 
 
-def _clipped(polygon: Polygon, size: tuple[int, int]) -> Polygon:
-    return tuple(round(float(min(max(v, 0), size[i % 2])), 3) for i, v in enumerate(polygon))
+def _rounded(coordinate: float) -> float:
+    return round(float(coordinate), _DECIMALS)
 
 
-def _text(box: Box) -> str:
+def _format_box(box: Box) -> str:
     return "({:g}, {:g}, {:g}, {:g})".format(*box)

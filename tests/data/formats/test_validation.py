@@ -1,21 +1,31 @@
 import io
 import json
 
-import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from coalray.data.images import decode
 from coalray.data.index import index_dataset
 from coalray.store.address import open_folder
-from tests.data.scenes import OBJECTS, SIZE, boxes, kinds, picture, read, voc
-
-GOOD = {"good.jpg": picture(9), "good.xml": voc()}
+from tests.data.scenes import GOOD, OBJECTS, SIZE, boxes, coco, kinds, picture, read, saved, voc
 
 
-def saved(image, kind="PNG", **options):
-    image.save(buffer := io.BytesIO(), kind, **options)
-    return buffer.getvalue()
+def test_a_box_just_past_the_edge_is_dropped_and_its_photo_kept(tmp_path):
+    data = read(tmp_path, {"a.jpg": picture(), "a.xml": voc([*OBJECTS, ("wood", (9, -20, 30, 0))])})
+    assert (boxes(data.photos[0]), kinds(data)) == (OBJECTS, ["box-outside-image"])
+
+
+def test_an_outline_that_is_not_on_its_box_is_dropped(tmp_path):
+    document = coco(OBJECTS[:1], segmentation=[[0.1, 0.1, 0.5, 0.1, 0.5, 0.5]])
+    data = read(tmp_path, {"a.jpg": picture(), "a.json": document})
+    assert (data.photos[0].objects[0].polygons, kinds(data)) == ((), ["outline-off-box"])
+
+
+@pytest.mark.parametrize("closing", [[], [8, 5]])
+def test_a_boxs_own_corners_are_no_outline(tmp_path, closing):
+    document = coco(OBJECTS[:1], segmentation=[[8, 5, 40, 5, 40, 25, 8, 25, *closing]])
+    data = read(tmp_path, {"a.jpg": picture(), "a.json": document})
+    assert (data.photos[0].objects[0].polygons, kinds(data)) == ((), [])
 
 
 @pytest.mark.parametrize(
@@ -60,62 +70,6 @@ def test_labels_for_a_photo_that_was_since_resized_are_scaled(tmp_path):
         tmp_path, {"a.jpg": picture(), "a.xml": voc([("wood", (16, 10, 80, 50))], (160, 100))}
     )
     assert (boxes(data.photos[0]), kinds(data)) == (OBJECTS[:1], ["size-mismatch"])
-
-
-def test_an_empty_label_file_is_a_negative_and_a_missing_one_is_not(tmp_path):
-    data = read(
-        tmp_path, GOOD | {"clear.jpg": picture(), "clear.xml": voc([]), "new.jpg": picture(1)}
-    )
-    assert [photo.path for photo in data.photos] == ["clear.jpg", "good.jpg"]
-    assert (data.summary().negatives, kinds(data)) == (1, ["unlabelled"])
-
-
-@pytest.mark.parametrize("photo", [b"", b"not a photo", saved(picture(), "JPEG")[:-200]])
-def test_a_broken_photo_is_named_and_the_rest_goes_on(tmp_path, photo):
-    data = read(tmp_path, GOOD | {"a.jpg": photo, "a.xml": voc()})
-    assert len(data.photos) == 1
-    assert [(problem.file, problem.kind) for problem in data.problems] == [("a.jpg", "bad-photo")]
-
-
-def test_spellings_of_a_class_are_one_class(tmp_path):
-    names = ["wood", "Wood", "wood ", "wood"]
-    objects = [(name, (n, n, 30, 30)) for n, name in enumerate(names)]
-    data = read(tmp_path, {"a.jpg": picture(), "a.xml": voc(objects)})
-    assert (data.summary().boxes, kinds(data)) == ({"wood": 4}, ["class-spelling"] * 2)
-
-
-@pytest.mark.parametrize(
-    "copy",
-    [
-        saved(picture(), "BMP"),
-        saved(picture(), "JPEG", quality=90),
-        saved(picture().resize((160, 100))),
-    ],
-    ids=["another format", "compressed again", "resized"],
-)
-def test_a_photo_in_train_and_test_is_a_leak_and_stays_out_of_training(tmp_path, copy):
-    files = {"train/a.png": copy, "test/b.png": picture()}
-    files |= {
-        f"{split}/{n}.png": picture(n) for n, split in enumerate(["train", "val"] * 3, start=1)
-    }
-    data = read(tmp_path, files | {name[:-3] + "xml": voc() for name in files})
-    assert [problem.file for problem in data.problems if problem.kind == "leak"] == ["train/a.png"]
-    assert "train/a.png" not in [photo.path for photo in data.photos]
-    assert [photo.path for photo in data.split("test")] == ["test/b.png"]
-
-
-def test_frames_of_a_fixed_camera_are_all_kept_and_fill_every_split(tmp_path):
-    files = {}
-    for n in range(40):
-        frame = np.array(picture())
-        frame[20:23, n : n + 3] = 255
-        files |= {
-            f"{n}.png": Image.fromarray(frame),
-            f"{n}.xml": voc([("wood", (n, 20, n + 3, 23))]),
-        }
-    summary = read(tmp_path, files).summary()
-    assert summary.images == 40
-    assert min(summary.splits.values()) >= 4
 
 
 @pytest.mark.parametrize(

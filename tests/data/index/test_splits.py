@@ -40,7 +40,7 @@ def test_added_photos_move_few_others_and_within_a_run_none(tmp_path):
     assert splits(before).items() <= splits(read(tmp_path, {}, None, pinned)).items()
 
 
-def test_near_copies_stay_on_one_side(tmp_path):
+def test_near_duplicates_stay_in_one_split(tmp_path):
     files = photos(range(30))
     for n in range(30):
         files |= {f"b{n}.jpg": picture(n).point(lambda v: v + 3), f"b{n}.xml": files[f"{n}.xml"]}
@@ -94,7 +94,7 @@ def test_a_split_list_that_cannot_be_read_stops_the_command(tmp_path, text):
         read(tmp_path, photos(range(3)) | {"test.txt": text})
 
 
-def test_roboflows_versions_of_a_photo_stay_on_one_side(tmp_path):
+def test_roboflows_versions_of_a_photo_stay_in_one_split(tmp_path):
     result = splits(read(tmp_path, photos(range(60), lambda n: f"train/p{n % 20}_jpg.rf.{n:x}a")))
     assert len({(path.split(".")[0], split) for path, split in result.items()}) == 20
     assert "val" in result.values()

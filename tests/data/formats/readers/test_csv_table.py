@@ -22,7 +22,7 @@ SAVED = {
     "a.jpg,32,20,wood,8,5,40,25\na.jpg,24,15,iron,48,30,72,45",
     "makesense": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,"
     "image_width,image_height\nwood,8,5,32,20,a.jpg,80,50\niron,48,30,24,15,a.jpg,80,50",
-    "shares, from the centre": "path,label,x_center,y_center,w,h\n"
+    "fractions, from the centre": "path,label,x_center,y_center,w,h\n"
     "C:\\set\\a.jpg,wood,.3,.3,.4,.4\nC:\\set\\a.jpg,iron,.75,.75,.3,.3",
 }
 
