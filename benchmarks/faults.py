@@ -24,9 +24,9 @@ from coalray.data.index import index_dataset
 from coalray.data.shards import ShardManifest, Shards
 from coalray.gan.stored import GENERATOR, GeneratorManifest
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.run_file import RunFile
 from coalray.store.address import open_folder
 from coalray.store.folder import Folder
+from coalray.store.run_file import RunFile
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import Progress
 from coalray.training.process import tune_torch

@@ -9,9 +9,9 @@ import sys
 
 from benchmarks.watching import watch
 from coalray.data.shards import ShardManifest
-from coalray.pipeline.run_file import RunFile
 from coalray.report.results import RunMetrics
 from coalray.store.address import open_folder
+from coalray.store.run_file import RunFile
 from coalray.training.history import Trained
 
 

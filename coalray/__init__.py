@@ -16,7 +16,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> "type[Detector]":
-    """On first use, so that `coalray --help` need not wait for ONNX Runtime."""
+    """Import `Detector` on first use, so that `coalray --help` need not wait for ONNX Runtime."""
     if name != "Detector":
         raise AttributeError(f"module 'coalray' has no attribute {name!r}")
     from coalray.inference.detector import Detector

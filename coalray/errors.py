@@ -2,7 +2,7 @@
 
 
 class UserError(Exception):
-    """A mistake that the user can mend. The message names the cause and the fix."""
+    """A mistake that the user can mend. Its message names the cause and the fix."""
 
 
 class StageError(Exception):

@@ -128,3 +128,13 @@ def photo(overfitted):
     """Its bytes, and its objects."""
     data = index_dataset(open_folder(overfitted[1]))
     return data.read(data.photos[0]), data.photos[0].objects
+
+
+@pytest.fixture
+def local_backend(monkeypatch):
+    """The backend that commands in this process use in place of Ray."""
+    from tests.backend import LocalBackend
+
+    backend = LocalBackend()
+    monkeypatch.setattr("coalray.ray_backend.backend.RayBackend", lambda *_: backend)
+    return backend

@@ -55,10 +55,11 @@ def export(
     out: Annotated[str, Option(metavar="DIR", help="A new folder.")],
 ) -> None:
     """Write the real and synthetic images for any other trainer."""
-    from coalray.pipeline import exporting
+    from coalray.pipeline.export_dataset import export_dataset
     from coalray.store.address import open_folder
 
-    sources, lost = exporting.export(open_folder(run), kind, open_folder(out))
+    exported = export_dataset(open_folder(run), kind, open_folder(out))
+    sources, lost = exported.images_by_source, exported.lost_regions
     counts = ", ".join(f"{count} {source}" for source, count in sources.items())
     print(f"Wrote {sources.total()} images to {out}: {counts}. images.csv says which is which.")
     if lost:

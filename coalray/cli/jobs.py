@@ -11,8 +11,8 @@ from coalray.cli.main import plain_endings
 from coalray.config.job_file import JobFile
 from coalray.config.overrides import read_overrides
 from coalray.data.demo import draw_demo
-from coalray.pipeline.run_file import Goal
 from coalray.store.address import open_folder, read_file
+from coalray.store.run_file import Goal
 
 
 def run_job(goal: Goal, job_file: Path) -> None:

@@ -84,7 +84,7 @@ def _print_ranking(ranking: "Ranking") -> None:
     print_table(
         ["trial", "DSAM", "lr map", "lr syn", "lr disc", *["penalty"] * searched, "score", ""], rows
     )
-    print(f"Lower is better. For {ranking.label}, by {ranking.standings[0].figures[0].method}.")
+    print(f"Lower is better. For {ranking.label}, by {ranking.standings[0].qualities[0].method}.")
     if not ranking.clear:
         print("The winner's lead is within the difference between seeds.")
 

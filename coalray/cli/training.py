@@ -13,7 +13,10 @@ from coalray.errors import StageError, UserError
 
 if TYPE_CHECKING:
     from coalray.config.overrides import Overrides
-    from coalray.pipeline.run_file import Goal
+    from coalray.data.index import DatasetIndex
+    from coalray.pipeline.display import Display
+    from coalray.pipeline.request import Outcome, Request
+    from coalray.store.run_file import Goal, RunFile
 
 Out = Annotated[str, Option(metavar="RUN", help="The run folder, local or an s3:// address.")]
 Preset = Annotated[
@@ -124,7 +127,7 @@ def train(
 ) -> None:
     from coalray.cli.outcome import print_outcome
     from coalray.pipeline.display import Display
-    from coalray.pipeline.preflight import preflight
+    from coalray.pipeline.planning.preflight import preflight
     from coalray.pipeline.request import Request
     from coalray.store.address import open_folder
 
@@ -133,9 +136,7 @@ def train(
     display = Display()
     try:
         with preflight(request, display) as (dataset, earlier):
-            from coalray.pipeline.run import execute  # Ray and torch, once the request is sound
-
-            outcome = execute(request, dataset, earlier, display)
+            outcome = _execute(request, dataset, earlier, display)
     except KeyboardInterrupt:
         print("Stopped. The same command continues from the last checkpoints.", file=sys.stderr)
         raise Exit(130) from None
@@ -144,5 +145,26 @@ def train(
     if json and outcome.comparison:
         print(outcome.comparison.model_dump_json(indent=1))
     if outcome.failures:
-        causes = "".join(f"\n  {title}: {cause}" for title, cause in outcome.failures.items())
+        causes = "".join(f"\n  {failure}" for failure in outcome.failures)
         raise StageError(f"These failed, and the same command tries only them again:{causes}")
+
+
+def _execute(
+    request: "Request", data: "DatasetIndex", earlier: "RunFile | None", display: "Display"
+) -> "Outcome":
+    """Import Ray and torch, which takes seconds, only now that the request is known to be sound."""
+    from coalray.pipeline.compare import compare
+    from coalray.pipeline.planning.resolve import resolve_plan
+    from coalray.pipeline.run import run
+    from coalray.pipeline.sweep import sweep
+    from coalray.ray_backend.backend import RayBackend
+
+    with RayBackend(request.out, display) as backend:
+        plan = resolve_plan(request, data, earlier, backend, display)
+        match request.goal:
+            case "compare":
+                return compare(plan, backend, display)
+            case "sweep":
+                return sweep(plan, backend, display)
+            case _:
+                return run(plan, backend, display)

@@ -16,7 +16,7 @@ class JobFile(Section):
     minutes: PositiveFloat | None = None
     settings: dict[str, Any] | None = None
     draw_demo: bool = False
-    """Draw the demo set into `data` first."""
+    """Whether to draw the demo set into `data` first."""
 
     @classmethod
     def parse(cls, text: bytes, source: str) -> Self:

@@ -1,4 +1,4 @@
-"""A preset, then a settings file, then `--set`: each overrides the one before."""
+"""Resolving the settings: `--set` overrides a settings file, which overrides a preset."""
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,14 +14,15 @@ from coalray.errors import UserError
 PRESETS = ("smoke", "cpu", "gpu", "paper")
 
 Overrides = Mapping[str, Any]
-"""Values by dotted name, such as `generator.steps`."""
+"""The values of settings by their dotted names, such as `generator.steps`."""
 
 
 def read_overrides(tree: Mapping[str, Any], assignments: Sequence[str] = ()) -> dict[str, Any]:
     """Gather what a settings file and `--set` say, and refuse any name that is not a setting."""
     sections = {name for name, value in Settings() if isinstance(value, BaseModel)}
     # A section whose every line is commented out reads as null.
-    overrides = flatten({k: v for k, v in tree.items() if v is not None or k not in sections})
+    empty = {name for name in sections if tree.get(name) is None}
+    overrides = flatten({name: value for name, value in tree.items() if name not in empty})
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not equals:
@@ -53,7 +54,10 @@ def resolve(preset: str, overrides: Overrides | None = None) -> Settings:
     tree: dict[str, Any] = {}
     for name, value in {**flatten(yaml.safe_load(text)), **(overrides or {})}.items():
         section, _, field = name.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[field] = value
+        if section:
+            tree.setdefault(section, {})[field] = value
+        else:
+            tree[field] = value
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
@@ -61,7 +65,7 @@ def resolve(preset: str, overrides: Overrides | None = None) -> Settings:
 
 
 def resolve_early(preset: str | None, overrides: Overrides) -> Settings:
-    """With no preset yet, the settings need only suit one of the two that a cluster may get."""
+    """Resolve before the cluster is known. With no preset, either `cpu` or `gpu` must suit."""
     try:
         return resolve(preset or "cpu", overrides)
     except UserError as error:
@@ -72,7 +76,7 @@ def resolve_early(preset: str | None, overrides: Overrides) -> Settings:
 
 
 def first_fault(error: ValidationError) -> str:
-    """One line from pydantic's many: where, and what is wrong."""
+    """Say in one line where the first fault is, and what is wrong there."""
     fault = error.errors()[0]
     place = ".".join(str(part) for part in fault["loc"])
     message = fault["msg"].removeprefix("Value error, ")
@@ -102,13 +106,15 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def described(settings: BaseModel, indent: str = "") -> Iterator[str]:
-    """The settings as lines of YAML, each under its description."""
+    """Yield the settings as lines of YAML, each under its description."""
     values = settings.model_dump(mode="json")
     for name, field in type(settings).model_fields.items():
-        if isinstance(section := getattr(settings, name), BaseModel):
+        section = getattr(settings, name)
+        if isinstance(section, BaseModel):
             yield f"\n{name}:"
             yield from described(section, "  ")
         else:
             flow = None if isinstance(values[name], list) else False
-            yield f"{indent}# {field.description}"
+            for line in (field.description or "").splitlines():
+                yield f"{indent}# {line.strip()}"
             yield indent + yaml.safe_dump({name: values[name]}, default_flow_style=flow).strip()

@@ -1,4 +1,8 @@
-"""Every setting. The defaults are the papers' own; a preset lists only where it departs."""
+"""Every setting that users write. The defaults are the papers' own, and presets depart from them.
+
+A setting's docstring is its description in `coalray settings`. A new setting's default must give
+the behaviour from before it existed, because fingerprints leave it out at that value.
+"""
 
 import re
 from typing import Annotated, Literal, Self
@@ -14,11 +18,11 @@ from pydantic import (
     model_validator,
 )
 
-Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 ModelName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Side = Annotated[int, Field(ge=4, le=1024)]
 PIXELS = "pixels"
-"""The extractor that needs no weights."""
+"""The name of the feature extractor that needs no weights."""
 INCEPTION, TIMM_INCEPTION = "inception", "inception_v3.tv_in1k"
 
 
@@ -29,7 +33,8 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _yes_is_no_number(cls, value: object, info: ValidationInfo) -> object:
+    def _refuse_booleans(cls, value: object, info: ValidationInfo) -> object:
+        """Keep YAML's `yes` and `no` from being read as the numbers 1 and 0."""
         field = cls.model_fields[info.field_name or ""]
         if isinstance(value, bool) and field.annotation is not bool:
             raise ValueError("Input should be a number or a name")
@@ -38,11 +43,11 @@ class Section(BaseModel):
 
 class DataSettings(Section):
     val_share: Annotated[float, Field(gt=0, lt=0.5)] = 0.15
-    """Share of the photos held out for validation, where the dataset names none."""
+    """The fraction of the photos that is held out for validation, if the dataset names none."""
     test_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.15
-    """Share of the photos held out for the test, where the dataset has no splits at all."""
+    """The fraction of the photos that is held out for the test, if the dataset has no splits."""
     split_seed: Annotated[int, Field(ge=0)] = 0
-    """Seeds the splits. Apart from `seed`, so that runs with other seeds stay comparable."""
+    """The seed of the splits. It is apart from `seed`, so that runs stay comparable."""
     group_pattern: re.Pattern[str] | None = None
     """Photos whose paths give the same match of this regular expression share a split."""
 
@@ -51,35 +56,35 @@ class GeneratorSettings(Section):
     architecture: Literal["stylegan-dsad"] = "stylegan-dsad"
     """The generator's architecture."""
     kind: Literal["object", "scene"] = "object"
-    """What a class's generator draws: one object, or a whole photo as in the paper."""
+    """Whether a class's generator draws one object, or a whole photo as in the paper."""
     min_examples: Annotated[int, Field(ge=4)] = 10
     """A class with fewer training examples gets no generator."""
     resolution: Side = 512
-    """Side of the generated image, a power of two."""
+    """The side of a generated image in pixels, which must be a power of two."""
     latent: PositiveInt = 512
-    """Length of z and w."""
+    """The length of the latent vectors z and w."""
     mapping_layers: PositiveInt = 8
-    """Depth of the mapping network."""
+    """The number of layers in the mapping network."""
     max_width: PositiveInt = 512
-    """Channels of the coarsest blocks."""
+    """The number of channels in the coarsest blocks."""
     final_width: PositiveInt = 32
-    """Channels of the finest block. Each coarser one doubles it, up to `max_width`."""
+    """The channels of the finest block. Each coarser one doubles them, up to `max_width`."""
     dsam: tuple[int, ...] = (128, 256, 512)
-    """The synthesis blocks, by resolution, that hold a DSAM. `[]` switches DSAM off."""
+    """The resolutions of the synthesis blocks that hold a DSAM. `[]` switches DSAM off."""
     attention_size: PositiveInt = 32
     """Spatial attention is exact up to this side. Above it, keys and values are pooled to it."""
     dsc: bool = True
-    """Depthwise separable convolutions in the discriminator."""
+    """Whether the discriminator uses depthwise separable convolutions."""
     start_resolution: Side = 8
-    """Where progressive growing starts. Equal to `resolution` switches growing off."""
+    """The resolution at which progressive growing starts. At `resolution`, nothing grows."""
     growth_share: Annotated[float, Field(gt=0, le=1)] = 0.75
-    """Share of the steps by which the last block has faded in."""
-    style_mixing: Share = 0.9
-    """Chance that a training image takes its styles from two latents."""
+    """The fraction of the training by which the last block has faded in."""
+    style_mixing: Fraction = 0.9
+    """The probability that a training image takes its styles from two latent vectors."""
     steps: PositiveInt = 80_000
-    """Optimizer steps of each generator."""
+    """The number of optimizer steps that each generator takes."""
     batch: Annotated[int, Field(ge=2)] = 24
-    """Images per step, over all of a trainer's workers."""
+    """The number of images in a step, over all of a trainer's workers."""
     lr_mapping: PositiveFloat = 0.005
     """Adam's learning rate for the mapping network."""
     lr_synthesis: PositiveFloat = 0.0005
@@ -87,29 +92,31 @@ class GeneratorSettings(Section):
     lr_discriminator: PositiveFloat = 0.0005
     """Adam's learning rate for the discriminator."""
     loss: Literal["wgan-gp", "r1"] = "wgan-gp"
-    """The paper's loss, or the non-saturating one with a penalty on real images alone."""
+    """The paper's WGAN-GP, or the non-saturating loss with the R1 gradient penalty."""
     penalty_weight: PositiveFloat = 10
-    """Lambda of the gradient penalty."""
+    """The weight of the gradient penalty, which the papers call lambda or gamma."""
     penalty_every: PositiveInt = 1
-    """Apply the penalty every so many steps, that many times as strongly."""
-    settle_share: Share = 0
-    """The last share of the steps, over which all rates fall towards zero."""
-    average_share: Share = 0
-    """Half-life of the delivered weight average, as a share of the steps so far. 0 is none."""
+    """Lazy regularisation: apply the penalty once in so many steps, that many times as strongly."""
+    settle_share: Fraction = 0
+    """The last fraction of the training, over which the learning rates decay towards zero."""
+    average_share: Fraction = 0
+    """The half-life of the weights' EMA, as a fraction of the steps so far. 0 switches it off."""
     feature_critic: ModelName | None = None
-    """A pretrained timm model, through whose features a second discriminator looks."""
+    """The pretrained timm model under a second, projected discriminator. Unset, there is none."""
     energy_weight: Annotated[float, Field(ge=0)] = 0
-    """Weight of the energy distance to the real images' layouts, colours and features."""
+    """The weight of the energy distance to the real images' layouts, colours and features."""
     augment_cap: Annotated[float, Field(ge=0, le=0.85)] = 0
-    """The greatest chance of each adaptive augmentation. Near 1 it would show in the images."""
+    """The highest probability p that adaptive discriminator augmentation (ADA) may reach.
+    0 switches ADA off. Near 1, the augmentations would leak into the generated images."""
     shared_steps: Annotated[float, Field(ge=0)] = 0
-    """Classes start from a generator of all their objects, given this many `steps` for each."""
+    """Pretrain one generator on all classes for shared_steps x steps x classes steps, and then
+    fine-tune each class from it. At 0, each class trains from scratch."""
     start_from: str | None = None
     """An earlier run's folder, or one generator's, whose weights the generators start from."""
     mixed_precision: bool = True
-    """Compute in bfloat16 on a GPU that has it."""
+    """Whether to compute in bfloat16 on a GPU that has it."""
     compile: bool = False
-    """Pass the synthesis blocks through torch.compile, which takes a minute or more to start."""
+    """Whether to use torch.compile on the synthesis blocks, which takes a minute to start."""
 
     @property
     def resolutions(self) -> tuple[int, ...]:
@@ -132,40 +139,41 @@ class GeneratorSettings(Section):
 
 
 class QualitySettings(Section):
-    """How generators are judged, and so which checkpoint is kept."""
+    """How generators are evaluated, and so which checkpoint is kept."""
 
     extractor: ModelName = INCEPTION
-    """A timm classifier, `pixels`, or `inception`: the standard weights if at hand, else timm's."""
+    """The source of the features for FID and KID: a timm classifier, `pixels`, or `inception`,
+    which takes the standard Inception weights if they are at hand and timm's otherwise."""
     side: Annotated[int, Field(ge=8, le=1024)] = 299
-    """The size at which the extractor sees an image."""
+    """The side in pixels at which the extractor sees an image."""
     reviews: PositiveInt = 20
-    """How often a generator is judged while it trains."""
+    """How many times a generator is evaluated while it trains."""
     review_samples: Annotated[int, Field(ge=48)] = 512
-    """Generated images for each of those."""
+    """How many images are generated for each of those evaluations."""
     samples: Annotated[int, Field(ge=48)] = 2048
-    """Generated images for the final figures, and the most real ones to hold them against."""
+    """How many images are generated for the final metrics. At most as many real ones are used."""
 
 
 Range = tuple[PositiveFloat, PositiveFloat]
 
 
 class SweepSettings(Section):
-    """What `coalray sweep` searches. A range is sampled evenly in its logarithm."""
+    """What `coalray sweep` searches. A range is sampled log-uniformly."""
 
     trials: Annotated[int, Field(ge=2)] = 16
-    """Trials in all, with the two that have no DSAM and the paper's placement."""
+    """The number of trials, including the two controls: no DSAM, and the paper's placement."""
     steps: PositiveInt = 4000
-    """Steps of the shared warm start, and of a trial that is not stopped early."""
+    """The steps of the shared warm start, and of each trial that is not stopped early."""
     dsam_blocks: tuple[int, ...] | None = None
-    """Any set of these blocks may hold a DSAM. Unset: all the generator's blocks."""
+    """Any set of these blocks may hold the DSAMs. Unset, all of the generator's blocks may."""
     lr_mapping: Range = (0.0002, 0.01)
-    """Range of the mapping network's rate."""
+    """The range of the mapping network's learning rate."""
     lr_synthesis: Range = (0.0003, 0.015)
-    """Range of the synthesis network's rate."""
+    """The range of the synthesis network's learning rate."""
     lr_discriminator: Range = (0.0003, 0.015)
-    """Range of the discriminator's rate."""
+    """The range of the discriminator's learning rate."""
     penalty_weight: Range | None = None
-    """Range of the penalty's weight. Unset: it is not searched."""
+    """The range of the gradient penalty's weight. Unset, it is not searched."""
 
     @field_validator("lr_mapping", "lr_synthesis", "lr_discriminator", "penalty_weight")
     @classmethod
@@ -180,17 +188,19 @@ Mix = Literal["paste", "gan", "paste+gan"]
 
 class SynthSettings(Section):
     mix: Mix = "gan"
-    """What is added to the real photos: real cut-outs, generated images, or half of each."""
+    """What is added to the real photos: real cut-outs by copy-paste, generated objects, or half
+    of each."""
     images: PositiveInt = 2000
     """How many synthetic images to make."""
     objects_per_image: PositiveInt = 6
     """The most objects that are added to one image."""
-    stacked_share: Share = 0.5
-    """Chance that an outlined object is laid partly over another."""
-    scene_share: Share = 0.1
-    """Share of the generated images that are first tried as scenes, which a detector labels."""
+    stacked_share: Fraction = 0.5
+    """The probability that an outlined object is laid partly over another."""
+    scene_share: Fraction = 0.1
+    """The fraction of generated images that are tried as whole scenes, with pseudo-labels."""
     filter: bool = True
-    """Drop generated objects that are in pieces, or unlike any real one in size or colour."""
+    """Whether to drop generated objects that are in pieces, or unlike any real one in size or
+    colour."""
     real_objects: bool = True
     """Whether a background's own objects keep their labels. If not, they are ignored regions."""
     max_side: Annotated[int, Field(ge=64, le=2048)] = 1024
@@ -201,26 +211,27 @@ class CompareSettings(Section):
     """What `coalray compare` trains."""
 
     seeds: PositiveInt = 3
-    """Detectors for each arm, with `seed` and those after it."""
+    """How many detectors each arm trains. They take `seed` and the numbers after it."""
     generated_only: bool = False
-    """Add an arm that learns from generated objects alone, as in the paper's Table 2."""
+    """Whether to add an arm that learns from generated objects alone, as in the paper's Table 2."""
     amounts: tuple[PositiveInt, ...] = ()
     """Add an arm for each of these numbers of generated images, as in the paper's curve."""
 
 
 class NetworkSettings(Section):
-    """The shape of TMRC-SSD: all that is needed to build it again."""
+    """The shape of a detector: all that is needed to build it again."""
 
     architecture: Literal["tmrc-ssd"] = "tmrc-ssd"
     """The detector's architecture."""
     backbone: ModelName = "m-densenet"
     """`m-densenet`, trained from scratch, or the name of a pretrained timm model."""
     growth: PositiveInt = 32
-    """M-DenseNet's growth rate, k. Its stem is twice as wide."""
+    """M-DenseNet's growth rate, k. Its stem has twice as many channels."""
     dense_layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (6, 8, 8, 8)
-    """Layers in M-DenseNet's four dense blocks."""
+    """The number of layers in each of M-DenseNet's four dense blocks."""
     head: Literal["anchors", "points"] = "anchors"
-    """The paper's anchors and multibox loss, or no anchors and task-aligned assignment."""
+    """`anchors` is the paper's head, with the multibox loss. `points` is an anchor-free head,
+    with task-aligned assignment."""
     extra_widths: tuple[Annotated[int, Field(gt=0, multiple_of=4)], ...] = (
         1024,
         512,
@@ -228,19 +239,19 @@ class NetworkSettings(Section):
         256,
         256,
     )
-    """Channels of conv7 to conv11, or with points of conv7 to conv9."""
+    """The channels of conv7 to conv11. The `points` head has only conv7 to conv9."""
     fusion_widths: tuple[PositiveInt, ...] = (512, 512, 512, 512)
-    """Channels of the four CLFF maps, finest first, or with points of three."""
+    """The channels of the four CLFF maps, finest first. The `points` head has only three."""
     mdcs: bool = True
-    """The multi-branch dilated convolution structure in conv7 to conv11."""
+    """Whether the extra layers hold the multi-branch dilated convolution structure (MDCS)."""
     clff: bool = True
-    """Cross-layer feature fusion."""
+    """Whether to use cross-layer feature fusion (CLFF)."""
     afm: bool = True
-    """The attention fusion module. It joins CLFF maps, so it needs `clff`."""
+    """Whether to use the attention fusion module (AFM). It joins CLFF maps, so it needs `clff`."""
     anchor_scales: Annotated[tuple[PositiveFloat, ...], Field(min_length=7, max_length=7)] = (
         0.1, 0.2, 0.37, 0.54, 0.71, 0.88, 1.05,
     )  # fmt: skip
-    """Anchor size on each of the six maps, as a share of the input's side, and an upper bound."""
+    """The anchor size on each of the six maps and an upper bound, relative to the input."""
 
     @property
     def pretrained(self) -> bool:
@@ -261,51 +272,54 @@ class DetectorSettings(NetworkSettings):
     size: Annotated[int, Field(ge=64, le=2048)] = 300
     """The input has about `size` x `size` pixels."""
     keep_shape: bool = False
-    """Give the input the training photos' shape, and pad other shapes, not stretch them."""
+    """Whether the input has the training photos' shape, so that other shapes are letterboxed.
+    Otherwise it is square, and photos are stretched to it."""
     steps: PositiveInt = 40_000
-    """Optimizer steps of each detector."""
+    """The number of optimizer steps that each detector takes."""
     batch: Annotated[int, Field(ge=2)] = 16
-    """Images per step, over all of a trainer's workers."""
+    """The number of images in a step, over all of a trainer's workers."""
     recipe: Literal["sgd-steps", "adamw-cosine"] = "sgd-steps"
-    """The paper's SGD, cut tenfold at 1/2 and 3/4 of the steps, or AdamW on a cosine."""
+    """The paper's SGD, whose rate falls tenfold at 1/2 and 3/4 of the training, or AdamW with a
+    warm-up and a cosine decay."""
     lr: PositiveFloat = 0.001
     """The peak learning rate."""
-    average_share: Share = 0
-    """Half-life of the delivered weight average, as a share of the steps so far. 0 is none."""
+    average_share: Fraction = 0
+    """The half-life of the weights' EMA, as a fraction of the steps so far. 0 switches it off."""
     backbone_lr_share: PositiveFloat = 1
-    """The backbone's learning rate, as a share of `lr`."""
+    """The backbone's learning rate, as a fraction of `lr`."""
     jitter: bool = True
-    """Vary a photo's zoom, place, light and contrast. Flips always apply."""
-    mosaic_share: Share = 0
-    """Share of the images that are mosaics: up to nine windows, each on an object."""
-    turn_share: Share = 0
-    """Chance that a photo may be turned: by any angle if it has outlines, else by a quarter."""
-    balance: Share = 0
-    """From 0, where every photo is drawn as often, to 1, where every class is."""
+    """Whether to vary a photo's zoom, position, light and contrast. Flips always apply."""
+    mosaic_share: Fraction = 0
+    """The fraction of a batch that is mosaics of up to nine windows, each on an object."""
+    turn_share: Fraction = 0
+    """The probability that a photo may be rotated: by any angle if its objects have outlines,
+    and otherwise by a quarter turn."""
+    balance: Fraction = 0
+    """Class-balanced sampling: at 0 every photo is drawn equally often, and at 1 every class is."""
     synthetic_share: Annotated[float, Field(gt=0, le=1)] = 0.5
-    """Share of each batch that is synthetic, in the detector that trains on both."""
+    """The fraction of each batch that is synthetic, in a detector that trains on both kinds."""
 
 
 class ClusterSettings(Section):
     """Where training runs. Changing these redoes no finished stage."""
 
     workers: PositiveInt | None = None
-    """Data-parallel workers per trainer. Unset: as many as there are spare GPUs for."""
-    gpus_per_worker: Share | None = None
-    """1, a fraction to share a GPU, or 0 for CPU cores. Unset: from what the cluster has."""
+    """The data-parallel workers of each trainer. Unset, there is one for each spare GPU."""
+    gpus_per_worker: Fraction | None = None
+    """1, a fraction to share a GPU, or 0 to use cores. Unset, it follows from the cluster."""
     trainers_per_gpu: PositiveInt = 3
     """The most trainers that share one GPU, when there are more trainers than GPUs."""
     cpus_per_worker: PositiveFloat | None = None
-    """Cores per worker. Unset: the cluster's cores, shared out."""
+    """The cores of each worker. Unset, the cluster's cores are shared out."""
     checkpoint_seconds: PositiveFloat = 60
-    """Time between checkpoints."""
+    """The time between two checkpoints."""
     retries: Annotated[int, Field(ge=0)] = 2
-    """How often a trainer that loses its worker starts again without reaching a new checkpoint."""
+    """How often a failed trainer is restarted without its reaching a new checkpoint."""
 
 
 class Settings(Section):
     seed: Annotated[int, Field(ge=0)] = 0
-    """Seeds weights, sampling, augmentation and generation."""
+    """The seed of the initial weights, the sampling, the augmentation and the generation."""
     weights: str | None = None
     """A folder with `NAME/model.safetensors` for each pretrained model, in place of downloads."""
     data: DataSettings = DataSettings()
@@ -318,11 +332,13 @@ class Settings(Section):
     cluster: ClusterSettings = ClusterSettings()
 
     def pretrained(self, generators: bool = True, detector: bool = True) -> set[str]:
-        """The timm models whose weights these parts start from."""
-        backbone = self.detector.backbone if self.detector.pretrained else None
-        extractor = (
-            TIMM_INCEPTION if self.quality.extractor == INCEPTION else self.quality.extractor
-        )
-        judges = self.generator.feature_critic, extractor
-        names = *(judges if generators else ()), detector and backbone
-        return {name for name in names if name and name != PIXELS}
+        """Return the timm models whose weights the generators and the detector need."""
+        names = set()
+        if generators:
+            extractor = self.quality.extractor
+            names.add(TIMM_INCEPTION if extractor == INCEPTION else extractor)
+            if self.generator.feature_critic:
+                names.add(self.generator.feature_critic)
+        if detector and self.detector.pretrained:
+            names.add(self.detector.backbone)
+        return names - {PIXELS}

@@ -1,12 +1,13 @@
-"""A sweep's trials: what each one tries, and how they are ranked."""
+"""A sweep's search space, its trials, and how they are ranked."""
 
 import itertools
 import math
 import statistics
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from coalray.config.settings import GeneratorSettings, Range, SweepSettings
 from coalray.errors import UserError
@@ -14,12 +15,14 @@ from coalray.gan.metrics.quality import Quality
 from coalray.store.manifest import Document
 
 CONTROLS = 2
-"""The first trials: no DSAM and the paper's placement, at the rates in force. Never stopped."""
-_RANGES = "lr_mapping", "lr_synthesis", "lr_discriminator", "penalty_weight"
+"""The first two trials have no DSAM and the paper's placement. Neither is ever stopped early."""
+EVALUATIONS = 6
+"""How often a trial is evaluated."""
+_RATES = "lr_mapping", "lr_synthesis", "lr_discriminator", "penalty_weight"
 
 
 class Choice(BaseModel):
-    """The generator settings that a trial departs by."""
+    """The generator settings that a trial changes."""
 
     dsam: tuple[int, ...]
     lr_mapping: float
@@ -29,11 +32,64 @@ class Choice(BaseModel):
 
     @property
     def placement(self) -> str:
-        return "+".join(map(str, self.dsam)) or "none"
+        return placement_name(self.dsam)
+
+
+def placement_name(blocks: tuple[int, ...]) -> str:
+    return "+".join(map(str, blocks)) or "none"
+
+
+def two_digits(value: float) -> float:
+    """Round a drawn rate, so that it is easy to read and is the same on every machine."""
+    return float(f"{value:.2g}")
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    placements: list[tuple[int, ...]]
+    """Every set of blocks that may hold the DSAMs."""
+    ranges: dict[str, Range]
+    """The settings that are drawn log-uniformly, by name."""
+    controls: list[Choice]
+    """These have the rates in force, which a setting with no range keeps in every trial."""
+
+
+def search_space(sweep: SweepSettings, base: GeneratorSettings) -> SearchSpace:
+    blocks = sorted(set(base.resolutions if sweep.dsam_blocks is None else sweep.dsam_blocks))
+    missing = set(blocks) - set(base.resolutions)
+    if missing:
+        raise UserError(
+            f"sweep.dsam_blocks names block {min(missing)}, but the blocks are "
+            f"{list(base.resolutions)}."
+        )
+    placements: list[tuple[int, ...]] = []
+    for size in range(len(blocks) + 1):
+        placements += itertools.combinations(blocks, size)
+    rates = {name: getattr(base, name) for name in _RATES}
+    return SearchSpace(
+        placements,
+        ranges={name: getattr(sweep, name) for name in _RATES if getattr(sweep, name)},
+        controls=[Choice(dsam=(), **rates), Choice(dsam=base.resolutions[-3:], **rates)],
+    )
+
+
+def format_1_choices(space: SearchSpace, trials: int, seed: int) -> list[Choice]:
+    """Draw trials as the first release did. A sweep that it stored is recognised by these."""
+    random = np.random.default_rng(seed)
+    order = itertools.cycle(random.permutation(len(space.placements)).tolist())
+    choices = list(space.controls)
+    while len(choices) < trials:
+        drawn: dict[str, object] = {
+            name: two_digits(math.exp(random.uniform(*np.log(bounds))))
+            for name, bounds in space.ranges.items()
+        }
+        drawn["dsam"] = space.placements[next(order)]
+        choices.append(space.controls[0].model_copy(update=drawn))
+    return choices
 
 
 class Trial(Document):
-    """Lies in a trial's folder from its start."""
+    """This file lies in a trial's folder from its start, so the dashboard can list the trial."""
 
     FILE: ClassVar[str] = "trial.json"
 
@@ -43,78 +99,65 @@ class Trial(Document):
     diverged: bool = False
 
 
-class Standing(BaseModel):
+TrialState = Literal["finished", "stopped early", "diverged", "failed"]
+
+
+class Standing(BaseModel, validate_by_name=True, serialize_by_alias=True):
+    """One row of the ranking."""
+
     number: int
     choice: Choice
-    state: Literal["finished", "stopped early", "diverged", "failed"]
-    figures: list[Quality]
-    """The final figures, by seed. None unless it finished."""
-    last_review: float | None
-    """The score at its last review."""
+    state: TrialState
+    qualities: list[Quality] = Field(alias="figures")
+    """The final quality of each seed that finished."""
+    last_score: float | None = Field(alias="last_review")
+    """The score at the trial's last evaluation."""
 
     @property
     def score(self) -> float | None:
         if self.state == "stopped early":
-            return self.last_review
-        return statistics.mean(q.score for q in self.figures) if self.figures else None
+            return self.last_score
+        if not self.qualities:
+            return None
+        return statistics.mean(quality.score for quality in self.qualities)
 
     @property
-    def wins_fairly(self) -> bool:
-        return self.state == "finished" and all(q.status == "sound" for q in self.figures)
+    def can_win(self) -> bool:
+        return self.state == "finished" and all(q.status == "sound" for q in self.qualities)
 
     @property
     def remark(self) -> str:
         if self.state != "finished":
             return self.state
-        unsound = [quality.status for quality in self.figures if quality.status != "sound"]
-        return unsound[0] if unsound else "two seeds" if len(self.figures) > 1 else "one seed"
+        for quality in self.qualities:
+            if quality.status != "sound":
+                return quality.status
+        return "two seeds" if len(self.qualities) > 1 else "one seed"
 
 
 class Ranking(Document):
     FILE: ClassVar[str] = "ranking.json"
 
     inputs: str
-    """A fingerprint of every trial."""
+    """A fingerprint of all that decides the sweep's trials."""
     label: str
     standings: list[Standing]
-    """The best first."""
+    """The best trial comes first."""
 
     @property
     def clear(self) -> bool:
         """Whether the winner's worse seed beats the runner-up's better one."""
-        first, second = ([q.score for q in standing.figures] for standing in self.standings[:2])
+        first, second = ([q.score for q in standing.qualities] for standing in self.standings[:2])
         return max(first) < min(second, default=math.inf)
 
 
-def choices(space: SweepSettings, base: GeneratorSettings, seed: int) -> list[Choice]:
-    """Trial n is the same in a sweep of any size, so a larger sweep builds on a smaller one."""
-    blocks = sorted(set(base.resolutions if space.dsam_blocks is None else space.dsam_blocks))
-    if missing := set(blocks) - set(base.resolutions):
-        raise UserError(
-            f"sweep.dsam_blocks names block {min(missing)}, but the blocks are "
-            f"{list(base.resolutions)}."
-        )
-    sets = [s for size in range(len(blocks) + 1) for s in itertools.combinations(blocks, size)]
-    random = np.random.default_rng(seed)
-    placements = itertools.cycle(random.permutation(len(sets)).tolist())
-
-    def drawn(bounds: Range) -> float:
-        return float(f"{math.exp(random.uniform(*np.log(bounds))):.2g}")
-
-    rates: dict[str, Any] = {name: getattr(base, name) for name in _RANGES}
-    made = [Choice(dsam=(), **rates), Choice(dsam=base.resolutions[-3:], **rates)]
-    while len(made) < space.trials:
-        searched = {name: drawn(bounds) for name in _RANGES if (bounds := getattr(space, name))}
-        made.append(Choice(dsam=sets[next(placements)], **rates | searched))
-    return made
-
-
 def ranked(standings: list[Standing]) -> list[Standing]:
-    """Those that ran twice lead: a single lucky seed must not pass them."""
+    """Sort the trials. Those that ran twice lead, so that a single lucky seed cannot pass them."""
 
-    def place(standing: Standing) -> tuple[bool, bool, int, float]:
-        unsound = bool(standing.figures) and not standing.wins_fairly
+    def order(standing: Standing) -> tuple[bool, bool, int, float]:
+        broken = standing.state in ("diverged", "failed")
+        unsound = bool(standing.qualities) and not standing.can_win
         score = math.inf if standing.score is None else standing.score
-        return standing.state in ("diverged", "failed"), unsound, -len(standing.figures), score
+        return broken, unsound, -len(standing.qualities), score
 
-    return sorted(standings, key=place)
+    return sorted(standings, key=order)

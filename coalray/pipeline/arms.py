@@ -1,4 +1,4 @@
-"""The ways to train a detector that a run chooses between."""
+"""The arms of an experiment: the ways to train a detector that a run chooses between."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,32 +12,34 @@ from coalray.report.results import BASELINE
 class Arm:
     name: str
     synth: Mapping[str, object] | None = field(default=None, compare=False)
-    """How its synthetic images depart from the settings. None if it has none."""
+    """The `synth` settings that this arm changes, or None if it has no synthetic images."""
     detector: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """The `detector` settings that this arm changes."""
+
+    @property
+    def uses_generators(self) -> bool:
+        return self.synth is not None and self.synth["mix"] != "paste"
+
+
+def mixed(mix: Mix) -> Arm:
+    """Return the arm that adds this kind of synthetic images to the real photos."""
+    return Arm(mix, {"mix": mix})
 
 
 TRADITIONAL = Arm(BASELINE)
 REAL = Arm("real", None, {"jitter": False, "mosaic_share": 0.0, "turn_share": 0.0, "balance": 0.0})
-
-
-def mixed(mix: Mix) -> Arm:
-    return Arm(mix, {"mix": mix})
-
-
 MAIN = REAL, TRADITIONAL, *map(mixed, get_args(Mix))
+"""The arms of every comparison. Only these can win it."""
 
 
 def compared(settings: CompareSettings, training_photos: int) -> list[Arm]:
-    alone = {"mix": "gan", "real_objects": False, "scene_share": 0.0}
-    return [
-        *MAIN,
-        *[Arm("gan-only", alone, {"synthetic_share": 1.0})] * settings.generated_only,
-        *(
-            Arm(
-                f"gan@{n}",
-                {"mix": "gan", "images": n},
-                {"synthetic_share": n / (n + training_photos)},
-            )
-            for n in sorted(set(settings.amounts))
-        ),
-    ]
+    """Return the main arms, and those that the settings add."""
+    arms = list(MAIN)
+    if settings.generated_only:
+        generated_only = {"mix": "gan", "real_objects": False, "scene_share": 0.0}
+        arms.append(Arm("gan-only", generated_only, {"synthetic_share": 1.0}))
+    for images in sorted(set(settings.amounts)):
+        fraction = images / (images + training_photos)
+        synth = {"mix": "gan", "images": images}
+        arms.append(Arm(f"gan@{images}", synth, {"synthetic_share": fraction}))
+    return arms

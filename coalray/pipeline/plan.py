@@ -1,229 +1,173 @@
-"""Every job of a run, each in a folder named by the fingerprint of what it is made from."""
+"""The plan of one command: which jobs its goal needs. It is resolved once and never changes."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
-from coalray.data.index import DatasetIndex
-from coalray.data.photo import Photo
-from coalray.data.sample import SPLITS, Split
-from coalray.data.shards import Shards
-from coalray.detector.job import DetectorJob, preprocessing_for
+from coalray.data.sample import Split
+from coalray.detector.job import DetectorJob
 from coalray.gan.job import GeneratorJob
-from coalray.gan.spec import MULTI, GeneratorSpec, choose_specs
-from coalray.pipeline.arms import TRADITIONAL, Arm
-from coalray.store.fingerprints import (
-    ALGORITHMS,
-    Algorithms,
-    fingerprint,
-    settings_identity,
-    stage_fingerprint,
-)
-from coalray.store.folder import Folder, safe_name
+from coalray.gan.spec import GeneratorSpec, choose_specs
+from coalray.gan.stored import GeneratorManifest
+from coalray.pipeline.arms import TRADITIONAL, Arm, compared, mixed
+from coalray.pipeline.jobs import JobBuilder
+from coalray.store.fingerprints import fingerprint, settings_identity
+from coalray.store.folder import Folder
+from coalray.store.run_file import Budget, Goal
 from coalray.synth.job import SynthJob
-from coalray.training.weights import STANDARD_INCEPTION
+from coalray.training.job import AnyJob
 
-_NOT_IN_A_RECIPE = {"kind", "min_examples", "shared_steps", "start_from", "compile"}
-"""These choose a generator's subject, shape or start, or change nothing in its result."""
+Detectors = Mapping[str, Sequence[DetectorJob]]
+"""The detectors of each arm by its name, one for each seed."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    out: Folder
-    data: DatasetIndex
-    settings: Settings
-    weights: Mapping[str, str] = field(default_factory=dict)
-    """By pretrained model or `start_key`, the fingerprint of its weights."""
-    algorithms: Algorithms = field(default_factory=lambda: ALGORITHMS)
+class Plan(JobBuilder):
+    goal: Goal = "model"
+    preset: str | None = None
+    label: str | None = None
+    """The class that a sweep tunes."""
+    budgets: Sequence[Budget] = ()
+    deadlines: Mapping[str, float] = field(default_factory=dict)
 
-    @cached_property
-    def dataset(self) -> Shards:
-        name = stage_fingerprint(self.algorithms["dataset"], [self._split[s] for s in SPLITS])
-        return Shards(self.out / f"dataset/{name}")
+    @property
+    def delivers(self) -> bool:
+        """Whether the command ends with a model."""
+        return self.goal in ("real-detector", "model", "compare") and self.data.boxed
 
-    @cached_property
-    def specs(self) -> tuple[list[GeneratorSpec], dict[str, str]]:
-        return choose_specs(self.data.split("train"), self.data.classes, self.settings.generator)
+    @property
+    def arms(self) -> list[Arm]:
+        if self.goal == "compare":
+            return compared(self.settings.compare, len(self.data.split("train")))
+        arms = [TRADITIONAL] if self.delivers else []
+        if self.goal in ("synthetic", "model"):
+            arms.append(mixed(self.settings.synth.mix if self.data.boxed else "gan"))
+        return arms
 
-    @cached_property
-    def generators(self) -> list[GeneratorJob]:
-        """One for each subject."""
-        return [self.generator(s, start=self._start(s)) for s in self.specs[0]]
-
-    @cached_property
-    def all_generators(self) -> list[GeneratorJob]:
-        """With the pools that classes start from, in the order in which they can train."""
-        pools = {job.folder: job for spec in self.specs[0] if (job := self._pool(spec))}
-        return [*pools.values(), *sorted(self.generators, key=lambda job: job.start in pools)]
-
-    def users_start(self, spec: GeneratorSpec) -> Folder | None:
-        address = self.settings.generator.start_from
-        return self.pretrained(start_key(address, spec)) if address else None
-
-    def pretrained(self, name: str | None) -> Folder | None:
-        found = self.weights.get(name or "")
-        return self.out / f"pretrained/{found}" if found else None
+    @property
+    def seeds(self) -> range:
+        count = self.settings.compare.seeds if self.goal == "compare" else 1
+        return range(self.settings.seed, self.settings.seed + count)
 
     @property
     def held_out(self) -> Split:
+        """The split that is reported."""
         return "test" if self.data.split("test") else "val"
 
     @property
     def recipe(self) -> str:
-        """What must be the same for a comparison to speak for a run's model."""
+        """A fingerprint of what must be the same for a comparison to speak for a run's model."""
         sections = self.settings.generator, self.settings.synth, self.settings.detector
         return fingerprint([settings_identity(section, {"steps", "mix"}) for section in sections])
 
     @property
-    def labels_scenes(self) -> bool:
-        """Whether generated scenes are used, with labels from the detector on real photos."""
-        wanted = self.settings.synth.scene_share > 0 or self.settings.generator.kind == "scene"
-        return self.data.boxed and wanted and any(s.kind == "scene" for s in self.specs[0])
+    def specs(self) -> list[GeneratorSpec]:
+        """What the dataset has enough examples to train generators of."""
+        return self._specs_and_skipped[0]
 
-    def synthetic(
-        self, arm: Arm, generators: Sequence[GeneratorJob], labeller: DetectorJob | None = None
-    ) -> SynthJob | None:
-        """None if the arm needs generated images, and none of the generators' can be labelled."""
-        settings, boxed = self.settings.synth.model_copy(update=arm.synth), self.data.boxed
-        scenes = not boxed or (labeller and self.labels_scenes)
-        used = [job for job in generators if job.spec.kind == "object" or scenes]
-        if settings.mix == "paste":
-            used = []
-        elif not used:
-            return None
-        labeller = labeller if any(job.spec.kind == "scene" for job in used) else None
-        sources = [self.within(job.folder) for job in (*used, labeller) if job]
-        classes, seed = self.data.classes, self.settings.seed
-        name = stage_fingerprint(
-            self.algorithms["synthetic"],
-            sources,
-            self._split["train"],
-            classes,
-            settings_identity(settings),
-            seed,
-        )
-        return SynthJob(
-            folder=self.out / f"synthetic/{name}",
-            dataset=self.dataset,
-            classes=tuple(classes),
-            generators=tuple(job.folder for job in used),
-            boxed=boxed,
-            labeller=labeller.model if labeller else None,
-            settings=settings,
-            seed=seed,
-        )
-
-    def detector(
-        self, arm: Arm = TRADITIONAL, synthetic: SynthJob | None = None, seed: int | None = None
-    ) -> DetectorJob:
-        settings = self.settings.detector.model_copy(update=arm.detector)
-        seed = self.settings.seed if seed is None else seed
-        name = stage_fingerprint(
-            self.algorithms["detector"],
-            self._split["train"],
-            self._split["val"],
-            self.data.classes,
-            synthetic and self.within(synthetic.folder),
-            self.weights.get(settings.backbone),
-            settings_identity(settings, () if synthetic else {"synthetic_share"}),
-            seed,
-        )
-        return DetectorJob(
-            title=f"detector: {arm.name}" + f", seed {seed}" * (seed != self.settings.seed),
-            folder=self.out / f"detectors/{arm.name}/{name}",
-            dataset=self.dataset,
-            synthetic=Shards(synthetic.folder) if synthetic else None,
-            classes=self.data.classes,
-            preprocessing=preprocessing_for(
-                ((p.width, p.height) for p in self.data.split("train")), settings
-            ),
-            backbone=self.pretrained(settings.backbone),
-            settings=settings,
-            seed=seed,
-        )
-
-    def within(self, folder: Folder) -> str:
-        """A folder's path inside the run, which stays the same when the run is moved."""
-        return str(folder).removeprefix(f"{self.out}/")
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The reason why a class gets no generator, by the class's title."""
+        return self._specs_and_skipped[1]
 
     @cached_property
-    def _split(self) -> dict[str, str]:
-        return {split: _fingerprint_of(self.data.split(split)) for split in SPLITS}
+    def generators(self) -> list[GeneratorJob]:
+        """One job for each spec."""
+        jobs = []
+        for spec in self.specs:
+            pool = self._pool(spec)
+            jobs.append(self.generator(spec, start=pool.folder if pool else self.given_start(spec)))
+        return jobs
 
-    def generator(
-        self,
-        spec: GeneratorSpec,
-        changes: Mapping[str, object] | None = None,
-        start: Folder | None = None,
-        stage: str | None = None,
-        trial: int | None = None,
-    ) -> GeneratorJob:
-        settings, seed = self.settings.generator.model_copy(update=changes), self.settings.seed
-        if start:  # it has grown already
-            settings = settings.model_copy(update={"start_resolution": settings.resolution})
-        quality = self.settings.quality
-        if quality.extractor == INCEPTION:
-            found = STANDARD_INCEPTION if STANDARD_INCEPTION in self.weights else TIMM_INCEPTION
-            quality = quality.model_copy(update={"extractor": found})
-        examples = [
-            (
-                p.path,
-                p.pixels,
-                [i.identity for i in spec.objects_in(p)] if spec.kind == "object" else (),
-            )
-            for p in self.data.split("train")
-            if spec.examples_in(p)
+    @cached_property
+    def all_generators(self) -> list[GeneratorJob]:
+        """The generators and the pools that they start from, in an order that can be trained."""
+        pools = {job.folder: job for job in map(self._pool, self.specs) if job}
+        return [*pools.values(), *sorted(self.generators, key=lambda job: job.start in pools)]
+
+    @property
+    def needs_generators(self) -> bool:
+        return self.goal in ("generators", "sweep") or any(a.uses_generators for a in self.arms)
+
+    @property
+    def needed_generators(self) -> list[GeneratorJob]:
+        """A sweep trains none of these. It has a warm start and trials of its own."""
+        return self.all_generators if self.needs_generators and self.goal != "sweep" else []
+
+    @property
+    def labels_scenes(self) -> bool:
+        """Whether generated scenes are used, with pseudo-labels from the baseline detector."""
+        wanted = self.settings.synth.scene_share > 0 or self.settings.generator.kind == "scene"
+        possible = self.data.boxed and any(spec.kind == "scene" for spec in self.specs)
+        return wanted and possible and any(arm.uses_generators for arm in self.arms)
+
+    @property
+    def baseline(self) -> DetectorJob | None:
+        """The detector on real photos, if it trains beside the generators."""
+        if self.labels_scenes or (self.delivers and self.goal != "compare"):
+            return self.detector()
+        return None
+
+    @property
+    def needs_detector(self) -> bool:
+        return self.delivers or self.labels_scenes
+
+    @property
+    def first_jobs(self) -> list[AnyJob]:
+        """The jobs that need only the dataset. The detector leads, since it may be the longest."""
+        return [job for job in (self.baseline, *self.needed_generators) if job]
+
+    def synthetic_sets(self) -> dict[Arm, SynthJob]:
+        """Return each arm's synthetic set, from the generators that have finished and are sound.
+
+        With no such generator, an arm that needs one is left out. A run that mixes generated
+        objects with cut-outs falls back on the cut-outs alone.
+        """
+        sound = [
+            job
+            for job in self.needed_generators
+            if job.finished
+            and not job.spec.pool
+            and GeneratorManifest.load(job.folder).quality.status == "sound"
         ]
-        critic, extractor = map(self.pretrained, (settings.feature_critic, quality.extractor))
-        sources = [folder and self.within(folder) for folder in (critic, extractor, start)]
-        recipe = settings_identity(settings, _NOT_IN_A_RECIPE)
-        name = stage_fingerprint(
-            self.algorithms["generator"],
-            spec.identity,
-            examples,
-            recipe,
-            settings_identity(quality),
-            sources,
-            seed,
-            trial,
-        )
-        return GeneratorJob(
-            title=spec.title,
-            folder=self.out / f"{stage or f'generators/{folder_name(spec)}'}/{name}",
-            spec=spec,
-            dataset=self.dataset,
-            settings=settings,
-            quality=quality,
-            seed=seed,
-            critic=critic,
-            extractor=extractor,
-            start=start,
-        )
+        labeller = self.baseline if self.labels_scenes else None
+        if labeller and not labeller.finished:
+            labeller = None
+        sets = {arm: self.synthetic(arm, sound, labeller) for arm in self.arms if arm.synth}
+        both = mixed("paste+gan")
+        if both in sets and sets[both] is None and self.goal != "compare":
+            sets[mixed("paste")] = self.synthetic(mixed("paste"), [])
+        return {arm: job for arm, job in sets.items() if job}
 
-    def _start(self, spec: GeneratorSpec) -> Folder | None:
-        pool = self._pool(spec)
-        return pool.folder if pool else self.users_start(spec)
+    def detectors(self, sets: Mapping[Arm, SynthJob]) -> Detectors:
+        """Return the detectors of the arms on real photos alone, and of the arms in `sets`."""
+        if not self.delivers:
+            return {}
+        arms = [*(arm for arm in self.arms if not arm.synth), *sets]
+        return {
+            arm.name: [self.detector(arm, sets.get(arm), seed) for seed in self.seeds]
+            for arm in arms
+        }
+
+    def given_start(self, spec: GeneratorSpec) -> Folder | None:
+        """Return the copy of the generator that `generator.start_from` gives for this spec."""
+        address = self.settings.generator.start_from
+        return self.pretrained(start_key(address, spec)) if address else None
+
+    @cached_property
+    def _specs_and_skipped(self) -> tuple[list[GeneratorSpec], dict[str, str]]:
+        return choose_specs(self.data.split("train"), self.data.classes, self.settings.generator)
 
     def _pool(self, spec: GeneratorSpec) -> GeneratorJob | None:
-        settings, pool = self.settings.generator, spec.pooled_with(self.specs[0])
-        if not (pool and settings.shared_steps) or self.users_start(spec):
+        """Return the generator of several classes that this class is fine-tuned from, if any."""
+        settings, pool = self.settings.generator, spec.pooled_with(self.specs)
+        if not (pool and settings.shared_steps) or self.given_start(spec):
             return None
         steps = math.ceil(settings.shared_steps * settings.steps * len(pool.pool))
         return self.generator(pool, {"steps": steps})
 
 
 def start_key(address: str, spec: GeneratorSpec) -> str:
+    """Return the key under which `run.json` lists the weights that a generator starts from."""
     return f"{spec.title} from {address}"
-
-
-def _fingerprint_of(photos: Sequence[Photo]) -> str:
-    return fingerprint([photo.fingerprint for photo in photos])
-
-
-def folder_name(spec: GeneratorSpec) -> str:
-    """The class's own name where that is safe as a path and is no other's."""
-    if spec.label is None:
-        return spec.title.replace(" ", ".")
-    return safe_name(spec.label, MULTI)

@@ -8,15 +8,19 @@ import torch
 
 from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
 from coalray.errors import UserError
-from coalray.gan.stored import GeneratorManifest
-from coalray.pipeline.plan import Plan, folder_name, start_key
-from coalray.pipeline.run_file import RunFile
+from coalray.gan.spec import GeneratorSpec
+from coalray.gan.stored import GENERATOR, GeneratorManifest
+from coalray.pipeline.jobs import generator_stage
+from coalray.pipeline.plan import Plan, start_key
 from coalray.store.address import open_folder
 from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder
+from coalray.store.layout import PRETRAINED
 from coalray.store.manifest import find_damage, write_files
+from coalray.store.run_file import RunFile
 from coalray.training import weights
 from coalray.training.checkpoints import serialize
+from coalray.training.weights import STANDARD_INCEPTION
 
 Say = Callable[[str], None]
 
@@ -24,28 +28,60 @@ Say = Callable[[str], None]
 def gather_models(
     out: Folder, settings: Settings, names: set[str], earlier: RunFile | None, say: Say
 ) -> dict[str, str]:
-    """By model, the fingerprint of its weights. What was downloaded for the run stays its own."""
-    downloaded = earlier and not earlier.settings["weights"] and not settings.weights
-    known = dict(earlier.pretrained) if earlier and downloaded else {}
-    standard = weights.STANDARD_INCEPTION
+    """Copy these pretrained models into the run, and return the fingerprint of each by its name.
+
+    A run keeps the weights that were downloaded for it. A user's weights folder is read each time.
+    """
+    known = {}
+    if earlier and not earlier.settings["weights"] and not settings.weights:
+        known = dict(earlier.pretrained)
     if TIMM_INCEPTION in names and settings.quality.extractor == INCEPTION:
         at_hand = TIMM_INCEPTION not in known and weights.standard_inception(settings.weights)
-        names = names - {TIMM_INCEPTION} | {standard} if at_hand or standard in known else names
+        if at_hand or STANDARD_INCEPTION in known:
+            names = (names - {TIMM_INCEPTION}) | {STANDARD_INCEPTION}
     for name in sorted(names):
-        if name in known and _is_sound(out, known[name]):
+        if name in known and _is_whole(out, known[name]):
             continue
-        if name == standard:
+        if name == STANDARD_INCEPTION:
             data = _as_safetensors(weights.standard_inception(settings.weights) or b"")
         else:
             data = weights.fetch_weights(name, settings.weights, say)
         known[name] = checksum(data)[:16]
-        out.write(f"pretrained/{known[name]}/{weights.FILE}", data)
+        out.write(f"{PRETRAINED}/{known[name]}/{weights.FILE}", data)
     return known
 
 
-def _is_sound(out: Folder, found: str) -> bool:
-    path = f"pretrained/{found}/{weights.FILE}"
-    return out.has(path) and checksum(out.read(path)).startswith(found)
+def gather_starts(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, str]:
+    """Copy the generators that `generator.start_from` gives into the run, and name the copies."""
+    address = plan.settings.generator.start_from
+    if not address:
+        return {}
+    copies, misfits = {}, {}
+    for spec in plan.specs:
+        key = start_key(address, spec)
+        # A start is copied only once, since its source may be this very run.
+        kept = earlier.pretrained.get(key) if earlier else None
+        if kept and _still_fits(plan.out / f"{PRETRAINED}/{kept}", spec, plan):
+            copies[key] = kept
+            continue
+        misfit: str | None = "there is no generator of that class"
+        for source in _sources(address, spec, plan):
+            misfit = GeneratorManifest.load(source).misfit(spec, plan.settings.generator)
+            if not misfit:
+                copies[key] = _copy_generator(source, plan.out)
+                break
+        if misfit:
+            misfits[spec.title] = misfit
+    if misfits and not copies:
+        raise UserError(f"No generator can start from {address}: {next(iter(misfits.values()))}.")
+    for title, reason in misfits.items():
+        say(f"{title} does not start from {address}: {reason}.")
+    return copies
+
+
+def _is_whole(out: Folder, name: str) -> bool:
+    path = f"{PRETRAINED}/{name}/{weights.FILE}"
+    return out.has(path) and checksum(out.read(path)).startswith(name)
 
 
 def _as_safetensors(data: bytes) -> bytes:
@@ -58,47 +94,32 @@ def _as_safetensors(data: bytes) -> bytes:
         ) from error
 
 
-def gather_starts(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, str]:
-    """For each generator that `generator.start_from` has a start for, that start's fingerprint."""
-    if not (address := plan.settings.generator.start_from):
-        return {}
-    found, misfits = {}, {}
-    for spec in plan.specs[0]:
-        key, settings = start_key(address, spec), plan.settings.generator
-        kept = earlier.pretrained.get(key) if earlier else None
-        # Taken once, since the source may be this very run.
-        if kept and (copy := GeneratorManifest.find(plan.out / f"pretrained/{kept}")):
-            whole = not find_damage(plan.out / f"pretrained/{kept}")
-            if whole and not copy.misfit(spec, settings):
-                found[key] = kept
-                continue
-        pool = spec.pooled_with(plan.specs[0])
-        misfits[spec.title] = "there is no generator of that class"
-        for source in _sources(address, [folder_name(s) for s in (spec, pool) if s]):
-            manifest = GeneratorManifest.load(source)
-            if misfit := manifest.misfit(spec, settings):
-                misfits[spec.title] = misfit
-                continue
-            found[key] = fingerprint(manifest.files)
-            target = plan.out / f"pretrained/{found[key]}"
-            write_files(target, {name: manifest.read(source, name) for name in manifest.files})
-            manifest.save(target)
-            del misfits[spec.title]
-            break
-    if misfits and not found:
-        raise UserError(f"No generator can start from {address}: {next(iter(misfits.values()))}.")
-    for title, why in misfits.items():
-        say(f"{title} does not start from {address}: {why}.")
-    return found
+def _still_fits(copy: Folder, spec: GeneratorSpec, plan: Plan) -> bool:
+    manifest = GeneratorManifest.find(copy)
+    if not manifest or find_damage(copy):
+        return False
+    return not manifest.misfit(spec, plan.settings.generator)
 
 
-def _sources(address: str, names: list[str]) -> list[Folder]:
+def _sources(address: str, spec: GeneratorSpec, plan: Plan) -> list[Folder]:
+    """List the generators at the address that this class may start from, the best first."""
     folder = open_folder(address)
-    if run := RunFile.find(folder):
-        paths = [run.outputs.get(f"generators/{name}") for name in names]
-        return [folder / path for path in paths if path and GeneratorManifest.find(folder / path)]
-    if not folder.has("generator.safetensors"):
-        raise UserError(
-            f"generator.start_from is {address}, which is neither a run nor a generator."
-        )
-    return [folder]
+    run = RunFile.find(folder)
+    if not run:
+        if not folder.has(GENERATOR):
+            raise UserError(
+                f"generator.start_from is {address}, which is neither a run nor a generator."
+            )
+        return [folder]
+    stages = [generator_stage(one) for one in (spec, spec.pooled_with(plan.specs)) if one]
+    folders = [folder / run.outputs[stage] for stage in stages if stage in run.outputs]
+    return [candidate for candidate in folders if GeneratorManifest.find(candidate)]
+
+
+def _copy_generator(source: Folder, out: Folder) -> str:
+    manifest = GeneratorManifest.load(source)
+    name = fingerprint(manifest.files)
+    target = out / f"{PRETRAINED}/{name}"
+    write_files(target, {file: manifest.read(source, file) for file in manifest.files})
+    manifest.save(target)
+    return name

@@ -2,11 +2,11 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from coalray.config.overrides import Overrides
-from coalray.pipeline.run_file import Goal
 from coalray.store.folder import Folder
+from coalray.store.run_file import Goal
 
 if TYPE_CHECKING:
     from coalray.gan.stored import GeneratorManifest
@@ -20,24 +20,36 @@ class Request:
     out: Folder
     goal: Goal = "model"
     preset: str | None = None
-    """Unset: the run's own, or at its first start `gpu` or `cpu`, by what the cluster has."""
+    """If this is None, the run keeps its preset. A new run takes `gpu` or `cpu`, by the cluster."""
     overrides: Overrides = field(default_factory=dict)
     minutes: float | None = None
     label: str | None = None
-    """The class that a sweep is of."""
+    """The class that a sweep tunes."""
     started: float = field(default_factory=time.monotonic)
+
+
+class Failure(NamedTuple):
+    """A job that did not finish."""
+
+    title: str
+    cause: str
+    log: str | None = None
+    """The address of the file that holds the job's whole output and its traceback."""
+
+    def __str__(self) -> str:
+        text = f"{self.title}: {self.cause.rstrip('.')}."
+        return f"{text} The whole log is in {self.log}" if self.log else text
 
 
 @dataclass
 class Outcome:
     worked: bool = False
-    """False if everything had been done before."""
+    """This stays False if everything had been done before."""
     generators: "list[GeneratorManifest]" = field(default_factory=list)
     ranking: "Ranking | None" = None
     synthetic: Folder | None = None
     synthetic_images: int = 0
     metrics: "RunMetrics | None" = None
     comparison: "Comparison | None" = None
-    failures: dict[str, str] = field(default_factory=dict)
-    """By trainer, the cause."""
+    failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

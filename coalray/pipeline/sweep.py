@@ -1,6 +1,6 @@
-"""A sweep of one class: a warm start, the trials, the best three again, and `best.yaml`."""
+"""The order of a sweep: a warm start, the trials, the best three again, and `best.yaml`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,133 +11,192 @@ from coalray.errors import StageError, UserError
 from coalray.gan.job import GeneratorJob
 from coalray.gan.spec import GeneratorSpec
 from coalray.gan.stored import GeneratorManifest
-from coalray.gan.trials import Choice, Ranking, Standing, Trial, choices, ranked
-from coalray.pipeline.plan import Plan, folder_name
-from coalray.ray_backend.tune import REVIEWS
-from coalray.store.fingerprints import fingerprint
+from coalray.gan.trials import (
+    CONTROLS,
+    EVALUATIONS,
+    Choice,
+    Ranking,
+    SearchSpace,
+    Standing,
+    Trial,
+    TrialState,
+    format_1_choices,
+    ranked,
+    search_space,
+)
+from coalray.pipeline.backend import Backend, Search
+from coalray.pipeline.display import Display
+from coalray.pipeline.jobs import folder_name
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.request import Failure, Outcome
+from coalray.pipeline.stages import Stages
+from coalray.store import layout
+from coalray.store.fingerprints import fingerprint, settings_identity
 from coalray.training.history import History
 
 FINALISTS = 3
-BEST = "sweep/best.yaml"
-Trials = Sequence[tuple[Trial, GeneratorJob]]
+
+Results = Sequence[tuple[Trial, Failure | None]]
+
+
+def sweep(plan: Plan, backend: Backend, display: Display) -> Outcome:
+    stages, tuned = Stages(plan, backend, display), Sweep(plan)
+    outcome, cluster = stages.outcome, plan.settings.cluster
+    display.say(f"Sweeping {tuned.spec.title} in {plan.settings.sweep.trials} trials.")
+    stages.ingest()
+    outcome.ranking = tuned.stored_ranking()
+    if outcome.ranking:
+        return outcome
+
+    outcome.worked = True
+    stages.train([tuned.warm_start])
+    if outcome.failures:
+        return outcome
+    for name in (plan.out / tuned.stage).files():
+        if name.endswith(f"/{Trial.FILE}"):
+            stages.reopen_if_damaged(plan.out / f"{tuned.stage}/{name.partition('/')[0]}")
+    results = backend.tune(tuned.first_round(), cluster)
+    finalists = [row for row in tuned.rank(results)[:FINALISTS] if row.can_win]
+    if finalists:
+        results += backend.tune(tuned.second_round(finalists), cluster)
+    outcome.failures += [failure for _, failure in results if failure]
+    outcome.ranking = tuned.publish(tuned.rank(results), outcome.failures)
+    return outcome
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """The jobs of a sweep, and what their results add up to."""
+
     plan: Plan
-    label: str | None
-    """Unset: the class with the most examples, whose figures are the steadiest."""
 
     @cached_property
     def spec(self) -> GeneratorSpec:
-        specs, skipped = self.plan.specs
-        if self.label is None:
+        """By default the class with the most examples, whose metrics are the steadiest."""
+        specs, label = self.plan.specs, self.plan.label
+        if label is None:
             photos = self.plan.data.split("train")
-            return max(specs, key=lambda s: (bool(s.label), sum(map(s.examples_in, photos))))
-        wanted = class_key(self.label)
+            classes = [spec for spec in specs if spec.label] or specs
+            return max(classes, key=lambda spec: sum(map(spec.examples_in, photos)))
         for spec in specs:
-            if wanted == class_key(spec.label or spec.title):
+            if class_key(label) == class_key(spec.label or spec.title):
                 return spec
-        for title, why in skipped.items():
-            if wanted == class_key(title):
-                raise UserError(f"There is no generator for {title}: {why}.")
+        for title, reason in self.plan.skipped.items():
+            if class_key(label) == class_key(title):
+                raise UserError(f"There is no generator for {title}: {reason}.")
         titles = ", ".join(spec.title for spec in specs)
-        raise UserError(f"There is no class '{self.label}'. Choose from {titles}.")
+        raise UserError(f"There is no class '{label}'. Choose from {titles}.")
+
+    @cached_property
+    def space(self) -> SearchSpace:
+        return search_space(self.plan.settings.sweep, self.plan.settings.generator)
+
+    @property
+    def stage(self) -> str:
+        return f"{layout.SWEEP}/{folder_name(self.spec)}"
 
     @cached_property
     def warm_start(self) -> GeneratorJob:
-        """Without DSAM, so that no placement has a lead. Of all classes, if a run's would be."""
-        settings = self.plan.settings
-        pool = settings.generator.shared_steps and self.spec.pooled_with(self.plan.specs[0])
-        start = self.plan.users_start(self.spec)
-        job = self.plan.generator(
-            pool if pool and not start else self.spec,
-            {"steps": settings.sweep.steps, "dsam": ()},
-            start,
-            self._stage,
-        )
-        return replace(job, title="warm start")
-
-    @cached_property
-    def trials(self) -> Trials:
-        settings = self.plan.settings
-        made = choices(settings.sweep, settings.generator, settings.seed)
-        return [self._trial(n, choice, settings.seed) for n, choice in enumerate(made, start=1)]
-
-    def ranking(self) -> Ranking | None:
-        """Of this very sweep, if it has ended."""
-        ranking = Ranking.find(self.plan.out / "sweep")
-        whole = ranking and ranking.inputs == self._inputs and self.plan.out.has(BEST)
-        return ranking if whole else None
-
-    def conduct(self, run: Callable[[Trials, bool], dict[str, str]]) -> Ranking:
-        """run: takes trials and whether to prune them, and gives by title why any failed."""
-        failures = run(self.trials, True)
-        first = ranked([self._standing([pair], failures) for pair in self.trials])
-        again = {
-            standing.number: self._trial(
-                standing.number, standing.choice, self.plan.settings.seed + 1
-            )
-            for standing in first[:FINALISTS]
-            if standing.wins_fairly
-        }
-        failures |= run(list(again.values()), False) if again else {}
-        runs = [
-            [(t, job), *([again[t.number]] if t.number in again else [])] for t, job in self.trials
-        ]
-        standings = ranked([self._standing(pairs, failures) for pairs in runs])
-        ranking = Ranking(inputs=self._inputs, label=self.spec.title, standings=standings)
-        if not standings[0].wins_fairly:
-            cause = next(iter(failures.values()), "they diverged, collapsed or copied")
-            raise StageError(f"No trial gave a sound generator: {cause}.")
-        self.plan.out.remove(f"sweep/{Ranking.FILE}")  # an earlier sweep's must not vouch for this
-        self._write_best(standings[0].choice)
-        if not failures:  # or else the same command tries the failed ones again
-            ranking.save(self.plan.out / "sweep")
-        return ranking
+        """The generator that trials start from. It has no DSAM, so no placement has a lead."""
+        settings, start = self.plan.settings, self.plan.given_start(self.spec)
+        spec = self.spec
+        if settings.generator.shared_steps and not start:
+            spec = spec.pooled_with(self.plan.specs) or spec
+        changes = {"steps": settings.sweep.steps, "dsam": ()}
+        return replace(self.plan.generator(spec, changes, start, self.stage), title="warm start")
 
     @property
-    def _stage(self) -> str:
-        return f"sweep/{folder_name(self.spec)}"
+    def controls(self) -> list[Trial]:
+        return self._numbered(self.space.controls)
+
+    def job(self, trial: Trial) -> GeneratorJob:
+        settings = self.plan.settings
+        quality = settings.quality.model_copy(update={"reviews": EVALUATIONS})
+        own = settings.model_copy(update={"seed": trial.seed, "quality": quality})
+        changes = trial.choice.model_dump() | {"steps": settings.sweep.steps}
+        job = replace(self.plan, settings=own).generator(
+            self.spec, changes, self.warm_start.folder, self.stage, trial.number
+        )
+        title = f"trial {trial.number}"
+        return replace(job, title=title if trial.seed == settings.seed else f"{title}, second seed")
+
+    def first_round(self) -> Search:
+        settings = self.plan.settings
+        given = self._format_1_trials or self.controls
+        trials = settings.sweep.trials
+        return Search(self.space, given, trials, settings.seed, self.job, stop_early=True)
+
+    def second_round(self, finalists: Sequence[Standing]) -> Search:
+        seed = self.plan.settings.seed + 1
+        given = [Trial(number=row.number, seed=seed, choice=row.choice) for row in finalists]
+        return Search(self.space, given, len(given), seed, self.job, stop_early=False)
+
+    def rank(self, results: Results) -> list[Standing]:
+        numbers = sorted({trial.number for trial, _ in results})
+        by_number = [[pair for pair in results if pair[0].number == n] for n in numbers]
+        return ranked([self._standing(seeds) for seeds in by_number])
+
+    def stored_ranking(self) -> Ranking | None:
+        """Return the ranking of this very sweep, if it has ended."""
+        ranking = Ranking.find(self.plan.out / layout.SWEEP)
+        if ranking and ranking.inputs == self._inputs and self.plan.out.has(layout.BEST_SETTINGS):
+            return ranking
+        return None
+
+    def publish(self, standings: list[Standing], failures: Sequence[Failure]) -> Ranking:
+        """Write `best.yaml`. With no failure, also write the ranking, which ends the sweep."""
+        if not standings[0].can_win:
+            cause = failures[0] if failures else "They diverged, collapsed or copied."
+            raise StageError(f"No trial gave a sound generator. {cause}")
+        folder = self.plan.out / layout.SWEEP
+        folder.remove(Ranking.FILE)  # An earlier sweep's ranking must not vouch for this winner.
+        best = {"generator": standings[0].choice.model_dump(mode="json")}
+        text = "# The winner of coalray sweep, for --config.\n"
+        text += yaml.safe_dump(best, default_flow_style=None)
+        self.plan.out.write(layout.BEST_SETTINGS, text.encode())
+        ranking = Ranking(inputs=self._inputs, label=self.spec.title, standings=standings)
+        if not failures:
+            ranking.save(folder)
+        return ranking
+
+    @cached_property
+    def _format_1_trials(self) -> list[Trial]:
+        """Every trial of a sweep that the first release began, or none for any other sweep."""
+        settings = self.plan.settings
+        trials = self._numbered(format_1_choices(self.space, settings.sweep.trials, settings.seed))
+        drawn = trials[CONTROLS:]
+        begun = not drawn or any(self.job(trial).folder.has(Trial.FILE) for trial in drawn)
+        return trials if begun else []
 
     @property
     def _inputs(self) -> str:
-        return fingerprint([self.plan.within(job.folder) for _, job in self.trials])
+        given = self.first_round().given
+        folders = [self.plan.within(self.job(trial).folder) for trial in given]
+        if self._format_1_trials:
+            return fingerprint(folders)
+        return fingerprint(folders, settings_identity(self.plan.settings.sweep))
 
-    def _trial(self, number: int, choice: Choice, seed: int) -> tuple[Trial, GeneratorJob]:
-        settings = self.plan.settings
-        quality = settings.quality.model_copy(update={"reviews": REVIEWS})
-        plan = replace(
-            self.plan, settings=settings.model_copy(update={"seed": seed, "quality": quality})
-        )
-        changes = choice.model_dump() | {"steps": settings.sweep.steps}
-        job = plan.generator(self.spec, changes, self.warm_start.folder, self._stage, number)
-        title = f"trial {number}" + ("" if seed == settings.seed else ", second seed")
-        return Trial(number=number, seed=seed, choice=choice), replace(job, title=title)
+    def _numbered(self, choices: Sequence[Choice]) -> list[Trial]:
+        seed = self.plan.settings.seed
+        return [Trial(number=n, seed=seed, choice=c) for n, c in enumerate(choices, start=1)]
 
-    def _standing(self, runs: Trials, failures: dict[str, str]) -> Standing:
-        trial, job = runs[0]
-        manifests = [m for _, job in runs if (m := GeneratorManifest.find(job.folder))]
-        reviews = (History.find(job.folder) or History()).evaluations
-        standing = Standing(
+    def _standing(self, seeds: Results) -> Standing:
+        (trial, failure), folders = seeds[0], [self.job(trial).folder for trial, _ in seeds]
+        manifests = [found for found in map(GeneratorManifest.find, folders) if found]
+        stored = [found for found in map(Trial.find, folders) if found]
+        diverged_late = any(m.training.diverged_after is not None for m in manifests)
+        state: TrialState
+        if diverged_late or any(one.diverged for one in stored):
+            state = "diverged"
+        elif manifests:
+            state = "finished"
+        else:
+            state = "failed" if failure else "stopped early"
+        evaluations = (History.find(folders[0]) or History()).evaluations
+        return Standing(
             number=trial.number,
             choice=trial.choice,
-            state="finished"
-            if manifests
-            else "failed"
-            if job.title in failures
-            else "stopped early",
-            figures=[manifest.quality for manifest in manifests],
-            last_review=reviews[-1]["score"] if reviews else None,
+            state=state,
+            qualities=[manifest.quality for manifest in manifests],
+            last_score=evaluations[-1]["score"] if evaluations else None,
         )
-        if any(manifest.training.diverged_after is not None for manifest in manifests) or any(
-            (Trial.find(job.folder) or trial).diverged for _, job in runs
-        ):
-            standing.state = "diverged"
-        return standing
-
-    def _write_best(self, choice: Choice) -> None:
-        body = yaml.safe_dump(
-            {"generator": choice.model_dump(mode="json")}, default_flow_style=None
-        )
-        self.plan.out.write(BEST, f"# The winner of coalray sweep, for --config.\n{body}".encode())

@@ -1,80 +1,83 @@
-"""The Ray cluster as one command uses it: started or joined on first use, and given jobs."""
+"""The pipeline's backend on Ray. The cluster is started or joined on first use."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cached_property
 
 from coalray.config.settings import ClusterSettings
+from coalray.gan.trials import Trial
+from coalray.pipeline.backend import Search
 from coalray.pipeline.display import Display
-from coalray.pipeline.request import Request
-from coalray.pipeline.sweep import Trials
+from coalray.pipeline.planning.forecast import Paces, Work
+from coalray.pipeline.request import Failure
 from coalray.ray_backend.connect import connect
 from coalray.ray_backend.data import generate
 from coalray.ray_backend.nodes import check_shared, cluster_nodes, gpus_up, wait_for_a_worker
 from coalray.ray_backend.placement import Node, Placement, place
+from coalray.ray_backend.timing import measure
 from coalray.ray_backend.train import train_all
 from coalray.ray_backend.tune import run_trials
+from coalray.store import layout
 from coalray.store.folder import Folder
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
 from coalray.training.process import WORKER_ENVIRONMENT
 
-Failures = dict[str, str]
-"""By trainer, the cause."""
 
+class RayBackend(ExitStack):
+    """A context manager. When it ends, so do its trainers and any cluster that it started."""
 
-@dataclass
-class Crew:
-    request: Request
-    display: Display
-    cleanup: ExitStack
+    def __init__(self, out: Folder, display: Display) -> None:
+        super().__init__()
+        self._out, self._display = out, display
 
-    @cached_property
-    def nodes(self) -> list[Node]:
-        """The first use starts or joins Ray, so a finished run never does."""
-        # Tune has no way to give its trials an environment of their own.
-        self.cleanup.enter_context(
-            connect(WORKER_ENVIRONMENT if self.request.goal == "sweep" else None)
-        )
-        wait_for_a_worker(self.display.say)
-        check_shared(self.request.out)
-        return cluster_nodes()
+    def has_gpus(self) -> bool:
+        return any(node.gpus for node in self._nodes)
 
-    def place(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> Placement:
-        return place([job.batch for job in jobs], self.nodes, cluster, gpus_up())
-
-    def place_trials(self, trials: Trials, cluster: ClusterSettings) -> Placement:
-        return place([job.batch for _, job in trials], self.nodes, _one_worker_each(cluster))
+    def slots(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> int:
+        return self._place(jobs, cluster).at_once
 
     def train(
-        self,
-        jobs: Sequence[AnyJob],
-        placement: Placement,
-        cluster: ClusterSettings,
-        deadlines: Mapping[str, float],
-    ) -> Failures:
-        return train_all(
-            jobs, placement, cluster, self._scratch, self.display, self.cleanup, deadlines
-        )
-
-    def tune(self, trials: Trials, cluster: ClusterSettings, prune: bool) -> Failures:
-        placement, scratch = self.place_trials(trials, cluster), self._scratch / "tune"
-        failures = run_trials(
-            trials, placement, _one_worker_each(cluster), scratch, self.display, prune
-        )
-        scratch.clear()
-        return failures
+        self, jobs: Sequence[AnyJob], cluster: ClusterSettings, deadlines: Mapping[str, float]
+    ) -> list[Failure]:
+        placement = self._place(jobs, cluster)
+        self._display.say(f"{min(len(jobs), placement.at_once)} at a time, on {placement}.")
+        return train_all(jobs, placement, cluster, self._scratch, self._display, self, deadlines)
 
     def generate(self, job: SynthJob, cluster: ClusterSettings) -> None:
-        generate(job, place([2] * job.parts, self.nodes, _one_worker_each(cluster)), self.display)
+        generate(job, self._place_tasks(job.parts, cluster), self._display)
+
+    def tune(self, search: Search, cluster: ClusterSettings) -> list[tuple[Trial, Failure | None]]:
+        placement, scratch = self._place_tasks(search.trials, cluster), self._scratch / "tune"
+        results = run_trials(search, placement, cluster, scratch, self._display)
+        scratch.clear()
+        return results
+
+    def measure(self, work: Work, cluster: ClusterSettings) -> Paces:
+        first: list[AnyJob] = [job for job in (*work.generators, work.real) if job]
+        later = [work.detector] * len(work.later) if work.detector else []
+        second = self._place(later, cluster) if later else None
+        return measure(work, self._place(first or later, cluster), second)
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        """Start or join Ray, and list its nodes. A finished run never gets this far."""
+        # Tune has no way to give its trials an environment, so every process gets the workers'.
+        self.enter_context(connect(WORKER_ENVIRONMENT))
+        wait_for_a_worker(self._display.say)
+        check_shared(self._out)
+        return cluster_nodes()
 
     @cached_property
     def _scratch(self) -> Folder:
-        """For Ray's own state. Whatever a killed command left there goes."""
-        (scratch := self.request.out / "scratch").clear()
+        """The folder for Ray's own state, cleared of whatever a killed command left there."""
+        scratch = self._out / layout.SCRATCH
+        scratch.clear()
         return scratch
 
+    def _place(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> Placement:
+        return place([job.batch for job in jobs], self._nodes, cluster, gpus_up())
 
-def _one_worker_each(cluster: ClusterSettings) -> ClusterSettings:
-    return cluster.model_copy(update={"workers": 1})
+    def _place_tasks(self, count: int, cluster: ClusterSettings) -> Placement:
+        """Place work that has one worker each, so that no batch needs to be divided."""
+        return place([2] * count, self._nodes, cluster.model_copy(update={"workers": 1}))

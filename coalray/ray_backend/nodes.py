@@ -24,7 +24,7 @@ def gpus_up() -> int:
 
 
 def cluster_nodes() -> list[Node]:
-    """The nodes at the autoscaler's limit, where that is known and more than those that are up."""
+    """List the nodes that are up, or those at the autoscaler's limit if that is known and more."""
     possible = [] if is_embedded() else possible_workers()
     return max(
         _nodes_up(),
@@ -40,11 +40,11 @@ def _nodes_up() -> list[Node]:
 
 @ray.remote(num_cpus=1)
 def _occupy_a_core() -> None:
-    """Asking for it makes an autoscaler add a node."""
+    """Do nothing. Asking for this task makes an autoscaler add a node."""
 
 
 def check_shared(folder: Folder) -> None:
-    """Stages talk only through the run folder, so every node must see what the driver writes."""
+    """Check that every node sees what the driver writes, since stages talk only through files."""
     here = ray.get_runtime_context().get_node_id()
     others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
     probe = f".probe-{uuid.uuid4().hex}"

@@ -12,7 +12,7 @@ _MOST_CPUS_BESIDE_A_GPU = 4
 _MOST_CPUS = 16
 """Networks this small gain nothing from more threads."""
 _LEAST_BATCH = 2
-"""BatchNorm and the discriminator's spread both need two images."""
+"""BatchNorm and the minibatch standard deviation both need two images."""
 _LEAST_USEFUL_BATCH = 4
 
 
@@ -24,11 +24,13 @@ class Node(NamedTuple):
 @dataclass(frozen=True)
 class Placement:
     workers: int
+    """The data-parallel workers of each trainer."""
     cpus: float
+    """The cores of each worker."""
     gpus: float
-    """Both per worker."""
+    """The GPUs of each worker, which may be a fraction of one."""
     at_once: int
-    """Trainers that fit side by side. The rest wait their turn."""
+    """How many trainers fit side by side. The rest wait their turn."""
 
     def __str__(self) -> str:
         each = _amounts(self.cpus, self.gpus)
@@ -41,14 +43,15 @@ def place(
     wanted: ClusterSettings,
     gpus_up: float = math.inf,
 ) -> Placement:
-    """One placement for trainers with these batch sizes.
+    """Choose one placement for trainers with these batch sizes.
 
     A trainer's workers must all start together, so it is given several only from the GPUs that are
     up. Those that an autoscaler may add might never come.
     """
     trainers, total_gpus = len(batches), int(sum(node.gpus for node in nodes))
-    spare = int(min(total_gpus, gpus_up)) // trainers if wanted.gpus_per_worker in (None, 1) else 1
-    workers = wanted.workers or _most_workers(batches, spare)
+    whole_gpus = wanted.gpus_per_worker in (None, 1)
+    gpus_each = int(min(total_gpus, gpus_up)) // trainers if whole_gpus else 1
+    workers = wanted.workers or _most_workers(batches, gpus_each)
     for batch in batches:
         if batch % workers or batch // workers < _LEAST_BATCH:
             raise UserError(
@@ -57,13 +60,15 @@ def place(
             )
     gpus = wanted.gpus_per_worker
     if gpus is None and total_gpus and workers == 1:
-        gpus = 100 // min(math.ceil(trainers / total_gpus), wanted.trainers_per_gpu) / 100
+        trainers_per_gpu = min(math.ceil(trainers / total_gpus), wanted.trainers_per_gpu)
+        gpus = math.floor(100 / trainers_per_gpu) / 100
     elif gpus is None:
         gpus = min(1, total_gpus)
     if workers > 1 and 0 < gpus < 1:
         raise UserError("Data-parallel workers cannot share a GPU. Set cluster.gpus_per_worker=1.")
-    cpus = wanted.cpus_per_worker or _share_of_cores(trainers * workers, gpus, nodes)
-    if not (at_once := sum(_room(node, cpus, gpus) for node in nodes) // workers):
+    cpus = wanted.cpus_per_worker or _cpus_per_worker(trainers * workers, gpus, nodes)
+    at_once = sum(_workers_that_fit(node, cpus, gpus) for node in nodes) // workers
+    if not at_once:
         total_cpus = sum(node.cpus for node in nodes)
         raise UserError(
             f"A trainer needs {Placement(workers, cpus, gpus, 0)}, and the cluster has "
@@ -78,22 +83,22 @@ def _most_workers(batches: Sequence[int], limit: int) -> int:
     return max((n for n in range(1, limit + 1) if math.gcd(*batches) % n == 0), default=1)
 
 
-def _share_of_cores(workers: int, gpus: float, nodes: Sequence[Node]) -> float:
+def _cpus_per_worker(workers: int, gpus: float, nodes: Sequence[Node]) -> float:
     if gpus:
-        shares = [
+        available = [
             node.cpus / (node.gpus * int(1 / gpus)) for node in nodes if node.gpus and node.cpus
         ]
-        share = min(min(shares, default=1), _MOST_CPUS_BESIDE_A_GPU)
-        return int(share) or math.floor(share * 100) / 100  # above one, Ray takes only whole cores
+        cpus = min(min(available, default=1), _MOST_CPUS_BESIDE_A_GPU)
+        return int(cpus) or math.floor(cpus * 100) / 100  # Above one, Ray takes only whole cores.
     fitting = (
         cpus
         for cpus in range(_MOST_CPUS, 0, -1)
-        if sum(_room(node, cpus, 0) for node in nodes) >= workers
+        if sum(_workers_that_fit(node, cpus, 0) for node in nodes) >= workers
     )
     return next(fitting, 1)
 
 
-def _room(node: Node, cpus: float, gpus: float) -> int:
+def _workers_that_fit(node: Node, cpus: float, gpus: float) -> int:
     by_cpus = int(node.cpus / cpus + 1e-6)
     return min(by_cpus, int(node.gpus) * int(1 / gpus + 1e-6)) if gpus else by_cpus
 

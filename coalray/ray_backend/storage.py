@@ -10,7 +10,7 @@ from coalray.store.folder import Folder
 
 
 def ray_storage(folder: Folder) -> dict[str, Any]:
-    """Arguments for a `RunConfig`."""
+    """Return the arguments that point a `RunConfig` at this folder."""
     if not isinstance(folder, s3.S3Folder):
         return {"storage_path": str(folder)}
     # Left to itself, pyarrow would ask AWS for the bucket's region, whatever the endpoint.

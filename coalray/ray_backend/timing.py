@@ -8,7 +8,7 @@ import ray
 from coalray.detector.job import DetectorJob
 from coalray.errors import StageError
 from coalray.gan.job import GeneratorJob
-from coalray.pipeline.budget import Paces, Work
+from coalray.pipeline.planning.forecast import Paces, Work
 from coalray.ray_backend.placement import Placement
 from coalray.ray_backend.worker import assigned_device
 from coalray.training.distributed import DistributedContext
@@ -20,13 +20,13 @@ _TRIAL_STEPS = 32
 _TRIAL_SECONDS = 4
 
 
-def measure(work: Work) -> Paces:
+def measure(work: Work, first: Placement, second: Placement | None) -> Paces:
     """A generator and the detector are timed together, as they will run."""
     together = [job for job in (*work.generators[-1:], work.real) if job]
     try:
         asked = time.time()
-        timed = ray.get([_time(job, work.side_by_side) for job in together])
-        later = [ray.get(_time(work.detector, work.mixed))] if work.detector and work.mixed else []
+        timed = ray.get([_time(job, first) for job in together])
+        later = [ray.get(_time(work.detector, second))] if work.detector and second else []
     except ray.exceptions.RayError as error:
         raise StageError(f"A trial step failed: {getattr(error, 'cause', error)}") from error
     return Paces(

@@ -1,6 +1,7 @@
 """What runs inside a Ray Train worker."""
 
 import os
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,64 +14,87 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
 
 from coalray.errors import UserError
+from coalray.ray_backend.logs import Log
 from coalray.store.folder import Folder, StorageError
 from coalray.training.distributed import DistributedContext
+from coalray.training.history import Progress
 from coalray.training.job import AnyJob
 from coalray.training.loop import Attempt, DivergedError
 from coalray.training.process import tune_torch
 
 FAILURE = "failure.txt"
+"""The file in a trainer's scratch folder that names a failure which a restart cannot mend."""
 
 
 def assigned_device() -> torch.device:
-    """The GPU that Ray gave to this process, if any."""
+    """Return the GPU that Ray gave to this process, or else the CPU."""
     return torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
 
 
+def announce(job: AnyJob, device: torch.device) -> None:
+    """Begin a worker's log with what a reader needs in order to debug it."""
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
+    sys.stderr.write(
+        f"Training {job.title} on {hardware}, with torch {torch.__version__} built for CUDA "
+        f"{torch.version.cuda} and {torch.get_num_threads()} threads. "
+        f"Ray granted the GPUs {ray.get_gpu_ids()}.\n"
+    )
+
+
 def train(
-    job: AnyJob, scratch: Folder, cpus: float, checkpoint_seconds: float, deadline: float | None
+    job: AnyJob,
+    scratch: Folder,
+    log: Log,
+    cpus: float,
+    checkpoint_seconds: float,
+    deadline: float | None,
 ) -> None:
-    """Progress goes to the driver through `scratch`, since Ray Train's reports hold steps up."""
     context = ray.train.get_context()
-    tune_torch(cpus)
-    device = assigned_device()
-    if (
-        device.type == "cuda"
-    ):  # workers on one node see each other's GPUs, and this says which is ours
-        device = ray.train.torch.get_device()
-    distributed = DistributedContext(device, context.get_world_rank(), context.get_world_size())
-    try:
-        job.run(distributed, Attempt(checkpoint_seconds, deadline, lambda now: now.save(scratch)))
-    except StorageError:
-        raise
-    except (DivergedError, UserError) as error:
-        # Raised, it would make Ray Train start the workers again, only to meet the same end.
-        scratch.write(FAILURE, str(error).encode())
+    with log.capture(context.get_world_rank()):
+        tune_torch(cpus)
+        device = assigned_device()
+        if device.type == "cuda":
+            # Workers on one node see each other's GPUs, and Ray Train knows which one is ours.
+            device = ray.train.torch.get_device()
+        announce(job, device)
+        distributed = DistributedContext(device, context.get_world_rank(), context.get_world_size())
+        try:
+            job.run(distributed, Attempt(checkpoint_seconds, deadline, _report))
+        except StorageError:
+            raise
+        except (DivergedError, UserError) as error:
+            # If this were raised, Ray Train would restart the workers, only to meet the same end.
+            scratch.write(FAILURE, str(error).encode())
+
+
+def _report(progress: Progress) -> None:
+    ray.train.report(progress.model_dump(exclude={"format_version"}))
 
 
 class _OneMachineBackend(Backend):
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        if (count := len(worker_group)) > 1:
-            meeting = Path(tempfile.mkdtemp(prefix="coalray-"), "group").as_uri()
+        world_size = len(worker_group)
+        if world_size > 1:
+            rendezvous = Path(tempfile.mkdtemp(prefix="coalray-"), "group").as_uri()
             joining = [
-                worker_group.execute_single_async(rank, _join_group, meeting, rank, count)
-                for rank in range(count)
+                worker_group.execute_single_async(rank, _join_group, rendezvous, rank, world_size)
+                for rank in range(world_size)
             ]
             ray.get(joining)
 
 
-def _join_group(meeting: str, rank: int, count: int) -> None:
+def _join_group(rendezvous: str, rank: int, world_size: int) -> None:
     loopback = "lo" if os.uname().sysname == "Linux" else "lo0"
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     backend = "nccl" if assigned_device().type == "cuda" else "gloo"
-    torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=count)
+    torch.distributed.init_process_group(backend, rendezvous, rank=rank, world_size=world_size)
 
 
 @dataclass
 class OneMachineConfig(TorchConfig):
-    """Workers meet through a file. Ray's own rendezvous opens a port on every interface."""
+    """Workers meet through a file, because Ray's own rendezvous opens a port on every interface."""
 
     @property
     def backend_cls(self) -> type[Backend]:

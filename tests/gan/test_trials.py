@@ -3,32 +3,23 @@ import pytest
 from coalray.config.overrides import resolve
 from coalray.errors import UserError
 from coalray.gan.metrics.quality import FidelityMetrics, Quality
-from coalray.gan.trials import Standing, choices, ranked
+from coalray.gan.trials import Standing, ranked, search_space
 
 
-def drawn(**space):
-    settings = resolve("paper", {f"sweep.{name}": value for name, value in space.items()})
-    return choices(settings.sweep, settings.generator, seed=0)
+def space(**sweep):
+    settings = resolve("paper", {f"sweep.{name}": value for name, value in sweep.items()})
+    return search_space(settings.sweep, settings.generator)
 
 
-def test_the_first_trials_are_no_dsam_and_the_papers_placement_at_the_rates_in_force():
-    first, second = drawn(trials=2, dsam_blocks=[4])
+def test_the_controls_are_no_dsam_and_the_papers_placement_at_the_rates_in_force():
+    first, second = space(dsam_blocks=[4]).controls
     assert (first.placement, second.placement) == ("none", "128+256+512")
     assert (first.lr_mapping, second.lr_synthesis) == (0.005, 0.0005)
 
 
-def test_the_others_cover_the_space_and_a_larger_sweep_extends_a_smaller():
-    space = {"dsam_blocks": [8, 64], "lr_synthesis": [0.001, 0.002], "penalty_weight": [1, 5]}
-    searched = drawn(trials=6, **space)[2:]
-    assert {choice.placement for choice in searched} == {"none", "8", "64", "8+64"}
-    assert all(0.001 <= c.lr_synthesis <= 0.002 and 1 <= c.penalty_weight <= 5 for c in searched)
-    assert drawn(trials=9, **space)[2:6] == searched
-    assert {choice.penalty_weight for choice in drawn()} == {10}
-
-
 def test_a_block_that_does_not_exist_is_named():
     with pytest.raises(UserError, match="names block 48"):
-        drawn(dsam_blocks=[48])
+        space(dsam_blocks=[48])
 
 
 def test_two_seeds_rank_before_one_and_a_collapse_never_wins():
@@ -45,7 +36,7 @@ def test_two_seeds_rank_before_one_and_a_collapse_never_wins():
                 )
             )  # fmt: skip
         return Standing(
-            number=number, choice=drawn()[0], state=state, figures=figures, last_review=0
+            number=number, choice=space().controls[0], state=state, qualities=figures, last_score=0
         )
 
     standings = [

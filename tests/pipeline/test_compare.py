@@ -33,12 +33,11 @@ AWKWARD = "<script>=1+1/../木"
 BRIEF = {"generator.steps": 30, "quality.reviews": 1, "detector.steps": 2, "synth.images": 8}
 
 
-def test_a_comparison_its_report_and_its_export(one_class, tmp_path, in_this_process, capsys):
+def test_a_comparison_its_report_and_its_export(one_class, tmp_path, local_backend, capsys):
     labels = shutil.copytree(one_class, tmp_path / "set") / LABELS
     labels.write_text(labels.read_text().replace('"wood"', json.dumps(AWKWARD)))
     options = BRIEF | {"compare.seeds": 2, "compare.amounts": [4], "compare.generated_only": True}
-    run, jobs = tmp_path / "run", []
-    in_this_process.append(lambda job: jobs.append(job) or job)
+    run, jobs = tmp_path / "run", local_backend.trained
     train("compare", str(labels.parent), str(run), "smoke", options, None, json=True)
     result = json.loads(capsys.readouterr().out)
     assert result == json.loads((run / "compare.json").read_text())

@@ -5,7 +5,8 @@ import pytest
 from coalray.config.overrides import resolve
 from coalray.gan.spec import GeneratorSpec
 from coalray.pipeline.arms import mixed
-from coalray.pipeline.plan import Plan, folder_name
+from coalray.pipeline.jobs import folder_name
+from coalray.pipeline.plan import Plan
 from coalray.store.address import open_folder
 
 GENERATORS = {f"generators/{name}" for name in ("bag", "coal", "gangue", "iron", "wood", "multi")}

@@ -4,16 +4,16 @@ import pytest
 
 from coalray.cli.training import train
 from coalray.data.shards import Shards
-from coalray.pipeline.run_file import RunFile
 from coalray.store.address import open_folder
+from coalray.store.run_file import RunFile
 from tests.jobs import collapse, with_hook
 
 
 @pytest.mark.slow
 def test_a_collapsed_generator_is_left_out_and_damage_is_redone(
-    demo, tmp_path, in_this_process, capsys
+    demo, tmp_path, local_backend, capsys
 ):
-    in_this_process.append(
+    local_backend.changes.append(
         lambda job: with_hook(job, lambda t, _: job.title == "wood" and collapse(t))
     )
     brief = {

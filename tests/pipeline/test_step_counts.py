@@ -1,44 +1,43 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from coalray.config.overrides import resolve
-from coalray.pipeline.agenda import Agenda
-from coalray.pipeline.budget import Paces
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
+from coalray.pipeline.planning.forecast import Paces
+from coalray.pipeline.planning.step_counts import StepCounts
 from coalray.pipeline.request import Request
-from coalray.pipeline.step_counts import StepCounts
 from coalray.pipeline.sweep import Sweep
-from coalray.ray_backend.placement import Placement
 from coalray.store.address import open_folder
 from coalray.training.job import Pace
 
 
 @pytest.fixture
-def command(demo_index, tmp_path, monkeypatch):
+def command(demo_index, tmp_path):
     """Gives the step counts of a command, after all the commands before it in one run folder."""
     past, out, pace = [], open_folder(tmp_path), [0.1]
 
-    def measure(_):
+    def measure(*_):
         pace[0] *= 1.05  # no two timings are the same
         return Paces(*[Pace(1, pace[0])] * 3, start=5)
 
-    monkeypatch.setattr("coalray.pipeline.step_counts.measure", measure)
+    backend = SimpleNamespace(measure=measure, slots=lambda *_: 2)
 
     def run(minutes, goal="model", preset="smoke", finish=True, **overrides):
         request = Request(out, out, goal, preset, overrides, minutes)
         counts = StepCounts(request, preset, "dataset", past)
-        plan = Plan(out, demo_index, resolve(preset, counts.steps | overrides))
+        plan = Plan(out, demo_index, resolve(preset, counts.steps | overrides), goal=goal)
         if counts.missing and goal == "sweep":
-            counts.make_for_sweep(Sweep(plan, None), Placement(1, 1, 0, 2), Display())
+            counts.make_for_sweep(Sweep(plan), backend, Display())
             past[:] = counts.budgets
         if goal == "sweep":
             return counts.steps["sweep.steps"]
         if counts.missing:
-            counts.make(Agenda(goal, plan), lambda _: Placement(1, 1, 0, 2), Display())
+            counts.make(plan, backend, Display())
         plan = replace(plan, settings=resolve(preset, counts.steps | overrides))
-        jobs = [*Agenda(goal, plan).first_jobs, *[plan.detector()] * (goal == "compare")]
+        jobs = [*plan.first_jobs, *[plan.detector()] * (goal == "compare")]
         for job in jobs * finish:
             job.folder.write("manifest.json", b"")
         past[:] = counts.budgets

@@ -6,6 +6,7 @@ import signal
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import ray
@@ -47,7 +48,7 @@ def train(jobs, tmp_path, **wanted):
         failures = train_all(
             jobs, placement, settings, scratch, Display(Console(file=log)), cleanup
         )
-    return failures, log.getvalue()
+    return {failure.title: failure for failure in failures}, log.getvalue()
 
 
 def test_six_trainers_overlap_while_one_is_killed_and_a_seventh_waits_and_fails(jobs, tmp_path):
@@ -94,7 +95,8 @@ def test_six_trainers_overlap_while_one_is_killed_and_a_seventh_waits_and_fails(
     assert sixth_arrival < float(killed.read_text()) < unlucky.started
     assert unlucky.resumed_from == 10
     assert list(failures) == ["absurd", "orphan"]
-    assert "diverged" in failures["absurd"] and "starts from 'absurd'" in failures["orphan"]
+    assert "diverged" in failures["absurd"].cause
+    assert "starts from 'absurd'" in failures["orphan"].cause
     lines = [tuple(line.split()[:2]) for line in log.splitlines()]
     assert lines.index(("absurd", "starting")) > min(
         n for n, line in enumerate(lines) if line[1] == "done"
@@ -109,3 +111,24 @@ def test_two_data_parallel_workers_end_with_identical_weights(jobs, tmp_path):
         == second
         != DistributedContext().checksums(jobs[0].prepare(DistributedContext()).model)[0]
     )
+    first_log, second_log = sorted(jobs[0].folder.path.glob("logs/*"))
+    assert "Training bag on the CPU" in second_log.read_text()
+    assert "'step': 40, 'steps': 40" in first_log.read_text()  # Ray Train logs each report.
+
+
+def test_a_failure_names_a_log_with_all_that_the_worker_wrote(jobs, tmp_path):
+    def crash(_, step):
+        """Write past Python and abort, as a failed CUDA kernel does."""
+        os.write(2, b"Assertion `index < size` failed.\n")
+        os.abort()
+
+    def fail(_, step):
+        raise RuntimeError("CUDA error: " + "no kernel image " * 50)
+
+    failures, _ = train([with_hook(jobs[0], crash), with_hook(jobs[1], fail)], tmp_path, retries=0)
+    crashed, failed = (Path(failures[job.title].log).read_text() for job in jobs[:2])
+    assert "Assertion `index < size` failed." in crashed
+    assert "in crash" in crashed
+    assert "in fail" in failed and "no kernel image " * 50 in failed
+    assert str(failures["coal"]).startswith("coal: RuntimeError: CUDA error: no kernel image")
+    assert f"The whole log is in {jobs[1].folder}/logs/" in str(failures["coal"])

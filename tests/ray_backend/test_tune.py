@@ -1,15 +1,20 @@
 import json
 import subprocess
+from types import SimpleNamespace
 
 import pytest
+from ray import tune
 
 from coalray.config.overrides import parse_yaml, read_overrides, resolve
 from coalray.gan.trials import Ranking
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.sweep import Sweep
+from coalray.ray_backend.tune import AshaSparingControls, param_space, searcher, trial_for
+from coalray.store.address import open_folder
 from tests.processes import COALRAY, background, coalray, no_outside_contact, wait_until
 
-pytestmark = pytest.mark.ray
 
-
+@pytest.mark.ray
 def test_a_sweep_resumes_after_a_kill_and_survives_diverging_trials(demo, tmp_path):
     # Nearly all of this range diverges at once. The two controls keep the preset's rates.
     command = ["sweep", demo, "--out", tmp_path, "--preset", "smoke", "--class", "Wood"]
@@ -29,7 +34,9 @@ def test_a_sweep_resumes_after_a_kill_and_survives_diverging_trials(demo, tmp_pa
     assert sorted(by_number) == [*range(1, 6)]
     assert [by_number[n].state for n in (1, 2)] == ["finished"] * 2
     assert standings[-1].state == "diverged" and "diverged" in second.stdout
-    assert len(standings[0].figures) == 2 and standings[0].figures[0] != standings[0].figures[1]
+    assert (
+        len(standings[0].qualities) == 2 and standings[0].qualities[0] != standings[0].qualities[1]
+    )
 
     best = parse_yaml((tmp_path / "sweep/best.yaml").read_bytes(), "best.yaml")
     chosen = resolve("smoke", read_overrides(best)).generator
@@ -47,15 +54,36 @@ def test_a_sweep_resumes_after_a_kill_and_survives_diverging_trials(demo, tmp_pa
 
 
 def test_asha_stops_the_worse_half_and_never_a_control():
-    from types import SimpleNamespace
-
-    from coalray.ray_backend.tune import _SparingControls
-
-    scheduler, verdicts = _SparingControls(), {}
-    for index, score in (2, 0.5), (3, 0.9), (0, 0.9), (4, 0.1):
-        trial = SimpleNamespace(trial_id=index, config={"index": index})
+    scheduler, decisions = AshaSparingControls(), {}
+    for number, score in (3, 0.5), (4, 0.9), (1, 0.9), (5, 0.1):
+        trial = SimpleNamespace(trial_id=number, config={"number": number})
         scheduler.on_trial_add(None, trial)
-        results = ({"review": review, "score": score} for review in (1, 2))
-        verdicts[index] = [scheduler.on_trial_result(None, trial, result) for result in results]
-    assert {index for index, said in verdicts.items() if "STOP" in said} == {3}
-    assert verdicts[3] == ["CONTINUE", "STOP"]
+        results = ({"evaluation": evaluation, "score": score} for evaluation in (1, 2))
+        decisions[number] = [scheduler.on_trial_result(None, trial, result) for result in results]
+    assert {number for number, said in decisions.items() if "STOP" in said} == {4}
+    assert decisions[4] == ["CONTINUE", "STOP"]
+
+
+def test_tune_draws_from_the_space_after_the_controls_and_a_larger_sweep_extends_a_smaller(
+    demo_index, tmp_path
+):
+    def drawn(trials, **sweep):
+        overrides = {f"sweep.{name}": value for name, value in {"trials": trials, **sweep}.items()}
+        search = Sweep(Plan(open_folder(tmp_path), demo_index, resolve("paper", overrides)))
+        search = search.first_round()
+        generator, config = searcher(search, at_once=0), param_space(search)
+        generator.add_configurations(
+            tune.Experiment("sweep", lambda config: None, config=config, num_samples=trials)
+        )
+        return [trial_for(one.config, search) for one in iter(generator.next_trial, None)]
+
+    space = {"dsam_blocks": [8, 64], "lr_synthesis": [0.001, 0.002], "penalty_weight": [1, 5]}
+    trials = drawn(30, **space)
+    assert [trial.number for trial in trials] == [*range(1, 31)]
+    assert [trial.choice.placement for trial in trials[:2]] == ["none", "128+256+512"]
+    choices = [trial.choice for trial in trials[2:]]
+    assert {choice.placement for choice in choices} == {"none", "8", "64", "8+64"}
+    assert all(0.001 <= c.lr_synthesis <= 0.002 and 1 <= c.penalty_weight <= 5 for c in choices)
+    assert len({choice.lr_mapping for choice in choices}) > 10
+    assert drawn(6, **space) == trials[:6]
+    assert {trial.choice.penalty_weight for trial in drawn(6)} == {10}

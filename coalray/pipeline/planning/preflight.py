@@ -10,9 +10,9 @@ from coalray.data.index import DatasetIndex, index_dataset
 from coalray.errors import UserError
 from coalray.pipeline.display import Display
 from coalray.pipeline.request import Request
-from coalray.pipeline.run_file import RunFile
 from coalray.store.folder import Folder
 from coalray.store.locking import lock
+from coalray.store.run_file import RunFile
 from coalray.store.snapshots import restore
 
 _OURS = (

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from coalray.errors import UserError
-from coalray.pipeline.budget import Paces, Work, deadlines, fit_steps, timeline
-from coalray.ray_backend.placement import Placement
+from coalray.pipeline.planning.forecast import Paces, Work, deadlines, fit_steps, timeline
 from coalray.training.job import Pace
 
 PACES = Paces(generator=Pace(1, 0.1), real=Pace(2, 0.2), mixed=Pace(2, 0.125), start=7)
@@ -17,8 +16,8 @@ def job(title, after=None, pool=()):
 
 def work(generators, slots):
     jobs = [job(f"class {n}") for n in range(generators)]
-    real, alone = SimpleNamespace(title="real"), Placement(1, 2, 0, 1)
-    return Work(jobs, real, True, Placement(1, 1, 0, slots), 1000, alone, 20, 30, later=["mixed"])
+    real = SimpleNamespace(title="real")
+    return Work(jobs, real, True, slots, 1000, 1, 20, 30, later=["mixed"])
 
 
 @pytest.mark.parametrize("generators, slots", [(5, 2), (4, 2), (6, 1), (6, 7), (20, 3), (0, 2)])
@@ -40,7 +39,7 @@ def test_the_timeline_follows_the_queue():
 
 def test_classes_wait_for_the_generator_that_they_start_from():
     jobs = [job("all", pool=("a", "b")), job("a", after="all"), job("b", after="all")]
-    pooled = Work(jobs, None, False, Placement(1, 1, 0, 6), 0, None, 0, 0, shared_steps=1)
+    pooled = Work(jobs, None, False, 6, 0, 0, 0, 0, shared_steps=1)
     (shared, a, b), _ = timeline(pooled, PACES, {"generator.steps": 1000})
     assert (shared, a - shared, b - shared) == pytest.approx((22 + 240, 25.5 + 120, 25.5 + 120))
 
@@ -56,8 +55,7 @@ def test_a_count_that_the_user_set_is_kept_and_the_other_takes_the_rest():
 
 def test_a_comparisons_detectors_share_the_budget():
     def steps(detectors):
-        two = Placement(1, 1, 0, 2)
-        later = Work([], None, False, two, 0, two, 0, 0, later=["arm"] * detectors)
+        later = Work([], None, False, 2, 0, 2, 0, 0, later=["arm"] * detectors)
         paces = Paces(Pace(0, 0), Pace(0, 0), Pace(0, 0.5), start=0)
         return fit_steps(later, paces, 3000, {})["detector.steps"]
 

@@ -2,21 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from coalray.data.sample import class_key
-from coalray.gan.trials import CONTROLS
-from coalray.pipeline import budget
-from coalray.pipeline.agenda import Agenda
-from coalray.pipeline.budget import DETECTOR_STEPS, GENERATOR_STEPS, SWEEP_STEPS
+from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.planning import forecast
+from coalray.pipeline.planning.forecast import DETECTOR_STEPS, GENERATOR_STEPS, SWEEP_STEPS
 from coalray.pipeline.request import Request
-from coalray.pipeline.run_file import Budget
 from coalray.pipeline.sweep import FINALISTS, Sweep
-from coalray.ray_backend.placement import Placement
-from coalray.ray_backend.timing import measure
 from coalray.store.fingerprints import fingerprint
-from coalray.training.job import AnyJob
+from coalray.store.run_file import Budget
 
 _UNTIMED = "cluster.", "sweep.trials"
 
@@ -43,18 +40,20 @@ class StepCounts:
     def steps(self) -> dict[str, int]:
         return self._current.steps if self._current else {}
 
-    def make(
-        self, agenda: Agenda, place: Callable[[Sequence[AnyJob]], Placement], display: Display
-    ) -> None:
+    def make(self, plan: Plan, backend: Backend, display: Display) -> None:
         """Fit what is left into the budget. Finished work is built upon, not redone."""
         request, minutes, old = self._request, self._request.minutes or 0, self._current
         afresh = old is not None and old.goal == request.goal and old.minutes != minutes
-        plan, everyone, comparing = agenda.plan, agenda.generators, request.goal == "compare"
+        cluster, everyone, comparing = (
+            plan.settings.cluster,
+            plan.needed_generators,
+            request.goal == "compare",
+        )
         generators = [job for job in everyone if not job.finished or (afresh and not comparing)]
-        detector = plan.detector() if agenda.needs_detector else None
+        detector = plan.detector() if plan.needs_detector else None
         short = comparing or (old is not None and old.goal == "compare")
         untrained = detector and (afresh or short or not detector.finished)
-        real = [detector] if detector and untrained and agenda.first_detector else []
+        real = [detector] if detector and untrained and plan.baseline else []
         fixed = {
             k: v for k, v in request.overrides.items() if k in (GENERATOR_STEPS, DETECTOR_STEPS)
         }
@@ -71,50 +70,56 @@ class StepCounts:
         ):
             sets = {
                 arm: plan.synthetic(arm, plan.generators, detector)
-                for arm in agenda.arms
+                for arm in plan.arms
                 if arm.synth
             }
             later = [
                 job
-                for arm in agenda.arms * agenda.delivers
-                for seed in agenda.seeds
-                if (job := plan.detector(arm, sets.get(arm), seed)) != agenda.first_detector
+                for arm in plan.arms * plan.delivers
+                for seed in plan.seeds
+                if (job := plan.detector(arm, sets.get(arm), seed)) != plan.baseline
             ]
-            work = budget.Work(
+            work = forecast.Work(
                 generators=generators,
                 detector=detector,
                 trains_real=bool(real),
-                side_by_side=place([*generators, *real] or later),
+                slots=backend.slots([*generators, *real] or later, cluster),
                 synthetic_images=sum(job.settings.images for job in sets.values() if job),
-                mixed=place(later) if later else None,
+                later_slots=backend.slots(later, cluster) if later else 0,
                 validation_photos=len(plan.data.split("val")) if detector else 0,
                 test_photos=len(plan.data.split("test")) if detector else 0,
                 shared_steps=plan.settings.generator.shared_steps,
                 later=[job.title for job in later],
             )
-            paces, left = self._measure(work, display)
-            planned = budget.fit_steps(work, paces, left, fixed)
+            paces, left = self._measure(work, plan, backend, display)
+            planned = forecast.fit_steps(work, paces, left, fixed)
             if not comparing:  # whose arms must all take the same steps
-                self.deadlines = budget.deadlines(work, paces, planned, fixed, left)
+                self.deadlines = forecast.deadlines(work, paces, planned, fixed, left)
         self._keep(planned)
 
-    def make_for_sweep(self, sweep: Sweep, placement: Placement, display: Display) -> None:
+    def make_for_sweep(self, sweep: Sweep, backend: Backend, display: Display) -> None:
         if SWEEP_STEPS in self._request.overrides:
             display.say(f"--minutes leaves {SWEEP_STEPS} as you set it.")
             return self._keep({})
-        trials = [job for _, job in sweep.trials]
-        work = budget.Work(trials[:CONTROLS], None, False, placement, 0, None, 0, 0)
-        paces, left = self._measure(work, display)
-        rounds = 1 + sum(math.ceil(n / placement.at_once) for n in (len(trials), FINALISTS))
+        settings = sweep.plan.settings
+        trials = [sweep.job(sweep.controls[-1])] * settings.sweep.trials
+        slots = backend.slots(trials, settings.cluster.model_copy(update={"workers": 1}))
+        work = forecast.Work(trials, None, False, slots, 0, 0, 0, 0)
+        paces, left = self._measure(work, sweep.plan, backend, display)
+        rounds = 1 + sum(math.ceil(n / slots) for n in (len(trials), FINALISTS))
         return self._keep(
-            {SWEEP_STEPS: budget.fit_sweep(paces.generator, paces.start, rounds, left)}
+            {SWEEP_STEPS: forecast.fit_sweep(paces.generator, paces.start, rounds, left)}
         )
 
-    def _measure(self, work: budget.Work, display: Display) -> tuple[budget.Paces, float]:
+    def _measure(
+        self, work: forecast.Work, plan: Plan, backend: Backend, display: Display
+    ) -> tuple[forecast.Paces, float]:
         """The paces, and the seconds that are then left."""
         minutes = self._request.minutes or 0
         display.say(f"Timing a few steps, to fit the training into {minutes:g} minutes.")
-        return measure(work), 60 * minutes - (time.monotonic() - self._request.started)
+        return backend.measure(work, plan.settings.cluster), 60 * minutes - (
+            time.monotonic() - self._request.started
+        )
 
     def _keep(self, planned: dict[str, int]) -> None:
         self._adopt(

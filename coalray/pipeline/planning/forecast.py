@@ -10,7 +10,6 @@ from coalray.config.overrides import Overrides
 from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
-from coalray.ray_backend.placement import Placement
 from coalray.store.folder import Folder
 from coalray.training.job import Pace
 
@@ -35,10 +34,10 @@ class Work:
     detector: DetectorJob | None
     trains_real: bool
     """Whether the detector on real photos is still to train, beside the generators."""
-    side_by_side: Placement
+    slots: int
     synthetic_images: int
-    mixed: Placement | None
-    """Where the other detectors train, afterwards."""
+    later_slots: int
+    """How many of the other detectors train at once, afterwards."""
     validation_photos: int
     test_photos: int
     shared_steps: float = 0
@@ -69,7 +68,7 @@ def fit_steps(work: Work, paces: Paces, seconds: float, fixed: Overrides) -> dic
     The real-only detector gets the slots that the generators leave idle in their last round, and
     no less than about a third of their time. All detectors take the same steps, to be comparable.
     """
-    count, slots = sum(map(work.turns, work.generators)), work.side_by_side.at_once
+    count, slots = sum(map(work.turns, work.generators)), work.slots
     longest = max((work.turns(job) for job in work.generators if job.spec.pool), default=0)
     rounds = max(math.ceil((count + max(1, round(count / 3))) / slots), 1 + longest)
     detector_turns = min(rounds, rounds * slots - count)
@@ -114,7 +113,7 @@ def timeline(work: Work, paces: Paces, steps: Overrides) -> tuple[list[float], f
 
     crowded = _IN_EARNEST if work.generators else 1
     validation = work.validation_photos * _SECONDS_PER_IMAGE + paces.start
-    free_at, last_steps = [0.0] * work.side_by_side.at_once, []
+    free_at, last_steps = [0.0] * work.slots, []
     if work.real:
         last_steps.append(trainer(paces.real, DETECTOR_STEPS, crowded))
         heapq.heapreplace(free_at, last_steps[-1] + validation)
@@ -128,8 +127,8 @@ def timeline(work: Work, paces: Paces, steps: Overrides) -> tuple[list[float], f
     end = max(free_at)
     if work.synthetic_images:
         end += 2 * paces.start + work.synthetic_images * _SECONDS_TO_COMPOSE / min(4, len(free_at))
-    if work.mixed:
-        at_once = min(work.mixed.at_once, len(work.later))
+    if work.later_slots:
+        at_once = min(work.later_slots, len(work.later))
         own = trainer(paces.mixed, DETECTOR_STEPS, _IN_EARNEST if at_once > 1 else 1) + validation
         last_steps += [end + own * (1 + n // at_once) - validation for n in range(len(work.later))]
         end = last_steps[-1] + validation

@@ -1,12 +1,11 @@
 """`run.json`: what a run resolved once and keeps to, and where its current outputs lie."""
 
-from importlib.metadata import version
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
-from coalray.data.sample import Split
 from coalray.store.fingerprints import Stage
+from coalray.store.layout import RUN_FILE
 from coalray.store.manifest import Document
 from coalray.store.snapshots import Snapshot
 
@@ -23,27 +22,25 @@ class Budget(BaseModel):
     basis: str
     """A fingerprint of the data and the settings that were timed."""
     steps: dict[str, int]
-    """By the setting's dotted name."""
+    """The counts, by the dotted names of their settings."""
 
 
 class RunFile(Document):
-    FILE: ClassVar[str] = "run.json"
+    FILE: ClassVar[str] = RUN_FILE
 
     data: str
     preset: str | None
-    """None until something is trained."""
+    """This is None until something is trained."""
     settings: Snapshot
     algorithms: dict[Stage, int]
+    """The version of each stage's algorithm under which the outputs are named."""
     versions: dict[str, str]
+    """The versions of coalray and its main libraries, for the record."""
     budgets: list[Budget]
-    """Every one so far, the current one last, so that going back finds the old outputs."""
+    """Every budget so far, the current one last, so that going back finds the old outputs."""
     pretrained: dict[str, str]
-    """By model or generator's start, the fingerprint of its weights in the run folder."""
+    """The fingerprint of the weights in `pretrained/`, for each model and generator's start."""
     outputs: dict[str, str]
-    """By stage, its current folder within the run: `<stage>/<fingerprint>`."""
-    splits: dict[str, Split]
-    """By the fingerprint of its pixels, the split that coalray gave to each photo."""
-
-
-def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("coalray", "torch", "ray", "pyarrow", "timm")}
+    """Each stage's current folder within the run, as `<stage>/<fingerprint>`."""
+    splits: dict[str, Literal["train", "val", "test"]]
+    """The split that coalray gave to each photo, by the fingerprint of the photo's pixels."""

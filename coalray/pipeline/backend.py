@@ -1,0 +1,49 @@
+"""What the pipeline asks of a cluster. `ray_backend` provides it, and tests do without Ray."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from coalray.config.settings import ClusterSettings
+from coalray.gan.job import GeneratorJob
+from coalray.gan.trials import SearchSpace, Trial
+from coalray.pipeline.planning.forecast import Paces, Work
+from coalray.pipeline.request import Failure
+from coalray.synth.job import SynthJob
+from coalray.training.job import AnyJob
+
+
+@dataclass(frozen=True)
+class Search:
+    """One round of a sweep: the given trials first, and then trials drawn from the space."""
+
+    space: SearchSpace
+    given: Sequence[Trial]
+    trials: int
+    """How many trials there are in all."""
+    seed: int
+    """This seeds the draws, and the trials that are drawn."""
+    job_for: Callable[[Trial], GeneratorJob]
+    stop_early: bool
+
+
+class Backend(Protocol):
+    def has_gpus(self) -> bool:
+        """Say whether the cluster has a GPU, or can add one."""
+
+    def slots(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> int:
+        """Return how many of these jobs can train at once. Raise UserError if none can."""
+
+    def train(
+        self, jobs: Sequence[AnyJob], cluster: ClusterSettings, deadlines: Mapping[str, float]
+    ) -> list[Failure]:
+        """Train the jobs side by side, each after its dependencies. A failure stops no other."""
+
+    def generate(self, job: SynthJob, cluster: ClusterSettings) -> None:
+        """Make the missing parts of a synthetic set, and finish it."""
+
+    def tune(self, search: Search, cluster: ClusterSettings) -> list[tuple[Trial, Failure | None]]:
+        """Run a round of a sweep. A trial that diverges has not failed: that is its result."""
+
+    def measure(self, work: Work, cluster: ClusterSettings) -> Paces:
+        """Time a few steps of the work where it will run."""

@@ -1,0 +1,129 @@
+"""The order of a comparison, which measures what each kind of augmentation gains."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from coalray.data.shards import ShardManifest
+from coalray.detector.job import DetectorJob
+from coalray.evaluation.bootstrap import Resampled, difference, resample
+from coalray.evaluation.scores import AveragePrecision
+from coalray.pipeline.arms import MAIN
+from coalray.pipeline.backend import Backend
+from coalray.pipeline.display import Display
+from coalray.pipeline.plan import Detectors, Plan
+from coalray.pipeline.publishing import (
+    evaluate_held_out,
+    publish,
+    published_metrics,
+    select_model,
+    validation_ap,
+)
+from coalray.pipeline.reporting import write_report
+from coalray.pipeline.request import Outcome
+from coalray.pipeline.stages import Stages
+from coalray.report.results import BASELINE, ArmResult, Comparison, Contrast
+from coalray.store.fingerprints import fingerprint
+
+_TITLE = "scoring"
+
+
+def compare(plan: Plan, backend: Backend, display: Display) -> Outcome:
+    stages = Stages(plan, backend, display)
+    outcome = stages.outcome
+    stages.ingest()
+    stages.train_baseline_and_generators()
+    synthetic_sets = stages.generate()
+    detectors = stages.train_detectors(synthetic_sets)
+    if BASELINE in detectors:
+        outcome.comparison = _stored_comparison(plan, detectors)
+        if not outcome.comparison:
+            outcome.worked, outcome.comparison = True, _score_arms(plan, detectors, display)
+            outcome.comparison.save(plan.out)
+        _publish_winner(plan, detectors, outcome.comparison.winner, outcome, display)
+    write_report(plan)
+    return outcome
+
+
+def _inputs(plan: Plan, detectors: Detectors) -> str:
+    folders = [job.folder for jobs in detectors.values() for job in jobs]
+    return fingerprint([plan.within(folder) for folder in (plan.dataset.folder, *folders)])
+
+
+def _stored_comparison(plan: Plan, detectors: Detectors) -> Comparison | None:
+    comparison = Comparison.find(plan.out)
+    return comparison if comparison and comparison.inputs == _inputs(plan, detectors) else None
+
+
+def _score_arms(plan: Plan, detectors: Detectors, display: Display) -> Comparison:
+    """Score every detector on the held-out photos, and bootstrap the differences between arms."""
+    scored: dict[str, list[Resampled]] = {}
+    with display.board({_TITLE: _TITLE}) as board:
+        for done, (arm, jobs) in enumerate(detectors.items()):
+            board.show(_TITLE, "scoring", done / len(detectors), f"{done}/{len(detectors)} arms")
+            scored[arm] = [resample(evaluate_held_out(plan, job.model)) for job in jobs]
+        board.show(_TITLE, "done", 1)
+    arms = {arm: _arm_result(jobs, scored[arm]) for arm, jobs in detectors.items()}
+
+    # Each main arm is held against every control before it, and any other against the baseline.
+    main = [arm for arm in MAIN if arm.name in arms]
+    main_names = [arm.name for arm in main]
+    pairs = []
+    for index, control in enumerate(main):
+        if not control.uses_generators:
+            pairs += [(name, control.name) for name in main_names[index + 1 :]]
+    pairs += [(name, BASELINE) for name in arms if name not in main_names]
+    return Comparison(
+        dataset=plan.within(plan.dataset.folder),
+        inputs=_inputs(plan, detectors),
+        recipe=plan.recipe,
+        split=plan.held_out,
+        photos=len(plan.data.split(plan.held_out)),
+        steps=plan.settings.detector.steps,
+        seeds=list(plan.seeds),
+        arms=arms,
+        differences=[
+            Contrast(arm=arm, over=over, **difference(scored[arm], scored[over]).model_dump())
+            for arm, over in pairs
+        ],
+        winner=max(main_names, key=lambda name: arms[name].val_ap),
+    )
+
+
+def _arm_result(jobs: Sequence[DetectorJob], scored: Sequence[Resampled]) -> ArmResult:
+    scores, synthetic = [seed.scores for seed in scored], jobs[0].synthetic
+    return ArmResult(
+        **_mean(scores).model_dump(),
+        per_class={
+            name: _mean([s.per_class[name] for s in scores]) for name in scores[0].per_class
+        },
+        ap_by_seed=[seed.ap or 0 for seed in scores],
+        val_ap=round(fmean(map(validation_ap, jobs)), 4),
+        synthetic_images=ShardManifest.load(synthetic.folder).rows("train") if synthetic else 0,
+    )
+
+
+def _mean(rows: Sequence[AveragePrecision]) -> AveragePrecision:
+    if not rows[0].objects:
+        return AveragePrecision(objects=0, ap50=None, ap=None)
+    return AveragePrecision(
+        objects=rows[0].objects,
+        ap50=round(fmean(row.ap50 or 0 for row in rows), 4),
+        ap=round(fmean(row.ap or 0 for row in rows), 4),
+    )
+
+
+def _publish_winner(
+    plan: Plan, detectors: Detectors, winner: str, outcome: Outcome, display: Display
+) -> None:
+    """Replace only a worse model, since a comparison's detectors may be shorter than a run's."""
+    main = {arm.name: detectors[arm.name] for arm in MAIN if arm.name in detectors}
+    selection = select_model(main, winner)
+    before = published_metrics(plan, display.say)
+    if not before or (before.val[before.delivered].ap or 0) < validation_ap(selection.winner):
+        outcome.worked, before = True, publish(plan, selection)
+    if before.detectors[before.delivered] == plan.within(selection.winner.folder):
+        outcome.notes.append(f"The model is the best seed of `{winner}`.")
+    else:
+        outcome.notes.append(
+            f"The earlier `{before.delivered}` model stays, since it is no worse on validation."
+        )

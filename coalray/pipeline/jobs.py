@@ -1,0 +1,193 @@
+"""Building any job of a run, in a folder that is named by the fingerprint of its inputs.
+
+Users' stored outputs are found by these names. tests/releases holds them to the released ones.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
+from coalray.data.index import DatasetIndex
+from coalray.data.sample import SPLITS, Split
+from coalray.data.shards import Shards
+from coalray.detector.job import DetectorJob, preprocessing_for
+from coalray.gan.job import GeneratorJob
+from coalray.gan.spec import MULTI, GeneratorSpec
+from coalray.pipeline.arms import TRADITIONAL, Arm
+from coalray.store import layout
+from coalray.store.fingerprints import (
+    ALGORITHMS,
+    Algorithms,
+    fingerprint,
+    settings_identity,
+    stage_fingerprint,
+)
+from coalray.store.folder import Folder, safe_name
+from coalray.synth.job import SynthJob
+from coalray.training.weights import STANDARD_INCEPTION
+
+_NOT_FINGERPRINTED = {"kind", "min_examples", "shared_steps", "start_from", "compile"}
+"""These generator settings act through the spec or the start, or change no result."""
+
+
+@dataclass(frozen=True)
+class JobBuilder:
+    out: Folder
+    data: DatasetIndex
+    settings: Settings
+    weights: Mapping[str, str] = field(default_factory=dict)
+    """The fingerprint of the weights of each pretrained model, and of each generator's start."""
+    algorithms: Algorithms = field(default_factory=lambda: ALGORITHMS)
+
+    @cached_property
+    def dataset(self) -> Shards:
+        splits = [self._split_fingerprints[split] for split in SPLITS]
+        name = stage_fingerprint(self.algorithms["dataset"], splits)
+        return Shards(self.out / f"{layout.DATASET}/{name}")
+
+    def generator(
+        self,
+        spec: GeneratorSpec,
+        changes: Mapping[str, object] | None = None,
+        start: Folder | None = None,
+        stage: str | None = None,
+        trial: int | None = None,
+    ) -> GeneratorJob:
+        """Build a generator's job, with `changes` to its settings, under the folder `stage`."""
+        settings, quality = (
+            self.settings.generator.model_copy(update=changes),
+            self.settings.quality,
+        )
+        if start:  # The generator that it starts from has grown already.
+            settings = settings.model_copy(update={"start_resolution": settings.resolution})
+        if quality.extractor == INCEPTION:
+            at_hand = STANDARD_INCEPTION if STANDARD_INCEPTION in self.weights else TIMM_INCEPTION
+            quality = quality.model_copy(update={"extractor": at_hand})
+        critic = self.pretrained(settings.feature_critic)
+        extractor = self.pretrained(quality.extractor)
+        name = stage_fingerprint(
+            self.algorithms["generator"],
+            spec.identity,
+            self._examples(spec),
+            settings_identity(settings, _NOT_FINGERPRINTED),
+            settings_identity(quality),
+            [folder and self.within(folder) for folder in (critic, extractor, start)],
+            self.settings.seed,
+            trial,
+        )
+        return GeneratorJob(
+            title=spec.title,
+            folder=self.out / f"{stage or generator_stage(spec)}/{name}",
+            spec=spec,
+            dataset=self.dataset,
+            settings=settings,
+            quality=quality,
+            seed=self.settings.seed,
+            critic=critic,
+            extractor=extractor,
+            start=start,
+        )
+
+    def synthetic(
+        self, arm: Arm, generators: Sequence[GeneratorJob], labeller: DetectorJob | None = None
+    ) -> SynthJob | None:
+        """Build an arm's synthetic set, or return None if no generator can give it labelled images.
+
+        Where photos have boxes, a generated scene is usable only if a `labeller` draws its boxes.
+        """
+        settings = self.settings.synth.model_copy(update=arm.synth)
+        used = []
+        if arm.uses_generators:
+            scenes_usable = labeller is not None or not self.data.boxed
+            used = [job for job in generators if job.spec.kind == "object" or scenes_usable]
+            if not used:
+                return None
+        if not any(job.spec.kind == "scene" for job in used):
+            labeller = None
+        name = stage_fingerprint(
+            self.algorithms["synthetic"],
+            [self.within(job.folder) for job in (*used, labeller) if job],
+            self._split_fingerprints["train"],
+            self.data.classes,
+            settings_identity(settings),
+            self.settings.seed,
+        )
+        return SynthJob(
+            folder=self.out / f"{layout.SYNTHETIC}/{name}",
+            dataset=self.dataset,
+            classes=tuple(self.data.classes),
+            generators=tuple(job.folder for job in used),
+            boxed=self.data.boxed,
+            labeller=labeller.model if labeller else None,
+            settings=settings,
+            seed=self.settings.seed,
+        )
+
+    def detector(
+        self, arm: Arm = TRADITIONAL, synthetic: SynthJob | None = None, seed: int | None = None
+    ) -> DetectorJob:
+        settings = self.settings.detector.model_copy(update=arm.detector)
+        seed = self.settings.seed if seed is None else seed
+        name = stage_fingerprint(
+            self.algorithms["detector"],
+            self._split_fingerprints["train"],
+            self._split_fingerprints["val"],
+            self.data.classes,
+            synthetic and self.within(synthetic.folder),
+            self.weights.get(settings.backbone),
+            settings_identity(settings, () if synthetic else {"synthetic_share"}),
+            seed,
+        )
+        title = f"detector: {arm.name}"
+        if seed != self.settings.seed:
+            title += f", seed {seed}"
+        sizes = [(photo.width, photo.height) for photo in self.data.split("train")]
+        return DetectorJob(
+            title=title,
+            folder=self.out / f"{layout.DETECTORS}/{arm.name}/{name}",
+            dataset=self.dataset,
+            synthetic=Shards(synthetic.folder) if synthetic else None,
+            classes=self.data.classes,
+            preprocessing=preprocessing_for(sizes, settings),
+            backbone=self.pretrained(settings.backbone),
+            settings=settings,
+            seed=seed,
+        )
+
+    def pretrained(self, name: str | None) -> Folder | None:
+        """Return the folder that holds these weights, if the run has them."""
+        if name is None or name not in self.weights:
+            return None
+        return self.out / f"{layout.PRETRAINED}/{self.weights[name]}"
+
+    def within(self, folder: Folder) -> str:
+        """Return a folder's path inside the run, which stays the same when the run is moved."""
+        return str(folder).removeprefix(f"{self.out}/")
+
+    @cached_property
+    def _split_fingerprints(self) -> dict[Split, str]:
+        return {
+            split: fingerprint([photo.fingerprint for photo in self.data.split(split)])
+            for split in SPLITS
+        }
+
+    def _examples(self, spec: GeneratorSpec) -> list[object]:
+        """Identify what a generator learns from, so that no other photo or label redoes it."""
+        examples: list[object] = []
+        for photo in self.data.split("train"):
+            if spec.examples_in(photo):
+                objects = spec.objects_in(photo) if spec.kind == "object" else []
+                examples.append((photo.path, photo.pixels, [item.identity for item in objects]))
+        return examples
+
+
+def folder_name(spec: GeneratorSpec) -> str:
+    """Return the class's own name, or a cleaned one where that is unsafe or is another's."""
+    if spec.label is None:
+        return spec.title.replace(" ", ".")
+    return safe_name(spec.label, MULTI)
+
+
+def generator_stage(spec: GeneratorSpec) -> str:
+    return f"{layout.GENERATORS}/{folder_name(spec)}"

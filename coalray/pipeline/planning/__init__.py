@@ -1,0 +1,1 @@
+"""From a user's request to a plan: checks, settings, pretrained weights and the time budget."""

@@ -1,0 +1,178 @@
+"""The stages that `run`, `compare` and `sweep` are made of. Each does only what is missing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+
+from coalray.data.ingest import ingest
+from coalray.data.shards import ShardManifest
+from coalray.detector.job import DetectorJob
+from coalray.gan.stored import GeneratorManifest
+from coalray.inference.card import ModelCard
+from coalray.pipeline.arms import Arm, mixed
+from coalray.pipeline.backend import Backend
+from coalray.pipeline.display import Display
+from coalray.pipeline.plan import Detectors, Plan
+from coalray.pipeline.request import Outcome
+from coalray.store import layout
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest, find_damage
+from coalray.store.run_file import RunFile
+from coalray.store.snapshots import snapshot
+from coalray.synth.job import SynthJob
+from coalray.training.history import Trained
+from coalray.training.job import AnyJob
+
+_LEAST_USABLE_FRACTION = 0.1
+"""A set with less of the images that were asked for would fill its batches with repeats."""
+
+
+@dataclass(frozen=True)
+class Stages:
+    plan: Plan
+    backend: Backend
+    display: Display
+    outcome: Outcome = field(default_factory=Outcome)
+    """What the stages have to tell the user."""
+
+    def ingest(self) -> None:
+        """Copy the dataset into shards, which are all that the later stages read."""
+        plan = self.plan
+        pending = [job for job in plan.first_jobs if not job.finished]
+        if pending:  # A request that can never fit the cluster fails before the long copy.
+            self.backend.slots(pending, plan.settings.cluster)
+        record_outputs(plan)
+        self.reopen_if_damaged(plan.dataset.folder)
+        if not plan.dataset.folder.has(Manifest.FILE):
+            self.outcome.worked = True
+            ingest(plan.data, plan.dataset.folder)
+
+    def train(self, jobs: Sequence[AnyJob]) -> None:
+        """Train the jobs that have not finished, side by side."""
+        for job in jobs:
+            self.reopen_if_damaged(job.folder, job.model if isinstance(job, DetectorJob) else None)
+        pending = [job for job in jobs if not job.finished]
+        if pending:
+            self.outcome.worked = True
+            self.display.say(f"Training {len(pending)} with the {self.plan.preset} preset.")
+            cluster, deadlines = self.plan.settings.cluster, self.plan.deadlines
+            self.outcome.failures += self.backend.train(pending, cluster, deadlines)
+        for job in jobs:
+            if job.finished:
+                self.outcome.notes += _warnings(job)
+
+    def train_baseline_and_generators(self) -> None:
+        plan = self.plan
+        if plan.needs_generators:
+            for title, reason in plan.skipped.items():
+                self.outcome.notes.append(f"No generator for {title}: {reason}.")
+        self.train(plan.first_jobs)
+        self.outcome.generators = [
+            GeneratorManifest.load(job.folder)
+            for job in plan.needed_generators
+            if job.finished and not job.spec.pool
+        ]
+
+    def generate(self) -> dict[Arm, SynthJob]:
+        """Make each arm's synthetic images, and return the sets that have enough to train on."""
+        plan, outcome = self.plan, self.outcome
+        sets = plan.synthetic_sets()
+        for arm in plan.arms:
+            if arm.synth and arm not in sets:
+                outcome.notes.append(f"No `{arm.name}` images: no sound generator gives labels.")
+        for arm, job in sets.items():
+            self.reopen_if_damaged(job.folder)
+            if not job.finished:
+                outcome.worked = True
+                self.backend.generate(job, plan.settings.cluster)
+            missing = job.settings.images - _images_in(job)
+            if missing > 0:
+                note = f"{missing} `{arm.name}` images are missing: "
+                note += "bad samples, or no room on the photos."
+                outcome.notes.append(note if is_usable(job) else f"{note} The rest are too few.")
+
+        usable = {arm: job for arm, job in sets.items() if is_usable(job)}
+        shown = usable.get(mixed(plan.settings.synth.mix)) or next(iter(usable.values()), None)
+        if shown:
+            outcome.synthetic, outcome.synthetic_images = shown.folder, _images_in(shown)
+            record_outputs(plan, shown.folder)
+        return usable
+
+    def train_detectors(self, sets: Mapping[Arm, SynthJob]) -> Detectors:
+        """Train the remaining detectors, and return the arms in which every seed has finished."""
+        detectors = self.plan.detectors(sets)
+        record_outputs(self.plan, *(jobs[0].folder for jobs in detectors.values()))
+        # Every arm's first seed goes before any second one, so that arms meet like conditions.
+        by_seed = [job for jobs in zip(*detectors.values(), strict=True) for job in jobs]
+        baseline = self.plan.baseline
+        self.train([job for job in by_seed if job != baseline])
+        return {arm: jobs for arm, jobs in detectors.items() if all(j.finished for j in jobs)}
+
+    def reopen_if_damaged(self, folder: Folder, model: Folder | None = None) -> None:
+        """Remove the manifest of a finished output that fails its checksums.
+
+        The stage then runs again, from its last checkpoint or its undamaged parts.
+        """
+        if not folder.has(Manifest.FILE):
+            return
+        finding = find_damage(folder)
+        if model and not finding:
+            if model.has(ModelCard.FILE):
+                finding = find_damage(model, kind=ModelCard)
+            else:
+                finding = f"{model} is missing"
+        if finding:
+            self.display.say(f"{finding}. It is made again.")
+            folder.remove(Manifest.FILE)
+
+
+def is_usable(job: SynthJob) -> bool:
+    return _images_in(job) >= _LEAST_USABLE_FRACTION * job.settings.images
+
+
+def record_outputs(plan: Plan, *later: Folder) -> None:
+    """Write `run.json`, with the plan's first outputs and these later ones as the current ones."""
+    earlier, data = RunFile.find(plan.out), plan.data
+    folders = [plan.dataset.folder, *(job.folder for job in plan.first_jobs), *later]
+    outputs = {path.rpartition("/")[0]: path for path in map(plan.within, folders)}
+    if earlier and earlier.outputs[layout.DATASET] == outputs[layout.DATASET]:
+        outputs = earlier.outputs | outputs
+    elif earlier:
+        # What was made from another dataset may hold photos that are now held out.
+        for stage, path in earlier.outputs.items():
+            if stage.startswith(f"{layout.GENERATORS}/"):
+                outputs.setdefault(stage, path)
+    given = data.given_splits - {"train"}
+    current = RunFile(
+        data=str(data.folder),
+        preset=plan.preset,
+        settings=snapshot(plan.settings),
+        algorithms=dict(plan.algorithms),
+        versions={name: version(name) for name in ("coalray", "torch", "ray", "pyarrow", "timm")},
+        budgets=list(plan.budgets),
+        pretrained=dict(plan.weights),
+        outputs=outputs,
+        splits={p.pixels: p.split for p in data.photos if p.split and p.split not in given},
+    )
+    if current != earlier:
+        current.save(plan.out)
+
+
+def _images_in(job: SynthJob) -> int:
+    return ShardManifest.load(job.folder).rows("train")
+
+
+def _warnings(job: AnyJob) -> list[str]:
+    record, warnings = Trained.load(job.folder).training, []
+    if record.skipped:
+        warnings.append(
+            f"{job.title} left out {record.skipped} of {record.steps} steps to keep to --minutes."
+        )
+    if record.diverged_after is not None:
+        warnings.append(
+            f"{job.title} diverged after step {record.diverged_after} of {record.steps}, and "
+            "keeps its best checkpoint from before. Lower its rates."
+        )
+    for name in record.damaged_checkpoints:
+        warnings.append(f"{job.title} passed over the damaged checkpoint {name}.")
+    return warnings
