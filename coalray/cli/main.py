@@ -1,5 +1,6 @@
 """The `coalray` command, and how any entry point ends."""
 
+import io
 import signal
 import sys
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 import typer
 
 from coalray import __version__
-from coalray.cli import cluster, compare, data, model, serving, sweep, training
+from coalray.cli import cluster, compare, data, model, predict, serving, sweep, training
 from coalray.errors import StageError, UserError
 
 app = typer.Typer(
@@ -31,7 +32,7 @@ app.command()(training.settings)
 app.command()(training.fetch)
 app.command()(model.evaluate)
 app.command()(model.thresholds)
-app.command()(model.predict)
+app.command()(predict.predict)
 app.command()(serving.serve)
 app.command()(serving.watch)
 app.add_typer(cluster.app, name="cluster")
@@ -62,6 +63,14 @@ def plain_endings() -> Iterator[None]:
         sys.exit(2)
 
 
+def _escape_unprintable_output() -> None:
+    """Print what the console's code page lacks, such as a Chinese class name, as an escape."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
+    _escape_unprintable_output()
     with plain_endings():
         app(prog_name="coalray")
