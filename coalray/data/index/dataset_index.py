@@ -15,12 +15,22 @@ from coalray.store.folder import Folder
 class DatasetIndex:
     """The usable photos of a dataset, with their labels and splits but without their bytes."""
 
-    folder: Folder
+    folders: list[Folder]
     format: str
     photos: list[Photo]
     given_splits: set[Split]
     """The splits that came with the dataset. The others were made by `assign_splits`."""
     problems: list[Problem]
+
+    @property
+    def folder(self) -> Folder:
+        return self.folders[0]
+
+    @property
+    def chosen_splits(self) -> dict[str, Split]:
+        """The splits that a run stores, to pass them as `earlier` to its next command."""
+        given = self.given_splits - {"train"}
+        return {p.pixels: p.split for p in self.photos if p.split and p.split not in given}
 
     @property
     def classes(self) -> list[str]:
@@ -49,6 +59,15 @@ class DatasetIndex:
                 instances=photo.instances,
                 category=photo.category,
             )
+
+    def notices(self) -> list[str]:
+        """Return the few lines that a training command prints after its count of photos."""
+        if not self.problems:
+            return []
+        return [f"The data has {len(self.problems)} problems: see `coalray check`."]
+
+    def save_cache(self) -> None:
+        """Keep what was learnt from the files, if it changed. Nothing is cached yet."""
 
     def summary(self) -> DatasetSummary:
         return summarise(self.format, self.photos, self.problems)

@@ -1,6 +1,6 @@
 """The steps from a folder of photos and label files to a `DatasetIndex`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -26,13 +26,19 @@ _PIXEL_CHECKSUM_DIGITS = 16
 
 
 def index_dataset(
-    folder: Folder, settings: DataSettings | None = None, earlier: Mapping[str, Split] | None = None
+    folders: Folder | Sequence[Folder],
+    settings: DataSettings | None = None,
+    earlier: Mapping[str, Split] | None = None,
+    cache: Folder | None = None,
 ) -> DatasetIndex:
     """Read and validate a dataset, remove its duplicates, and give each photo a split.
 
     `earlier` maps `Photo.pixels` to the splits that a run has already given. Those photos keep
     their splits.
     """
+    folder, *others = [folders] if isinstance(folders, Folder) else folders
+    if others:
+        raise UserError("Give one folder of photos.")
     listing = Listing(folder)
     format_name, entries = discover(listing)
     photos = _inspect_all(listing, entries)
@@ -43,7 +49,7 @@ def index_dataset(
     photos = assign_splits(photos, near_duplicates, settings or DataSettings(), earlier or {})
     photos = drop_leaks(photos, near_duplicates, listing)
     return DatasetIndex(
-        folder=folder,
+        folders=[folder],
         format=format_name,
         photos=photos,
         given_splits=given_splits,
