@@ -1,4 +1,4 @@
-"""Generators trained on a real class, and judged by a network that training never used."""
+"""Generators trained on a real class, and evaluated by a network that training never used."""
 
 import json
 import math
@@ -19,9 +19,10 @@ from benchmarks.generator_speed import VARIANTS, parameters
 from coalray.config.overrides import Overrides, resolve
 from coalray.data.index import DatasetIndex, index_dataset
 from coalray.data.ingest import ingest
+from coalray.gan.dataset import load_dataset
 from coalray.gan.job import GeneratorJob
 from coalray.gan.metrics.evaluator import GanEvaluator
-from coalray.gan.metrics.features import Extractor
+from coalray.gan.metrics.features import FeatureExtractor
 from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.pretrained import gather_models
@@ -31,8 +32,9 @@ from coalray.training.distributed import DistributedContext
 from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
 from coalray.training.weights import fetch_weights
 
-JUDGE, JUDGE_SIDE, SAMPLES = "densenet121.ra_in1k", 96, 256
-_PAPERS = resolve("paper").generator.model_dump(
+EXTRACTOR, EXTRACTOR_SIDE, SAMPLES = "densenet121.ra_in1k", 96, 256
+_RESULT_FILE = "judged.json"
+_PAPER_RECIPE = resolve("paper").generator.model_dump(
     include={
         *("start_resolution", "growth_share", "style_mixing", "batch", "loss", "penalty_every"),
         *("lr_mapping", "lr_synthesis", "lr_discriminator", "settle_share", "average_share"),
@@ -41,14 +43,15 @@ _PAPERS = resolve("paper").generator.model_dump(
 )
 RECIPES: dict[str, dict[str, object]] = {
     "default": {},
-    "paper": _PAPERS,
+    "paper": _PAPER_RECIPE,
     "alone": {"shared_steps": 0},
     "no-feature-critic": {"shared_steps": 0, "feature_critic": None},
     "wgan-gp": {"shared_steps": 0, "loss": "wgan-gp", "penalty_weight": 10},
     "augmented": {"shared_steps": 0, "augment_cap": 0.6},
 }
-"""By name, how each departs from the `cpu` preset."""
-_COST_ANOTHER_STEP = "paper", "no-feature-critic"
+"""How each recipe departs from the `cpu` preset."""
+_TIMED_RECIPES = "default", "paper", "no-feature-critic"
+"""A step of any other recipe takes as long as one of the default."""
 
 
 def _say(text: str) -> None:
@@ -61,7 +64,7 @@ def _index(data: str) -> DatasetIndex:
 
 
 def jobs_for(spec: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
-    """The generator of `DATA:CLASS`, after the one that it starts from, if any."""
+    """List the job for `DATA:CLASS`, after the job that it starts from, if there is one."""
     data, _, label = spec.rpartition(":")
     out, settings = open_folder(work), resolve("cpu", overrides)
     weights = gather_models(out, settings, settings.pretrained(detector=False), None, _say)
@@ -74,11 +77,8 @@ def jobs_for(spec: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
 
 def _pace(job: GeneratorJob) -> float:
     tune_torch(1)
-    return (
-        replace(job, settings=job.settings.model_copy(update={"steps": 24}))
-        .pace(DistributedContext(), 10)
-        .step
-    )
+    short = replace(job, settings=job.settings.model_copy(update={"steps": 24}))
+    return short.pace(DistributedContext(), 10).step
 
 
 def _seconds_for_one_class(job: GeneratorJob) -> float:
@@ -86,31 +86,39 @@ def _seconds_for_one_class(job: GeneratorJob) -> float:
     return (record.ended - record.started) / (len(job.spec.pool) or 1)
 
 
+def _evaluate(jobs: list[GeneratorJob]) -> dict[str, Any]:
+    """Measure the last job's generator. The jobs before it count towards its time."""
+    job = jobs[-1]
+    weights = safetensors.torch.load(fetch_weights(EXTRACTOR, None, _say))
+    extractor = FeatureExtractor(EXTRACTOR, EXTRACTOR_SIDE, weights, torch.device("cpu"))
+    real = load_dataset(job.spec, job.dataset.samples("train"), job.settings.resolution).images
+    _, generator = load_generator(job.folder)
+    quality = GanEvaluator(extractor, real, SAMPLES).evaluate(generator.draw(SAMPLES, seed=1000))
+    row = {
+        "real": len(real),
+        "steps": GeneratorManifest.load(job.folder).training.steps,
+        "seconds": round(sum(map(_seconds_for_one_class, jobs))),
+    }
+    shown = "kid", "kid/floor", "fid", "fid/floor", "inception_score", "precision", "recall"
+    return row | {name: round(quality.metrics[name], 3) for name in (*shown, "diversity", "copies")}
+
+
 def _trained(jobs: list[GeneratorJob]) -> dict[str, Any]:
+    """Train and evaluate whatever is not stored yet, and return the last job's row."""
     tune_torch(1)
     for job in jobs:
         if not job.finished:
             job.run(DistributedContext())
-    if not job.folder.has("judged.json"):
-        weights = safetensors.torch.load(fetch_weights(JUDGE, None, _say))
-        extractor, real = (
-            Extractor(JUDGE, JUDGE_SIDE, weights, torch.device("cpu")),
-            job.prepare(DistributedContext()),
-        )
-        images = load_generator(job.folder)[1].draw(SAMPLES, seed=1000)
-        quality = GanEvaluator(extractor, real.images, SAMPLES)(images)
-        record = GeneratorManifest.load(job.folder).training
-        row = {"real": len(real.images), "steps": record.steps}
-        row |= {"seconds": round(sum(map(_seconds_for_one_class, jobs)))}
-        shown = "kid", "kid/floor", "fid", "fid/floor", "inception_score", "precision", "recall"
-        figures = {name: round(quality.point[name], 3) for name in (*shown, "diversity", "copies")}
-        job.folder.write("judged.json", json.dumps(row | figures).encode())
-    _say(f"{job.folder} {job.folder.read('judged.json').decode()}")
-    return json.loads(job.folder.read("judged.json"))
+    folder = jobs[-1].folder
+    if not folder.has(_RESULT_FILE):
+        folder.write(_RESULT_FILE, json.dumps(_evaluate(jobs)).encode())
+    result = folder.read(_RESULT_FILE).decode()
+    _say(f"{folder} {result}")
+    return json.loads(result)
 
 
 def _pool() -> ProcessPoolExecutor:
-    """One training on each core."""
+    """Start a process on each core, to run one training at a time."""
     os.environ.update(WORKER_ENVIRONMENT)
     return ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))
 
@@ -128,23 +136,19 @@ def recipes(
 
     names, kept = only or list(RECIPES), work / "paces.json"
     with _pool() as pool:
-        # Kept, since another timing would give other step counts, and train everything again.
+        # The paces are stored, because new ones would change the steps and retrain everything.
         paces = json.loads(kept.read_text()) if kept.exists() else {}
-        timed = [name for name in ("default", *_COST_ANOTHER_STEP) if name not in paces]
-        paces.update(
-            zip(
-                timed,
-                pool.map(_pace, [jobs(specs[0], n, shared_steps=0)[0] for n in timed]),
-                strict=True,
-            )
-        )
+        timed = [name for name in _TIMED_RECIPES if name not in paces]
+        timed_jobs = [jobs(specs[0], name, shared_steps=0)[0] for name in timed]
+        paces.update(zip(timed, pool.map(_pace, timed_jobs), strict=True))
         kept.write_text(json.dumps(paces))
         cells = {}
         for spec in specs:
             for name in names:
                 steps = math.ceil(seconds / paces.get(name, paces["default"]))
-                pooled = len(jobs(spec, name)) > 1  # then half of the time is the pool's
-                cells[Path(spec).name, name] = jobs(spec, name, steps=steps // (1 + pooled))
+                if len(jobs(spec, name)) > 1:
+                    steps //= 2  # The other half of the time goes to pretraining on all classes.
+                cells[Path(spec).name, name] = jobs(spec, name, steps=steps)
         rows = zip(cells, pool.map(_trained, cells.values()), strict=True)
         return [{"class": spec, "recipe": name} | row for (spec, name), row in rows]
 
@@ -160,14 +164,10 @@ def table1(spec: str, steps: int, work: Path, overrides: Overrides) -> list[dict
         for seed in (0, 1)
     }
     with _pool() as pool:
-        return [
-            {
-                "variant": name,
-                "seed": seed,
-                "parameters": parameters(job.settings, 3 + job.spec.outlined),
-            }
-            | row
-            for ((name, seed), (*_, job)), row in zip(
-                cells.items(), pool.map(_trained, cells.values()), strict=True
-            )
-        ]
+        results = list(pool.map(_trained, cells.values()))
+    rows = []
+    for (name, seed), result in zip(cells, results, strict=True):
+        job = cells[name, seed][-1]
+        size = parameters(job.settings, job.spec.channels)
+        rows.append({"variant": name, "seed": seed, "parameters": size} | result)
+    return rows

@@ -10,8 +10,7 @@ import torch
 
 from coalray.config.overrides import Overrides, resolve
 from coalray.config.settings import GeneratorSettings
-from coalray.gan.models.stylegan_dsad.discriminator import Discriminator
-from coalray.gan.models.stylegan_dsad.generator import Generator
+from coalray.gan.models.build import build_architecture
 from coalray.gan.training import GanTraining
 from coalray.training.distributed import DistributedContext
 from coalray.training.process import tune_torch
@@ -26,13 +25,15 @@ _ROUNDS = 3
 
 
 def parameters(settings: GeneratorSettings, channels: int = 3) -> int:
+    """Count the parameters of the generator and its discriminator together."""
+    architecture = build_architecture(settings)
     with torch.device("meta"):
-        networks = Generator(settings, channels), Discriminator(settings, channels)
+        networks = architecture.generator(channels), architecture.discriminator(channels)
     return sum(p.numel() for network in networks for p in network.parameters())
 
 
 def _paper(side: int, overrides: Overrides, device: torch.device) -> GanTraining:
-    """Below 512 px, the paper's networks without their finest blocks."""
+    """Set up the paper's training. Below 512 px, the networks lack their finest blocks."""
     size = {
         "generator.resolution": side,
         "generator.start_resolution": side // 2,
@@ -44,26 +45,30 @@ def _paper(side: int, overrides: Overrides, device: torch.device) -> GanTraining
     return GanTraining(settings, images, 0, DistributedContext(device))
 
 
-def _seconds(training: GanTraining, steps: int) -> float:
-    """For one step, over whole periods of the penalty."""
-    started, steps = time.perf_counter(), steps * training.settings.penalty_every
+def _step_seconds(training: GanTraining, periods: int) -> float:
+    """Time the average step, over whole periods of the gradient penalty."""
+    steps = periods * training.settings.penalty_every
+    started = time.perf_counter()
     for step in range(training.steps - steps, training.steps):
         losses = training.step(step)
-    losses["G"].item()  # waits for a GPU
+    losses["G"].item()  # This waits for a GPU to finish.
     return (time.perf_counter() - started) / steps
 
 
 def step_ratio(side: int, overrides: Overrides) -> dict[str, Any]:
-    """The two take turns in one process, so that a change in the machine's speed meets both."""
+    """Time StyleGAN and StyleGAN-DSAD in turns, so that a change in machine speed affects both."""
     tune_torch(torch.get_num_threads())
     gpu = torch.cuda.is_available()
-    device, steps = torch.device("cuda" if gpu else "cpu"), 10 if gpu else 1
+    device = torch.device("cuda" if gpu else "cpu")
+    periods = 10 if gpu else 1
     sized = {} if gpu else {"generator.batch": 2, "generator.attention_size": 8}
     plain, dsad = (
         _paper(side, {**sized, **overrides, **VARIANTS[name]}, device)
         for name in ("StyleGAN", "StyleGAN-DSAD")
     )
-    rounds = [(_seconds(plain, steps), _seconds(dsad, steps)) for _ in range(1 + _ROUNDS)][1:]
+    _warm_up, *rounds = [
+        (_step_seconds(plain, periods), _step_seconds(dsad, periods)) for _ in range(1 + _ROUNDS)
+    ]
     return {
         "dsad_over_stylegan": round(statistics.median(ours / theirs for theirs, ours in rounds), 3),
         "seconds_stylegan_and_dsad": [[round(value, 2) for value in pair] for pair in rounds],
@@ -77,23 +82,24 @@ def step_ratio(side: int, overrides: Overrides) -> dict[str, Any]:
 
 
 def on_a_gpu(side: int, overrides: Overrides) -> list[dict[str, Any]]:
-    """Each row adds one measure to those above it."""
+    """Time the speed-ups for a GPU. Each row adds one to those above it."""
     if not torch.cuda.is_available():
         sys.exit("--gpu needs a CUDA GPU.")
     tune_torch(torch.get_num_threads())
     rows, settings = [], dict(overrides)
-    measures: dict[str, dict[str, object]] = {
+    speed_ups: dict[str, dict[str, object]] = {
         "TF32": {"generator.mixed_precision": False},
         "bfloat16 (the paper preset)": {"generator.mixed_precision": True},
         "penalty every 16 steps": {"generator.penalty_every": 16},
         "torch.compile": {"generator.compile": True},
     }
-    for name, change in measures.items():
-        training = _paper(side, settings := settings | change, torch.device("cuda"))
-        training.step(training.steps // 2)  # while the last block fades in
-        _seconds(training, 2)
+    for name, change in speed_ups.items():
+        settings |= change
+        training = _paper(side, settings, torch.device("cuda"))
+        training.step(training.steps // 2)  # This also tries a step at which a block fades in.
+        _step_seconds(training, 2)
         torch.cuda.reset_peak_memory_stats()
-        step = _seconds(training, 32 // training.settings.penalty_every)
+        step = _step_seconds(training, 32 // training.settings.penalty_every)
         rows.append(
             {
                 "with": name,

@@ -4,19 +4,27 @@ from coalray.gan.job import GeneratorJob
 
 
 def with_hook(job, hook):
-    """The job, calling `hook(training, step)` before each step. It travels to Ray by value."""
+    """Return the job, calling `hook(training, step)` before each step.
+
+    The class is local so that Ray pickles it by value, since workers cannot import the tests.
+    """
 
     @dataclass(frozen=True)
     class Hooked(GeneratorJob):
         def prepare(self, distributed):
             training = GeneratorJob.prepare(self, distributed)
-            take = training.step
-            training.step = lambda step: (hook(training, step), take(step))[1]
+            take_step = training.step
+
+            def hooked_step(step):
+                hook(training, step)
+                return take_step(step)
+
+            training.step = hooked_step
             return training
 
     return Hooked(**vars(job))
 
 
 def collapse(training):
-    """From now on it draws one image, whatever the latent."""
+    """Make a StyleGAN-DSAD draw one image, whatever the latent."""
     training.generator.synthesis.blocks[-1].to_image.weight.data.zero_()

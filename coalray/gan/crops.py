@@ -1,9 +1,9 @@
-"""Objects cut out of photos in one standard pose.
+"""Cutting objects out of photos, and bringing them into one standard pose.
 
-A crop lies along its long axis, faces one way and fills a square. The generator then spends its
-few examples on outline and texture alone; length, breadth and angle come back from real objects
-when it is placed. So do mirror images: a generator that must draw a plank along either diagonal
-draws a cross.
+In the standard pose an object lies along its long axis, faces one way and fills a square. The
+generator can then spend its few examples on outline and texture alone. Length, breadth, angle and
+mirroring are put back when the object is pasted. Mirroring matters because a generator that must
+draw a plank along either diagonal draws a cross.
 """
 
 import math
@@ -12,91 +12,120 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from coalray.data.boxes import Box
 from coalray.data.masks import fill
 from coalray.data.sample import Instance
 
 MARGIN = 1.15
-"""A crop spans this many times its object, so that the outline lies inside it."""
+"""A crop is this many times as large as its object, so that the whole outline lies inside it."""
+_COARSE_SIDE = 16
+_FULL_COLOUR_ALPHA = 1 / 4
+"""A pixel that is at least this opaque keeps its own colour when the background is filled."""
 
 
 class Pose(NamedTuple):
-    """A rectangle in a photo's pixels. Its length runs at `angle` radians from the x axis."""
+    """A rotated rectangle in a photo's pixels, with its centre at (x, y)."""
 
     x: float
     y: float
     length: float
     breadth: float
     angle: float
-
-    def from_crop(self, width: int, height: int) -> np.ndarray:
-        """The 3x3 matrix that takes the pixels of a crop of this size to the photo's."""
-        cos, sin = math.cos(self.angle), math.sin(self.angle)
-        along, across = MARGIN * self.length, MARGIN * self.breadth
-        place = np.array([[cos, -sin, self.x], [sin, cos, self.y], [0, 0, 1]])
-        centre = [[along / width, 0, -along / 2], [0, across / height, -across / 2], [0, 0, 1]]
-        return place @ np.array(centre)
+    """The angle of its length from the x axis, in radians."""
 
     @property
     def crop_size(self) -> tuple[int, int]:
         """The size at which a crop has the photo's own scale."""
         return max(2, round(MARGIN * self.length)), max(2, round(MARGIN * self.breadth))
 
+    def crop_to_photo(self) -> np.ndarray:
+        """Return the 3x3 matrix that takes the pixels of a crop of `crop_size` to the photo's."""
+        width, height = self.crop_size
+        along, across = MARGIN * self.length, MARGIN * self.breadth
+        centre = [[along / width, 0, -along / 2], [0, across / height, -across / 2], [0, 0, 1]]
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        place = [[cos, -sin, self.x], [sin, cos, self.y], [0, 0, 1]]
+        return np.array(place) @ np.array(centre)
+
+    def bounding_box(self, margin: float = 1) -> Box:
+        """Return the upright box around the rectangle, enlarged `margin` times."""
+        cos, sin = abs(np.cos(self.angle)), abs(np.sin(self.angle))
+        half_width = margin * float(self.length * cos + self.breadth * sin) / 2
+        half_height = margin * float(self.length * sin + self.breadth * cos) / 2
+        return self.x - half_width, self.y - half_height, self.x + half_width, self.y + half_height
+
+
+def outline_points(instance: Instance) -> np.ndarray:
+    """Return the corners of an object's polygons as complex numbers, x + iy."""
+    points = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in instance.polygons])
+    return points @ [1, 1j]
+
 
 def pose_of(instance: Instance, outlined: bool) -> Pose:
-    """The smallest rectangle around the outline, or else the box."""
+    """Find the smallest rectangle around the outline, to a degree, or else take the box."""
+    # Points are complex numbers, so that multiplying them by exp(i * angle) rotates them.
     if outlined:
-        points = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in instance.polygons])
-        angles = np.radians(np.arange(90))
+        points, angles = outline_points(instance), np.radians(np.arange(90))
     else:
-        points, angles = np.reshape(instance.box, (2, 2)), np.zeros(1)
-    turned = (points @ [1, 1j]) * np.exp(-1j * angles)[:, None]
-    best = np.argmin(np.ptp(turned.real, axis=1) * np.ptp(turned.imag, axis=1))
-    u, v, angle = turned[best].real, turned[best].imag, float(angles[best])
+        points, angles = np.reshape(instance.box, (2, 2)) @ [1, 1j], np.zeros(1)
+    rotated = points * np.exp(-1j * angles)[:, None]
+    areas = np.ptp(rotated.real, axis=1) * np.ptp(rotated.imag, axis=1)
+    best = np.argmin(areas)
+    u, v, angle = rotated[best].real, rotated[best].imag, float(angles[best])
     centre = complex(u.min() + u.max(), v.min() + v.max()) / 2 * np.exp(1j * angle)
     length, breadth = max(1.0, float(np.ptp(u))), max(1.0, float(np.ptp(v)))
     if breadth > length:
-        length, breadth, angle = breadth, length, angle + math.pi / 2
+        length, breadth = breadth, length
+        angle += math.pi / 2
     return Pose(float(centre.real), float(centre.imag), length, breadth, angle)
 
 
-def cut(photo: Image.Image, instance: Instance, side: int, outlined: bool) -> Image.Image:
-    """The object as a square: RGBA with its mask where `outlined`, otherwise RGB."""
+def cut_out(photo: Image.Image, instance: Instance, side: int, outlined: bool) -> Image.Image:
+    """Cut an object out as a square: RGBA with its mask if `outlined`, and otherwise RGB."""
     pose = pose_of(instance, outlined)
-    matrix = pose.from_crop(*pose.crop_size)
     source = photo.convert("RGBA")
     if outlined:
         source.putalpha(fill(instance.polygons, photo.size))
+    affine = pose.crop_to_photo()[:2].ravel().tolist()
     crop = source.transform(
-        pose.crop_size,
-        Image.Transform.AFFINE,
-        matrix[:2].ravel().tolist(),
-        Image.Resampling.BILINEAR,
-    ).resize((side, side), Image.Resampling.BICUBIC)
-    filled = _bled(crop)
+        pose.crop_size, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR
+    )
+    crop = crop.resize((side, side), Image.Resampling.BICUBIC)
+    filled = _fill_background(crop)
     if outlined:
         filled.putalpha(crop.getchannel("A"))
     return filled
 
 
 def facing_one_way(crop: Image.Image) -> Image.Image:
-    """A mask's weight lies right and below. With no mask, coarse edges rise to the right."""
+    """Mirror a crop so that it comes out the same whichever way its object faced.
+
+    With a mask, the mask's centre of mass ends up right of the middle and below it. Without one,
+    the coarse edges end up rising to the right.
+    """
     if crop.mode == "RGBA":
-        mask, ramp = np.asarray(crop.getchannel("A")), np.linspace(-1, 1, crop.width)
-        crop = ImageOps.mirror(crop) if mask.sum(axis=0) @ ramp < 0 else crop
-        return ImageOps.flip(crop) if mask.sum(axis=1) @ ramp < 0 else crop
-    down, across = np.gradient(np.asarray(crop.convert("L").resize((16, 16)), dtype=float))
+        mask = np.asarray(crop.getchannel("A"))
+        from_middle = np.linspace(-1, 1, crop.width)
+        if mask.sum(axis=0) @ from_middle < 0:
+            crop = ImageOps.mirror(crop)
+        if mask.sum(axis=1) @ from_middle < 0:
+            crop = ImageOps.flip(crop)
+        return crop
+    coarse = crop.convert("L").resize((_COARSE_SIDE, _COARSE_SIDE))
+    down, across = np.gradient(np.asarray(coarse, dtype=float))
     return ImageOps.mirror(crop) if (down * across).sum() < 0 else crop
 
 
-def _bled(crop: Image.Image) -> Image.Image:
-    """RGB in which the transparent part continues the colours beside it.
+def _fill_background(crop: Image.Image) -> Image.Image:
+    """Convert to RGB, and fill the transparent part with the colours beside it (push-pull).
 
-    A generated mask never fits its colours exactly. With no belt in the colours, the misfit
+    A generated mask never fits its colours exactly. If the colours hold no belt, the mismatch
     cannot show as a halo.
     """
     if crop.width == 1:
         return crop.convert("RGB")
-    coarse = _bled(crop.resize((crop.width // 2,) * 2, Image.Resampling.BOX))
-    behind = coarse.resize(crop.size, Image.Resampling.BILINEAR)
-    weight = crop.getchannel("A").point(lambda alpha: min(255, 4 * alpha))
-    return Image.composite(crop.convert("RGB"), behind, weight)
+    half = crop.width // 2
+    coarse = _fill_background(crop.resize((half, half), Image.Resampling.BOX))
+    background = coarse.resize(crop.size, Image.Resampling.BILINEAR)
+    weight = crop.getchannel("A").point(lambda alpha: min(255, int(alpha / _FULL_COLOUR_ALPHA)))
+    return Image.composite(crop.convert("RGB"), background, weight)

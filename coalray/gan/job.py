@@ -1,17 +1,15 @@
-"""One generator, from shards to its finished folder."""
+"""The job that trains one generator, from the dataset's shards to its finished folder."""
 
 from dataclasses import dataclass
 
-import numpy as np
-import torch
-
 from coalray.config.settings import GeneratorSettings, QualitySettings
 from coalray.data.shards import Shards
-from coalray.gan.metrics.features import Extractor
+from coalray.gan.dataset import load_dataset
+from coalray.gan.metrics.features import FeatureExtractor
 from coalray.gan.selection import EvaluatedTraining
-from coalray.gan.sheets import Sheets
+from coalray.gan.sheets import ContactSheets
 from coalray.gan.spec import GeneratorSpec
-from coalray.gan.stored import CRITICS, GENERATOR, GeneratorManifest
+from coalray.gan.stored import DISCRIMINATORS, GENERATOR, GeneratorManifest
 from coalray.store.folder import Folder
 from coalray.store.manifest import write_files
 from coalray.store.snapshots import snapshot
@@ -30,8 +28,9 @@ class GeneratorJob(Job[EvaluatedTraining]):
     quality: QualitySettings
     seed: int
     critic: Folder | None = None
+    """The pretrained weights of `generator.feature_critic`, for the projected discriminator."""
     extractor: Folder | None = None
-    """Both where the pretrained weights lie."""
+    """The pretrained weights of `quality.extractor`."""
     start: Folder | None = None
     """The folder of the generator that this one starts from."""
 
@@ -44,40 +43,47 @@ class GeneratorJob(Job[EvaluatedTraining]):
         return (str(self.start),) if self.start else ()
 
     def prepare(self, distributed: DistributedContext) -> EvaluatedTraining:
-        settings, quality = self.settings, self.quality
-        examples = list(self.spec.pictures(self.dataset.samples("train"), settings.resolution))
-        images = torch.from_numpy(np.stack([np.asarray(picture) for picture, _ in examples]))
-        images, weights = images.movedim(-1, 1), load_weights(self.extractor)
+        dataset = load_dataset(self.spec, self.dataset.samples("train"), self.settings.resolution)
+        extractor = FeatureExtractor(
+            self.quality.extractor,
+            self.quality.side,
+            load_weights(self.extractor),
+            distributed.device,
+        )
         training = EvaluatedTraining(
-            settings,
-            images,
+            self.settings,
+            dataset.images,
             self.seed,
             distributed,
-            load_weights(self.critic),
-            quality=quality,
-            extractor=Extractor(quality.extractor, quality.side, weights, distributed.device),
-            sheets=Sheets(images, [aspect for _, aspect in examples]),
+            projection_weights=load_weights(self.critic),
+            quality=self.quality,
+            extractor=extractor,
+            sheets=ContactSheets(dataset),
         )
         if self.start:
             earlier = GeneratorManifest.load(self.start)
-            training.start_from(*(earlier.weights(self.start, n) for n in (GENERATOR, CRITICS)))
+            training.start_from(
+                generator=earlier.weights(self.start, GENERATOR),
+                discriminators=earlier.weights(self.start, DISCRIMINATORS),
+            )
         return training
 
     def finish(self, training: EvaluatedTraining, record: TrainingRecord) -> None:
-        images, judge, sheets = training.final_samples(), training.judge, training.sheets
+        images = training.final_samples()
+        best, evaluator, sheets = training.best, training.evaluator, training.sheets
         files = {
-            GENERATOR: serialize(training.best.generator.state_dict()),
-            CRITICS: serialize(training.best.critics.state_dict()),
+            GENERATOR: serialize(best.generator.state_dict()),
+            DISCRIMINATORS: serialize(best.discriminators.state_dict()),
             "samples.png": sheets.samples(images),
             "real.png": sheets.real(),
-            "closest.png": sheets.closest_pairs(images, judge.nearest(images)),
+            "closest.png": sheets.closest_pairs(images, evaluator.memorisation.nearest(images)),
         }
         GeneratorManifest(
             files=write_files(self.folder, files),
             spec=self.spec,
             settings=snapshot(self.settings),
             examples=len(training.images),
-            kept_step=int(training.best.step),
-            quality=judge(images),
+            kept_step=int(best.step),
+            quality=evaluator.evaluate(images),
             training=record,
         ).save(self.folder)

@@ -1,4 +1,4 @@
-"""Training that is judged as it goes, and keeps its best generator and not its last."""
+"""A training that evaluates its generator as it goes, and delivers the best one, not the last."""
 
 import copy
 import math
@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from coalray.config.settings import GeneratorSettings, QualitySettings
 from coalray.gan.metrics.evaluator import GanEvaluator
-from coalray.gan.metrics.features import Extractor
-from coalray.gan.metrics.quality import UNSOUND, Quality
-from coalray.gan.models.stylegan_dsad.generator import Generator
-from coalray.gan.models.stylegan_dsad.growth import Growth, growth_at
-from coalray.gan.sheets import Sheets
+from coalray.gan.metrics.features import FeatureExtractor
+from coalray.gan.metrics.quality import UNSOUND_PENALTY
+from coalray.gan.models.growth import Growth
+from coalray.gan.models.interface import Generator
+from coalray.gan.sheets import ContactSheets
 from coalray.gan.training import GanTraining
 from coalray.training.checkpoints import TrainingState
 from coalray.training.distributed import DistributedContext
@@ -21,22 +21,31 @@ from coalray.training.history import StepMetrics
 from coalray.training.pretrained import Weights
 
 
-class Best(nn.Module):
+class BestNetworks(nn.Module):
+    """A copy of the networks with the lowest score so far. As a module, it is checkpointed."""
+
     step: Tensor
     score: Tensor
 
-    def __init__(self, generator: Generator, critics: nn.Module) -> None:
+    def __init__(self, generator: Generator, discriminators: nn.Module) -> None:
         super().__init__()
-        self.generator, self.critics = copy.deepcopy(generator), copy.deepcopy(critics)
+        self.generator = copy.deepcopy(generator)
+        self.critics = copy.deepcopy(discriminators)  # Checkpoints store them under this name.
         self.register_buffer("step", torch.tensor(0))
         self.register_buffer("score", torch.tensor(math.inf, dtype=torch.float64))
 
-    def offer(self, generator: Generator, critics: nn.Module, step: int, quality: Quality) -> None:
-        if quality.score < self.score:
+    @property
+    def discriminators(self) -> nn.Module:
+        return self.critics
+
+    def keep_if_better(
+        self, generator: Generator, discriminators: nn.Module, step: int, score: float
+    ) -> None:
+        if score < self.score:
             self.generator.load_state_dict(generator.state_dict())
-            self.critics.load_state_dict(critics.state_dict())
+            self.discriminators.load_state_dict(discriminators.state_dict())
             self.step.fill_(step)
-            self.score.fill_(quality.score)
+            self.score.fill_(score)
 
 
 class EvaluatedTraining(GanTraining):
@@ -46,16 +55,17 @@ class EvaluatedTraining(GanTraining):
         images: Tensor,
         seed: int,
         distributed: DistributedContext,
-        critic_weights: Weights | None,
         *,
+        projection_weights: Weights | None,
         quality: QualitySettings,
-        extractor: Extractor,
-        sheets: Sheets,
+        extractor: FeatureExtractor,
+        sheets: ContactSheets,
     ) -> None:
-        super().__init__(settings, images, seed, distributed, critic_weights)
-        self.quality, self.evaluations, self.sheets = quality, quality.reviews, sheets
-        self.judge = GanEvaluator(extractor, self.images, quality.samples)
-        self.best = Best(self.model, self.critics)
+        super().__init__(settings, images, seed, distributed, projection_weights)
+        self.quality, self.sheets = quality, sheets
+        self.evaluations = quality.reviews
+        self.evaluator = GanEvaluator(extractor, self.images, max_references=quality.samples)
+        self.best = BestNetworks(self.model, self.discriminators)
 
     @property
     def state(self) -> TrainingState:
@@ -63,24 +73,26 @@ class EvaluatedTraining(GanTraining):
 
     @property
     def has_fallback(self) -> bool:
-        return bool(self.best.score < UNSOUND)
+        return bool(self.best.score < UNSOUND_PENALTY)
 
     def evaluate(self, done: int) -> tuple[StepMetrics, bytes]:
-        growth = growth_at(done - 1, self.settings)
-        # The same latents every time, so that reviews differ only by the weights. Not the seed
-        # itself: z would repeat the numbers that the mapping network started from.
+        growth = self.architecture.growth_at(done - 1)
+        # Every evaluation uses the same latents, so that only the weights differ. With the
+        # training's own seed, they would repeat the numbers that initialised the generator.
         images = self.model.draw(self.quality.review_samples, self.seed + 1, growth)
-        quality = self.judge(images)
-        if growth == Growth(self.settings.resolution):
-            self.best.offer(self.model, self.critics, done, quality)
-        return quality.point, self.sheets.samples(images, "JPEG")
+        quality = self.evaluator.evaluate(images)
+        fully_grown = growth == Growth(self.settings.resolution)
+        if fully_grown:
+            self.best.keep_if_better(self.model, self.discriminators, done, quality.score)
+        return quality.metrics, self.sheets.samples(images, "JPEG")
 
     def final_samples(self) -> Tensor:
-        """From latents that took no part in the choice, which would flatter it."""
+        """Sample the best generator with new latents. Those that chose it would flatter it."""
         return self.best.generator.draw(self.quality.samples, self.seed + 2)
 
     def time_evaluations(self) -> float:
         started = time.perf_counter()
         self.evaluate(self.steps)
-        final = self.quality.samples / self.quality.review_samples
-        return (time.perf_counter() - started) * (self.evaluations + final)
+        seconds_each = time.perf_counter() - started
+        final_cost = self.quality.samples / self.quality.review_samples
+        return seconds_each * (self.evaluations + final_cost)

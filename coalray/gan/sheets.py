@@ -1,6 +1,4 @@
-"""A generator's images as pictures for people."""
-
-from collections.abc import Sequence
+"""Contact sheets: grids of real and generated images, for people to look at."""
 
 import numpy as np
 from PIL import Image
@@ -8,43 +6,55 @@ from torch import Tensor
 
 from coalray.data.drawing import sheet
 from coalray.data.images import encode
-from coalray.gan.metrics.evaluator import FLIPS, Nearest
+from coalray.gan.dataset import GanDataset
+from coalray.gan.metrics.memorisation import FLIPS, NearestImages
 
 _COLUMNS, _ROWS = 8, 6
+_CELLS = _COLUMNS * _ROWS
+_MIN_CELL_SIDE, _MAX_CELL_SIDE = 128, 256
+_MIN_IMAGE_HEIGHT = 8
 
 
-def as_picture(image: Tensor) -> Image.Image:
+def to_pil(image: Tensor) -> Image.Image:
+    """Convert a uint8 tensor of shape (3 or 4, H, W)."""
     return Image.fromarray(image.movedim(0, -1).cpu().numpy())
 
 
-class Sheets:
-    def __init__(self, real: Tensor, aspects: Sequence[float]) -> None:
-        """aspects: height over width of each training image, before it was made square."""
-        self._real, self._aspects = real, aspects
-        count = min(_COLUMNS * _ROWS, len(real))
-        self._shown = np.linspace(0, len(real) - 1, count).astype(int).tolist()
+class ContactSheets:
+    """Encoded sheets, on which each square image is stretched to the shape of a real example."""
+
+    def __init__(self, dataset: GanDataset) -> None:
+        self._real, self._aspects = dataset.images, dataset.aspects
+        count = min(_CELLS, len(self._real))
+        self._shown = np.linspace(0, len(self._real) - 1, count).astype(int).tolist()
 
     def real(self) -> bytes:
-        return self._sheet(list(self._real[self._shown]), self._shown)
+        return self._sheet(list(self._real[self._shown]), shaped_like=self._shown)
 
-    def samples(self, images: Tensor, kind: str = "PNG") -> bytes:
-        shown = images[: _COLUMNS * _ROWS]
-        return self._sheet(list(shown), np.resize(self._shown, len(shown)).tolist(), kind)
+    def samples(self, images: Tensor, file_format: str = "PNG") -> bytes:
+        cells = list(images[:_CELLS])
+        shaped_like = np.resize(self._shown, len(cells)).tolist()
+        return self._sheet(cells, shaped_like, file_format)
 
-    def closest_pairs(self, images: Tensor, nearest: Nearest) -> bytes:
-        """The likeliest copies, each above the training image that it is nearest to."""
-        cells, shapes = [], []
-        for row in nearest.ratio.argsort()[: _COLUMNS * _ROWS // 2].split(_COLUMNS):
-            twins, flips = nearest.image[row].tolist(), nearest.flip[row].tolist()
+    def closest_pairs(self, images: Tensor, nearest: NearestImages) -> bytes:
+        """Show the likeliest copies, each above the training image that it is nearest to."""
+        likeliest = nearest.ratio.argsort()[: _CELLS // 2]
+        cells, shaped_like = [], []
+        for row in likeliest.split(_COLUMNS):
+            originals, flips = nearest.image[row].tolist(), nearest.flip[row].tolist()
             cells += list(images[row])
-            cells += [self._real[n].flip(FLIPS[flip]) for n, flip in zip(twins, flips, strict=True)]
-            shapes += 2 * twins
-        return self._sheet(cells, shapes)
+            for original, flip in zip(originals, flips, strict=True):
+                cells.append(self._real[original].flip(FLIPS[flip]))
+            shaped_like += originals + originals
+        return self._sheet(cells, shaped_like)
 
-    def _sheet(self, images: list[Tensor], shaped_like: list[int], kind: str = "PNG") -> bytes:
-        side = min(256, max(128, self._real.shape[-1]))
-        pictures = [
-            as_picture(image).resize((side, max(8, round(side * self._aspects[index]))))
-            for image, index in zip(images, shaped_like, strict=True)
-        ]
-        return encode(sheet(pictures, _COLUMNS, (side, side)), kind)
+    def _sheet(
+        self, cells: list[Tensor], shaped_like: list[int], file_format: str = "PNG"
+    ) -> bytes:
+        """Lay out the cells. `shaped_like` gives the index of a real example for each."""
+        side = min(_MAX_CELL_SIDE, max(_MIN_CELL_SIDE, self._real.shape[-1]))
+        pictures = []
+        for image, index in zip(cells, shaped_like, strict=True):
+            height = max(_MIN_IMAGE_HEIGHT, round(side * self._aspects[index]))
+            pictures.append(to_pil(image).resize((side, height)))
+        return encode(sheet(pictures, _COLUMNS, (side, side)), file_format)

@@ -1,19 +1,20 @@
-"""A finished generator's folder."""
+"""A finished generator's folder: its manifest, and loading its weights."""
 
 import safetensors.torch
 from pydantic import Field
 
 from coalray.config.settings import GeneratorSettings
 from coalray.gan.metrics.quality import Quality
-from coalray.gan.models.stylegan_dsad.generator import Generator
+from coalray.gan.models.build import build_architecture
+from coalray.gan.models.interface import Generator
 from coalray.gan.spec import GeneratorSpec
 from coalray.store.folder import Folder
 from coalray.store.snapshots import Snapshot, restore
 from coalray.training.history import Trained
 from coalray.training.pretrained import Weights
 
-GENERATOR, CRITICS = "generator.safetensors", "critics.safetensors"
-_SHAPE = {"resolution", "latent", "mapping_layers", "max_width", "final_width"}
+GENERATOR = "generator.safetensors"
+DISCRIMINATORS = "critics.safetensors"
 
 
 class GeneratorManifest(Trained):
@@ -21,26 +22,27 @@ class GeneratorManifest(Trained):
     settings: Snapshot
     examples: int
     kept_step: int
-    """The step of the review that the weights are from."""
+    """The step of the evaluation that the weights are from."""
     quality: Quality
 
     def weights(self, folder: Folder, name: str) -> Weights:
         return safetensors.torch.load(self.read(folder, name))
 
     def misfit(self, spec: GeneratorSpec, settings: GeneratorSettings) -> str | None:
-        """Why such a generator cannot start from this one."""
+        """Say why a generator of this spec and these settings cannot start from the stored one."""
         if self.spec.outlined != spec.outlined:
             return "only one of the two draws masks"
-        for name in sorted(_SHAPE):
-            if (theirs := self.settings[name]) != (ours := getattr(settings, name)):
-                return f"its {name} is {theirs}, not {ours}"
+        stored = restore(GeneratorSettings, self.settings)
+        for name in ("architecture", *build_architecture(settings).shape_settings):
+            found, wanted = getattr(stored, name), getattr(settings, name)
+            if found != wanted:
+                return f"its {name} is {found}, not {wanted}"
         return None
 
 
 def load_generator(folder: Folder) -> tuple[GeneratorSpec, Generator]:
     manifest = GeneratorManifest.load(folder)
-    generator = Generator(
-        restore(GeneratorSettings, manifest.settings), 4 if manifest.spec.outlined else 3
-    )
+    architecture = build_architecture(restore(GeneratorSettings, manifest.settings))
+    generator = architecture.generator(manifest.spec.channels)
     generator.load_state_dict(manifest.weights(folder, GENERATOR))
     return manifest.spec, generator.eval()

@@ -1,16 +1,19 @@
-"""One step of adversarial training."""
+"""One step of adversarial training, for any architecture."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import GeneratorSettings
 from coalray.gan.losses.ada import ADA
-from coalray.gan.losses.adversarial import R1, WganGp
-from coalray.gan.losses.energy_distance import EnergyDistance, describe
+from coalray.gan.losses.adversarial import R1, AdversarialLoss, ScoreFunction, Scores, WganGp
+from coalray.gan.losses.energy_distance import EnergyDistance, descriptors
 from coalray.gan.losses.projected_discriminator import ProjectedDiscriminator
-from coalray.gan.models.stylegan_dsad.discriminator import Discriminator
-from coalray.gan.models.stylegan_dsad.generator import Generator
-from coalray.gan.models.stylegan_dsad.growth import as_grown, growth_at
+from coalray.gan.models.build import build_architecture
+from coalray.gan.models.growth import as_grown
+from coalray.gan.models.interface import Generator, ParameterGroup
 from coalray.training.checkpoints import TrainingState
 from coalray.training.distributed import DistributedContext
 from coalray.training.ema import EMA
@@ -18,9 +21,23 @@ from coalray.training.loop import Training
 from coalray.training.pretrained import Weights
 
 _REFERENCE_IMAGES = 256
-_FEATURE_WEIGHT = 5
-_LR_FEATURE_HEADS = 0.002
-_FINAL_RATE = 0.05
+"""How many real images the energy distance compares a batch with."""
+_STATISTICS_IMAGES = 64
+"""How many of those the projected discriminator standardises its features by."""
+_DESCRIBED_AT_ONCE = 32
+_PROJECTED_LOSS_WEIGHT = 5
+_PROJECTED_LEARNING_RATE = 0.002
+_FINAL_RATE_FRACTION = 0.05
+"""The learning rates decay to this fraction of their settings over the last `settle_share`."""
+
+
+class _Batch(NamedTuple):
+    """A step's images, and their maps in the projected discriminator if there is one."""
+
+    real: Tensor
+    fake: Tensor
+    real_features: list[Tensor]
+    fake_features: list[Tensor]
 
 
 class GanTraining(Training):
@@ -30,45 +47,48 @@ class GanTraining(Training):
         images: Tensor,
         seed: int,
         distributed: DistributedContext,
-        critic_weights: Weights | None = None,
+        projection_weights: Weights | None = None,
     ) -> None:
-        """images: (N, 3 or 4, resolution, resolution), uint8. They stay on the device."""
+        """Build the networks for uint8 `images` of shape (N, 3 or 4, resolution, resolution).
+
+        `projection_weights` are those of the projected discriminator's pretrained network.
+        """
+        device, channels = distributed.device, images.shape[1]
         self.settings, self.seed, self.distributed = settings, seed, distributed
-        self.steps, device = settings.steps, distributed.device
+        self.steps = settings.steps
         self.images = images.to(device)
         self.bfloat16 = (
             settings.mixed_precision and device.type == "cuda" and distributed.has_bfloat16
         )
-        self.loss = R1() if settings.loss == "r1" else WganGp()
-        torch.manual_seed(seed)
-        self.generator = Generator(settings, images.shape[1]).to(device)
-        self.discriminator = Discriminator(settings, images.shape[1]).to(device)
-        self.ema = EMA(self.generator, settings.average_share)
-        self.augmentation = ADA(settings.augment_cap, len(images), settings.batch)
-        self.augmentation.to(device)
-        # The discriminator stays as it is: compiled code cannot be differentiated twice.
-        for block in self.generator.synthesis.blocks if settings.compile else ():
-            block.compile(dynamic=False)
 
-        wanted = settings.feature_critic or settings.energy_weight
-        some = self._real(
-            _REFERENCE_IMAGES if wanted else 2, torch.Generator(device).manual_seed(seed)
-        )
-        self.feature_critic = None
-        critics: list[tuple[nn.Module, float]] = [(self.discriminator, settings.lr_discriminator)]
+        torch.manual_seed(seed)
+        self.architecture = build_architecture(settings)
+        self.generator = self.architecture.generator(channels).to(device)
+        self.discriminator = self.architecture.discriminator(channels).to(device)
+        self.ema = EMA(self.generator, settings.average_share)
+        if settings.compile:
+            # The discriminator is left out, because compiled code cannot be differentiated twice.
+            for part in self.generator.compilable_parts():
+                part.compile(dynamic=False)
+
+        self.loss: AdversarialLoss = R1() if settings.loss == "r1" else WganGp()
+        self.ada = ADA(settings.augment_cap, examples=len(images), batch=settings.batch).to(device)
+        references = self._reference_images()
+        groups = [ParameterGroup(self.discriminator, settings.lr_discriminator)]
+        self.projected = None
         if settings.feature_critic:
-            self.feature_critic = ProjectedDiscriminator(
-                settings.feature_critic, critic_weights, some[:64], distributed
+            self.projected = ProjectedDiscriminator(
+                settings.feature_critic,
+                projection_weights,
+                references[:_STATISTICS_IMAGES],
+                distributed,
             )
-            critics.append((self.feature_critic.heads, _LR_FEATURE_HEADS))
-        seen = [self._describe(chunk) for chunk in some.split(32)]
-        self.energy = EnergyDistance([torch.cat(rows) for rows in zip(*seen, strict=True)])
-        self.critics = nn.ModuleList(network for network, _ in critics)
-        self.critic_optimizer = _adam(*critics)
-        self.generator_optimizer = _adam(
-            (self.generator.mapping, settings.lr_mapping),
-            (self.generator.synthesis, settings.lr_synthesis),
-        )
+            groups.append(ParameterGroup(self.projected.heads, _PROJECTED_LEARNING_RATE))
+        self.energy_distance = EnergyDistance(self._describe(references))
+
+        self.discriminators = nn.ModuleList(group.module for group in groups)
+        self.discriminator_optimizer = _adam(groups)
+        self.generator_optimizer = _adam(self.generator.parameter_groups())
 
     @property
     def model(self) -> Generator:
@@ -79,77 +99,118 @@ class GanTraining(Training):
         return {
             "generator": self.generator,
             "average": self.ema.model,
-            "critics": self.critics,
-            "augmentation": self.augmentation,
-            "energy": self.energy,
+            "critics": self.discriminators,
+            "augmentation": self.ada,
+            "energy": self.energy_distance,
             "generator_optimizer": self.generator_optimizer,
-            "critic_optimizer": self.critic_optimizer,
+            "critic_optimizer": self.discriminator_optimizer,
         }
 
-    def start_from(self, generator: Weights, critics: Weights) -> None:
-        """A critic of another shape starts afresh."""
+    def start_from(self, generator: Weights, discriminators: Weights) -> None:
+        """Take another training's weights. A discriminator of another shape starts afresh."""
         self.generator.start_from(generator)
-        self.model.start_from(generator)
-        for index, critic in enumerate(self.critics):
-            own = critic.state_dict()
-            given = {name: critics.get(f"{index}.{name}", torch.empty(0)) for name in own}
+        self.ema.model.start_from(generator)
+        for index, network in enumerate(self.discriminators):
+            own = network.state_dict()
+            given = {name: discriminators.get(f"{index}.{name}", torch.empty(0)) for name in own}
             if all(given[name].shape == own[name].shape for name in own):
-                critic.load_state_dict(given)
+                network.load_state_dict(given)
 
     def step(self, step: int) -> dict[str, Tensor]:
-        settings, random = self.settings, self.distributed.step_generator(self.seed, step)
-        batch, growth = self.distributed.local_batch_size(settings.batch), growth_at(step, settings)
-        precision = torch.autocast(random.device.type, torch.bfloat16, self.bfloat16)
-        critic = precision(lambda images: self.discriminator(images, growth))
-        self._set_rates(step)
-        real = as_grown(self._real(batch, random), growth)
+        random = self.distributed.step_generator(self.seed, step)
+        batch_size = self.distributed.local_batch_size(self.settings.batch)
+        growth = self.architecture.growth_at(step)
+        autocast = torch.autocast(random.device.type, torch.bfloat16, enabled=self.bfloat16)
+        self._set_learning_rates(step)
+
+        def score(images: Tensor) -> Tensor:
+            with autocast:
+                return self.discriminator(images, growth)
+
+        real = as_grown(self._sample_real(batch_size, random), growth)
         # One batch of fakes serves both updates, which saves a pass through the generator.
-        fake = precision(self.generator)(batch, random, growth, settings.style_mixing)
-        if settings.augment_cap:
-            real, fake = self.augmentation(real, random), self.augmentation(fake, random)
+        with autocast:
+            fake = self.generator(batch_size, random, growth)
+        if self.settings.augment_cap:
+            real, fake = self.ada(real, random), self.ada(fake, random)
+        batch = _Batch(real, fake, self._features(real), self._features(fake))
 
-        scores = critic(real), critic(fake.detach())
-        loss = d_loss = self.loss.discriminator(*scores)
-        if step % settings.penalty_every == 0:
-            epsilon = torch.rand(batch, generator=random, device=random.device)
-            penalty = self.loss.penalty(critic, real, fake.detach(), epsilon)
-            loss = loss + settings.penalty_weight * settings.penalty_every * penalty
-        real_features, features = [], []
-        if second := self.feature_critic:
-            real_features, features = second.features(real), second.features(fake)
-            # Its scores steer the augmentation, since it is the first to learn images by heart.
-            hinge, scores = second.discriminator_loss(real_features, features)
-            loss = loss + hinge
-        self.distributed.optimizer_step(loss, self.critic_optimizer)
-
-        loss = g_loss = self.loss.generator(critic(fake))
-        if second:
-            loss = loss + _FEATURE_WEIGHT * second.generator_loss(features)
-        if settings.energy_weight:
-            self.energy.remember(describe(real, real_features))
-            loss = loss + settings.energy_weight * self.energy(describe(fake, features))
-        self.distributed.optimizer_step(loss, self.generator_optimizer)
+        discriminator_loss, scores = self._update_discriminators(batch, score, step, random)
+        generator_loss = self._update_generator(batch, score)
         self.ema.update(step)
-        losses = {"G": g_loss.detach(), "D": d_loss.detach()}
-        if settings.augment_cap:
-            self.augmentation.adapt(*scores, self.distributed)
-            losses["augmentation"] = self.augmentation.strength
+
+        losses = {"G": generator_loss, "D": discriminator_loss}
+        if self.settings.augment_cap:
+            self.ada.adapt(scores, self.distributed)
+            losses["augmentation"] = self.ada.p
         return losses
 
-    def _describe(self, images: Tensor) -> list[Tensor]:
-        return describe(images, self.feature_critic.features(images) if self.feature_critic else ())
+    def _update_discriminators(
+        self, batch: _Batch, score: ScoreFunction, step: int, random: torch.Generator
+    ) -> tuple[Tensor, Scores]:
+        """Return the adversarial term of their loss, and the scores that steer ADA."""
+        settings = self.settings
+        real, fake = batch.real, batch.fake.detach()
+        scores = Scores(real=score(real), fake=score(fake))
+        adversarial = self.loss.discriminator(scores)
+        total = adversarial
+        if step % settings.penalty_every == 0:
+            # This is lazy regularisation, from StyleGAN2: a rarer penalty weighs that much more.
+            epsilon = torch.rand(len(real), generator=random, device=random.device)
+            penalty = self.loss.penalty(score, real, fake, epsilon)
+            total = total + settings.penalty_weight * settings.penalty_every * penalty
+        if self.projected:
+            # Its scores steer ADA, because it overfits before the discriminator of pixels does.
+            hinge, scores = self.projected.discriminator_loss(
+                batch.real_features, batch.fake_features
+            )
+            total = total + hinge
+        self.distributed.optimizer_step(total, self.discriminator_optimizer)
+        return adversarial.detach(), scores
 
-    def _set_rates(self, step: int) -> None:
-        left, share = 1 - step / self.steps, self.settings.settle_share
-        factor = min(1, _FINAL_RATE + left / share) if share else 1
-        for group in self.generator_optimizer.param_groups + self.critic_optimizer.param_groups:
-            group["lr"] = factor * group["initial_lr"]
+    def _update_generator(self, batch: _Batch, score: ScoreFunction) -> Tensor:
+        """Return the adversarial term of its loss."""
+        adversarial = self.loss.generator(score(batch.fake))
+        total = adversarial
+        if self.projected:
+            projected = self.projected.generator_loss(batch.fake_features)
+            total = total + _PROJECTED_LOSS_WEIGHT * projected
+        if self.settings.energy_weight:
+            self.energy_distance.remember(descriptors(batch.real, batch.real_features))
+            distance = self.energy_distance(descriptors(batch.fake, batch.fake_features))
+            total = total + self.settings.energy_weight * distance
+        self.distributed.optimizer_step(total, self.generator_optimizer)
+        return adversarial.detach()
 
-    def _real(self, batch: int, random: torch.Generator) -> Tensor:
-        chosen = torch.randint(len(self.images), (batch,), generator=random, device=random.device)
+    def _set_learning_rates(self, step: int) -> None:
+        factor = 1.0
+        if self.settings.settle_share:
+            remaining = 1 - step / self.steps
+            factor = min(1, _FINAL_RATE_FRACTION + remaining / self.settings.settle_share)
+        for optimizer in self.generator_optimizer, self.discriminator_optimizer:
+            for group in optimizer.param_groups:
+                group["lr"] = factor * group["initial_lr"]
+
+    def _sample_real(self, count: int, random: torch.Generator) -> Tensor:
+        chosen = torch.randint(len(self.images), (count,), generator=random, device=random.device)
         return (self.images[chosen] / 127.5 - 1).contiguous(memory_format=torch.channels_last)
 
+    def _reference_images(self) -> Tensor:
+        # Checkpoints hold the energy distance's references even if it is off. Two are its minimum.
+        needed = self.settings.feature_critic or self.settings.energy_weight
+        random = torch.Generator(self.distributed.device).manual_seed(self.seed)
+        return self._sample_real(_REFERENCE_IMAGES if needed else 2, random)
 
-def _adam(*networks: tuple[nn.Module, float]) -> torch.optim.Adam:
-    groups = [{"params": network.parameters(), "initial_lr": rate} for network, rate in networks]
-    return torch.optim.Adam(groups, betas=(0.0, 0.99), fused=True)
+    def _features(self, images: Tensor) -> list[Tensor]:
+        return self.projected.features(images) if self.projected else []
+
+    def _describe(self, images: Tensor) -> list[Tensor]:
+        """Compute the energy distance's descriptors of many images, a few at a time."""
+        chunks = images.split(_DESCRIBED_AT_ONCE)
+        by_chunk = [descriptors(chunk, self._features(chunk)) for chunk in chunks]
+        return [torch.cat(rows) for rows in zip(*by_chunk, strict=True)]
+
+
+def _adam(groups: Iterable[ParameterGroup]) -> torch.optim.Adam:
+    options = [{"params": g.module.parameters(), "initial_lr": g.learning_rate} for g in groups]
+    return torch.optim.Adam(options, betas=(0.0, 0.99), fused=True)

@@ -1,1 +1,1 @@
-"""Generated objects, real cut-outs and generated scenes to labelled images."""
+"""Labelled synthetic images, made from generated objects, real cut-outs and generated scenes."""

@@ -1,4 +1,4 @@
-"""Objects onto one photo. Boxes and outlines are known, because we put them there."""
+"""Pasting objects onto one photo, and keeping its boxes and outlines true."""
 
 import math
 from collections.abc import Sequence
@@ -6,211 +6,192 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
-from numpy.typing import NDArray
-from PIL import Image, ImageFilter
+from numpy.random import Generator as Random
+from PIL import Image
 
 from coalray.data.boxes import Box, Polygon, area, bounds, intersection
 from coalray.data.masks import fill, trace
 from coalray.data.sample import Instance
 from coalray.gan.crops import MARGIN, Pose
+from coalray.synth import blending
+from coalray.synth.blending import Appearance, Mask, Pixels
 
-Mask = NDArray[np.bool_]
-Floats = NDArray[np.floating]
+Window = tuple[int, int, int, int]
+"""A box in whole pixels."""
 
+_MIN_BOX_AREA = 4
+_MIN_SHOWN = 0.12
+"""At least this fraction of a new object must lie inside the frame, in one piece."""
+_MIN_UNCOVERED = 0.5
+"""At least this fraction of an outlined object must stay in sight under all that is laid on it."""
+_MAX_BOX_OVERLAP = 0.1
+"""Where one of two objects has no outline, at most this fraction of the smaller box is shared."""
+_MIN_FRAGMENT = 0.04
+"""A visible part of a covered object leaves its label if it is less than this fraction of it."""
 _EDGE_BLUR = 0.6
-_LEAST_SHOWN = 0.12
-"""Of a new object, which must lie inside the frame and in one part."""
-_LEAST_LEFT = 0.5
-"""Of an outlined object, which must stay in sight under all that is laid on it."""
-_MOST_OVER_A_BOX = 0.1
-_CRUMB = 0.04
-_SHADOW_REACH, _SHADOW_DEPTH = 0.07, 0.4
-_LIGHT, _TINT = 1.2, 1.06
-_MOST_GRAIN = 6
+"""The blur of a pasted outline, in pixels."""
+_SHADOW_BLUR = 0.07
+"""The blur of an object's shadow, as a fraction of the object's breadth."""
+_MAX_SHADOW_DARKNESS = 0.4
+_OPAQUE = 0.99
 
 
-class Look(NamedTuple):
-    """Of a real object in its photo, in grey levels."""
-
-    light: float
-    """The belt's brightness around it."""
-    detail: float
-    """The strength of its finest texture."""
-
-
-class Piece(NamedTuple):
-    """An object that is ready to be placed."""
+class ObjectCrop(NamedTuple):
+    """An object that is ready to be pasted."""
 
     label: str
-    crop: Image.Image
-    """In the standard pose: RGBA with its mask, or RGB with belt around it."""
-    look: Look
+    image: Image.Image
+    """The object in the standard pose: RGBA with its mask, or RGB with belt around it."""
+    appearance: Appearance
 
-
-def extent(pose: Pose, margin: float = 1) -> Box:
-    """The box around a pose's rectangle."""
-    cos, sin = abs(np.cos(pose.angle)), abs(np.sin(pose.angle))
-    across = margin * float(pose.length * cos + pose.breadth * sin) / 2
-    down = margin * float(pose.length * sin + pose.breadth * cos) / 2
-    return pose.x - across, pose.y - down, pose.x + across, pose.y + down
-
-
-def look_of(photo: Image.Image, item: Instance) -> Look:
-    inside = np.asarray(fill(item.polygons or [_corners(item.box)], photo.size).crop(item.box)) > 0
-    return Look(_light_around(photo, item.box), _detail(photo.crop(item.box), inside))
+    @property
+    def outlined(self) -> bool:
+        return self.image.mode == "RGBA"
 
 
 class Canvas:
+    """A photo and its labels, both of which change as objects are pasted."""
+
     def __init__(self, photo: Image.Image, instances: Sequence[Instance]) -> None:
         self.photo, self.instances = photo, list(instances)
-        self._bare = photo.copy()
-        self._left = [1.0] * len(instances)
+        self._original = photo.copy()
+        self._uncovered = [1.0] * len(instances)
 
-    def add(self, piece: Piece, pose: Pose, random: Generator) -> bool:
-        """False, with nothing changed, if too little of it or of another would be seen."""
-        frame, blur = (0, 0, *self.photo.size), max(1, _SHADOW_REACH * pose.breadth)
-        reach = np.add(extent(pose, MARGIN), 3 * blur * np.array([-1, -1, 1, 1]))
-        left, top, right, bottom = map(round, intersection(tuple(reach), frame))
-        window, box = (left, top, right, bottom), intersection(extent(pose), frame)
-        outlined = piece.crop.mode == "RGBA"
-        if area(box) < 4 or any(
-            _overlap(box, other.box) > _MOST_OVER_A_BOX
-            for other in self.instances
-            if not (outlined and other.polygons)
-        ):
+    def paste(self, crop: ObjectCrop, pose: Pose, random: Random) -> bool:
+        """Paste an object. Return False, with nothing changed, if that would spoil a label."""
+        box = intersection(pose.bounding_box(), (0, 0, *self.photo.size))
+        if area(box) < _MIN_BOX_AREA or self._collides(box, crop.outlined):
             return False
-        if outlined:
-            mask = np.asarray(_placed(piece.crop.getchannel("A"), pose, window)) > 127
-            polygon = max(trace(mask, left, top), key=lambda part: area(bounds(part)), default=())
-            mask = _filled([polygon], window) if polygon else mask
-            whole = np.asarray(piece.crop)[..., 3].mean() / 255 * math.prod(pose.crop_size)
-            if not polygon or mask.sum() < _LEAST_SHOWN * whole:
-                return False
-            if not self._cover(mask, window):
-                return False
-            item = Instance(piece.label, bounds(polygon), (polygon,))
-        else:
-            item = Instance(piece.label, box)
-
-        colours: Floats = np.asarray(_placed(piece.crop.convert("RGB"), pose, window), np.float32)
-        belt: Floats = np.asarray(self.photo.crop(window), np.float32)
-        if outlined:
-            alpha = _blurred(mask, _EDGE_BLUR)
-            colours = colours * self._gain(piece.look, box, random)
-            belt = belt * (1 - random.uniform(0, _SHADOW_DEPTH) * _blurred(mask, blur))
-        else:
-            alpha = np.asarray(_placed(_rim(), pose, window), np.float32)[..., None] / 255
-            colours = _lit_like(colours, belt, alpha)
-        colours = _with_grain(colours, alpha[..., 0] > 0.99, piece.look.detail, random)
-        self.photo.paste(_picture(belt + alpha * (colours - belt)), (left, top))
-        self.instances.append(item)
-        self._left.append(1)
+        if crop.outlined:
+            return self._paste_outlined(crop, pose, box, random)
+        self._paste_boxed(crop, pose, box, random)
         return True
 
-    def _cover(self, mask: Mask, window: tuple[int, int, int, int]) -> bool:
-        """Cut the outlines and boxes of the objects beneath down to what stays in sight."""
+    def _collides(self, box: Box, outlined: bool) -> bool:
+        """Say whether the box overlaps too much of an object that it cannot be stacked on."""
+        for other in self.instances:
+            if outlined and other.polygons:
+                continue
+            smaller = max(min(area(box), area(other.box)), 1e-6)
+            if area(intersection(box, other.box)) / smaller > _MAX_BOX_OVERLAP:
+                return True
+        return False
+
+    def _paste_outlined(self, crop: ObjectCrop, pose: Pose, box: Box, random: Random) -> bool:
+        window = self._window(pose)
+        warped_mask = np.asarray(_warp(crop.image.getchannel("A"), pose, window)) > 127
+        polygon = largest_outline(warped_mask, left=window[0], top=window[1])
+        if not polygon:
+            return False
+        mask = _rasterise([polygon], window)
+        whole_area = np.asarray(crop.image)[..., 3].mean() / 255 * math.prod(pose.crop_size)
+        if mask.sum() < _MIN_SHOWN * whole_area:
+            return False
+        if not self._occlude(mask, window):
+            return False
+
+        gain = blending.light_gain(crop.appearance, self._original, box, random)
+        colours: Pixels = _warped_colours(crop, pose, window) * gain
+        darkness = random.uniform(0, _MAX_SHADOW_DARKNESS)
+        shadow = darkness * blending.soften(mask, _shadow_blur(pose))
+        belt = np.asarray(self.photo.crop(window), np.float32) * (1 - shadow)
+        alpha = blending.soften(mask, _EDGE_BLUR)
+        colours = blending.add_grain(colours, _opaque(alpha), crop.appearance.grain, random)
+        self._composite(colours, belt, alpha, window)
+        self._add_label(Instance(crop.label, bounds(polygon), (polygon,)))
+        return True
+
+    def _paste_boxed(self, crop: ObjectCrop, pose: Pose, box: Box, random: Random) -> None:
+        window = self._window(pose)
+        belt = np.asarray(self.photo.crop(window), np.float32)
+        feather = _warp(blending.feathered_square(), pose, window)
+        alpha = np.asarray(feather, np.float32)[..., None] / 255
+        colours = blending.match_margin(_warped_colours(crop, pose, window), belt, alpha)
+        colours = blending.add_grain(colours, _opaque(alpha), crop.appearance.grain, random)
+        self._composite(colours, belt, alpha, window)
+        self._add_label(Instance(crop.label, box))
+
+    def _window(self, pose: Pose) -> Window:
+        """Find the part of the photo that the crop and its shadow can change."""
+        x0, y0, x1, y1 = pose.bounding_box(MARGIN)
+        reach = 3 * _shadow_blur(pose)  # A Gaussian ends at about three standard deviations.
+        padded = x0 - reach, y0 - reach, x1 + reach, y1 + reach
+        left, top, right, bottom = intersection(padded, (0, 0, *self.photo.size))
+        return round(left), round(top), round(right), round(bottom)
+
+    def _composite(self, colours: Pixels, belt: Pixels, alpha: Pixels, window: Window) -> None:
+        self.photo.paste(blending.to_image(belt + alpha * (colours - belt)), window[:2])
+
+    def _add_label(self, instance: Instance) -> None:
+        self.instances.append(instance)
+        self._uncovered.append(1)
+
+    def _occlude(self, mask: Mask, window: Window) -> bool:
+        """Cut the outlines and boxes of the objects beneath a mask down to what stays in sight.
+
+        Return False, with nothing changed, if too little of one of them would be left.
+        """
         cover = Image.new("1", self.photo.size)
         cover.paste(Image.fromarray(mask), window)
-        instances, left = list(self.instances), list(self._left)
+        instances, uncovered = list(self.instances), list(self._uncovered)
         for index, other in enumerate(self.instances):
             if not other.polygons or not area(intersection(other.box, window)):
                 continue
-            own = tuple(int(edge) for edge in np.add(other.box, (0, 0, 1, 1)))
-            before = _filled(other.polygons, own)
-            after = before & ~np.asarray(cover.crop(own))  # type: ignore[arg-type]
+            x0, y0, x1, y1 = other.box
+            region = int(x0), int(y0), int(x1 + 1), int(y1 + 1)
+            before = _rasterise(other.polygons, region)
+            after = before & ~np.asarray(cover.crop(region))
             if after.sum() == before.sum():
                 continue
-            left[index] *= after.sum() / before.sum()
-            parts = trace(after, own[0], own[1])
-            polygons = tuple(r for r in parts if _filled([r], own).sum() >= _CRUMB * before.sum())
-            if left[index] < _LEAST_LEFT or not polygons:
-                return False
-            instances[index] = replace(
-                other, box=intersection(bounds(*polygons), other.box), polygons=polygons
+            uncovered[index] *= after.sum() / before.sum()
+            polygons = tuple(
+                part
+                for part in trace(after, left=region[0], top=region[1])
+                if _rasterise([part], region).sum() >= _MIN_FRAGMENT * before.sum()
             )
-        self.instances, self._left = instances, left
+            if uncovered[index] < _MIN_UNCOVERED or not polygons:
+                return False
+            box = intersection(bounds(*polygons), other.box)
+            instances[index] = replace(other, box=box, polygons=polygons)
+        self.instances, self._uncovered = instances, uncovered
         return True
 
-    def _gain(self, look: Look, box: Box, random: Generator) -> Floats:
-        """A belt is darker for its wear as well as for its light, so it counts by half."""
-        light = ((_light_around(self._bare, box) + 10) / (look.light + 10)) ** 0.5
-        chance = _LIGHT ** random.uniform(-1, 1) * _TINT ** random.uniform(-1, 1, 3)
-        return (np.clip(light, 0.75, 1.33) * chance).astype(np.float32)
+
+def largest_outline(mask: Mask, left: int = 0, top: int = 0) -> Polygon | None:
+    """Trace the part of a mask that has the largest box. The mask's corner is at (left, top)."""
+    return max(trace(mask, left, top), key=lambda part: area(bounds(part)), default=None)
 
 
-def _placed(layer: Image.Image, pose: Pose, window: Sequence[int]) -> Image.Image:
+def _shadow_blur(pose: Pose) -> float:
+    return max(1, _SHADOW_BLUR * pose.breadth)
+
+
+def _opaque(alpha: Pixels) -> Mask:
+    return alpha[..., 0] > _OPAQUE
+
+
+def _warped_colours(crop: ObjectCrop, pose: Pose, window: Window) -> Pixels:
+    return np.asarray(_warp(crop.image.convert("RGB"), pose, window), np.float32)
+
+
+def _warp(layer: Image.Image, pose: Pose, window: Window) -> Image.Image:
+    """Take a layer of a crop from the standard pose to `pose`, and return the window's part."""
     left, top, right, bottom = window
-    shift = [[1, 0, left], [0, 1, top], [0, 0, 1]]
-    to_crop = np.linalg.inv(pose.from_crop(*pose.crop_size)) @ shift
+    window_to_photo = [[1, 0, left], [0, 1, top], [0, 0, 1]]
+    window_to_crop = np.linalg.inv(pose.crop_to_photo()) @ window_to_photo
     return layer.resize(pose.crop_size, Image.Resampling.BICUBIC).transform(
         (right - left, bottom - top),
         Image.Transform.AFFINE,
-        to_crop[:2].ravel().tolist(),
+        window_to_crop[:2].ravel().tolist(),
         Image.Resampling.BICUBIC,
     )
 
 
-def _overlap(a: Box, b: Box) -> float:
-    return area(intersection(a, b)) / max(min(area(a), area(b)), 1e-6)
-
-
-def _corners(box: Box) -> Polygon:
-    x0, y0, x1, y1 = box
-    return x0, y0, x1, y0, x1, y1, x0, y1
-
-
-def _filled(polygons: Sequence[Polygon], window: Sequence[int]) -> Mask:
-    moved = [
-        tuple((np.reshape(polygon, (-1, 2)) - window[:2]).ravel().tolist()) for polygon in polygons
-    ]
-    return np.asarray(fill(moved, (window[2] - window[0], window[3] - window[1]))) > 0
-
-
-def _blurred(mask: Mask, radius: float) -> Floats:
-    soft = Image.fromarray(mask).convert("L").filter(ImageFilter.GaussianBlur(float(radius)))
-    return np.asarray(soft, np.float32)[..., None] / 255
-
-
-def _picture(values: Floats) -> Image.Image:
-    return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
-
-
-def _rim() -> Image.Image:
-    """Opaque over the object, fading to nothing across the margin around it."""
-    from_edge = 1 - np.abs(np.linspace(-1, 1, 128))
-    ramp = (from_edge / (1 - 1 / MARGIN)).clip(0, 1)
-    return Image.fromarray((255 * np.outer(ramp, ramp)).astype(np.uint8))
-
-
-def _lit_like(colours: Floats, belt: Floats, alpha: Floats) -> Floats:
-    """The margin is belt in both, so its mean colour says how the light differs."""
-    rim = (alpha[..., 0] > 0) & (alpha[..., 0] < 1)
-    if not rim.any():
-        return colours
-    return colours * ((belt[rim].mean(axis=0) + 1) / (colours[rim].mean(axis=0) + 1)).clip(0.5, 2)
-
-
-def _light_around(photo: Image.Image, box: Box) -> float:
-    """The median of nine times its area, most of which is belt."""
-    width, height = box[2] - box[0], box[3] - box[1]
-    around = box[0] - width, box[1] - height, box[2] + width, box[3] + height
-    near = photo.resize(
-        (16, 16), Image.Resampling.NEAREST, intersection(around, (0, 0, *photo.size))
-    )
-    return float(np.median(np.asarray(near.convert("L"))))
-
-
-def _detail(picture: Image.Image, inside: Mask) -> float:
-    """By the median, which edges do not move."""
-    grey = picture.convert("L")
-    finest = np.asarray(grey, np.float32) - np.asarray(grey.filter(ImageFilter.BoxBlur(1)))
-    return 1.48 * float(np.median(np.abs(finest[inside]))) if inside.any() else 0
-
-
-def _with_grain(colours: Floats, inside: Mask, wanted: float, random: Generator) -> Floats:
-    """An enlarged object is smoother than the photo around it, which would give it away."""
-    lacking = max(0, wanted**2 - _detail(_picture(colours), inside) ** 2) ** 0.5
-    return colours + min(lacking, _MOST_GRAIN) * random.standard_normal(
-        (*inside.shape, 1), np.float32
-    )
+def _rasterise(polygons: Sequence[Polygon], window: Window) -> Mask:
+    """Fill polygons that are in the photo's pixels, and return the window's part."""
+    left, top, right, bottom = window
+    shifted = []
+    for polygon in polygons:
+        points = np.reshape(polygon, (-1, 2)) - (left, top)
+        shifted.append(tuple(points.ravel().tolist()))
+    return np.asarray(fill(shifted, (right - left, bottom - top))) > 0

@@ -1,94 +1,118 @@
-"""Objects on real training photos, whose own objects keep their labels."""
+"""Copy-paste augmentation (Dwibedi et al., 2017; Ghiasi et al., 2021).
+
+Objects are pasted onto real training photos, whose own objects keep their labels. As in Ghiasi et
+al., the labels of covered objects are cut down to what stays in sight. Ours departs from both
+papers in that an object may be generated, rare classes are pasted more often, and sizes and places
+follow those of real objects and are not uniform.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import Generator as Random
 from numpy.typing import NDArray
 
 from coalray.config.settings import SynthSettings
 from coalray.data.images import decode, encode
 from coalray.data.sample import Instance, Sample, Source
-from coalray.gan.crops import Pose
+from coalray.gan.crops import Pose, outline_points
 from coalray.synth.canvas import Canvas
-from coalray.synth.object_sources import CutOuts
+from coalray.synth.object_sources import ObjectSource
 from coalray.synth.placement import PlacementPrior
 
-_BACKGROUND_TRIES, _SAMPLE_TRIES, _PLACE_TRIES = 10, 3, 10
-_LEAST_SHARE = 0.25
-"""Of an even share: what the commonest class still gets."""
+_BACKGROUND_TRIES = 10
+_OBJECT_TRIES = 3
+_PLACE_TRIES = 10
+_MIN_CLASS_FRACTION = 0.25
+"""The commonest class is still pasted at least this fraction as often as with equal chances."""
+_BISECTIONS = 40
+_CONTACT_RANGE = 0.4, 1
+"""A stacked object meets the other's outline this far from its own centre (0) to its rim (1)."""
 
 
-class ObjectComposer:
+class CopyPaste:
     def __init__(
         self,
-        belt: PlacementPrior,
-        stocks: Sequence[CutOuts],
+        prior: PlacementPrior,
+        object_sources: Sequence[ObjectSource],
         source: Source,
         settings: SynthSettings,
     ) -> None:
-        self._belt, self._stocks, self._source, self._settings = belt, stocks, source, settings
-        present = belt.objects_per_background()
-        self._shares = balancing_shares(
-            np.array([present[stock.spec.label or ""] for stock in stocks], dtype=float),
-            (1 + settings.objects_per_image) / 2,
-        )
+        """Take one object source for each class, and the `source` that marks the images made."""
+        self._prior, self._object_sources = prior, object_sources
+        self._source, self._settings = source, settings
+        per_background = prior.objects_per_background()
+        present = np.array([per_background[each.label] for each in object_sources], dtype=float)
+        mean_added = (1 + settings.objects_per_image) / 2
+        self._class_probabilities = balancing_probabilities(present, mean_added)
 
-    def __call__(self, random: Generator) -> Sample | None:
-        """None if no photo had room, or every sample was bad."""
+    def sample(self, random: Random) -> Sample | None:
+        """Make one image. Return None if no photo had room, or every object was filtered out."""
         count = random.integers(self._settings.objects_per_image) + 1
         for _ in range(_BACKGROUND_TRIES):
-            background = self._belt.background(random)
+            background = self._prior.sample_background(random)
             real = background.instances
             if not self._settings.real_objects:
-                real = tuple(replace(item, ignored=True) for item in real)
+                real = tuple(replace(instance, ignored=True) for instance in real)
             canvas = Canvas(decode(background.image), real)
-            for index in random.choice(len(self._stocks), count, p=self._shares):
-                self._add(canvas, self._stocks[index], random)
+            classes = random.choice(len(self._object_sources), count, p=self._class_probabilities)
+            for index in classes:
+                self._try_to_paste(canvas, self._object_sources[index], random)
             if len(canvas.instances) > len(real):
                 image, instances = encode(canvas.photo), tuple(canvas.instances)
                 return replace(background, image=image, instances=instances, source=self._source)
         return None
 
-    def _add(self, canvas: Canvas, stock: CutOuts, random: Generator) -> None:
-        size, outlined = canvas.photo.size, stock.spec.outlined
-        if not (
-            taken := next(
-                filter(None, (stock.take(size, random) for _ in range(_SAMPLE_TRIES))), None
-            )
-        ):
+    def _try_to_paste(self, canvas: Canvas, objects: ObjectSource, random: Random) -> None:
+        size, outlined = canvas.photo.size, objects.spec.outlined
+        for _ in range(_OBJECT_TRIES):
+            sampled = objects.sample(size, random)
+            if sampled:
+                break
+        else:
             return
-        piece, lying = taken
-        others = [item for item in canvas.instances if item.polygons and outlined]
-        stacks = others and random.random() < self._settings.stacked_share
+        crop, unplaced = sampled
+
+        # Only outlines show what one object hides of another, so stacking needs them on both.
+        others = [instance for instance in canvas.instances if instance.polygons]
+        can_stack = outlined and bool(others)
+        stacks = can_stack and random.random() < self._settings.stacked_share
         for _ in range(_PLACE_TRIES):
             if stacks:
-                pose = _against(others[random.integers(len(others))], lying, random)
+                beneath = others[random.integers(len(others))]
+                pose = _stacked_on(beneath, unplaced, random)
             else:
-                pose = self._belt.where_one_lay(lying, size, outlined, random)
-            if self._belt.holds(pose, size) and canvas.add(piece, pose, random):
+                pose = self._prior.sample_place(unplaced, size, random, may_be_truncated=outlined)
+            if self._prior.is_on_belt(pose, size) and canvas.paste(crop, pose, random):
                 return
 
 
-def _against(other: Instance, pose: Pose, random: Generator) -> Pose:
-    """At any angle, with a point near its own rim on the other's outline."""
-    points = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in other.polygons]) @ [1, 1j]
-    first = random.integers(len(points))
-    contact = points[first] + random.random() * (points[first - 1] - points[first])
-    angle, towards = random.uniform(0, math.tau, 2)
-    rim = complex(pose.length * math.cos(towards), pose.breadth * math.sin(towards)) / 2
-    centre = contact + random.uniform(0.4, 1) * rim * np.exp(1j * angle)
+def _stacked_on(other: Instance, pose: Pose, random: Random) -> Pose:
+    """Place an object at any angle, so that a point near its rim lies on the other's outline."""
+    corners = outline_points(other)
+    edge = random.integers(len(corners))
+    contact = corners[edge] + random.random() * (corners[edge - 1] - corners[edge])
+    angle, direction = random.uniform(0, math.tau, 2)
+    to_rim = complex(pose.length * math.cos(direction), pose.breadth * math.sin(direction)) / 2
+    centre = contact + random.uniform(*_CONTACT_RANGE) * to_rim * np.exp(1j * angle)
     return pose._replace(x=float(centre.real), y=float(centre.imag), angle=float(angle))
 
 
-def balancing_shares(present: NDArray[np.float64], added: float) -> NDArray[np.float64]:
-    """How to share `added` objects per image so that, with those `present`, classes come level."""
-    least = _LEAST_SHARE * added / len(present)
+def balancing_probabilities(present: NDArray[np.float64], added: float) -> NDArray[np.float64]:
+    """Give each class the probability of being pasted that brings the classes' totals level.
+
+    An average image has `present` real objects of each class, and gets `added` pasted objects in
+    all. This is water-filling: bisection finds the level up to which `added` can fill the classes.
+    """
+    least = _MIN_CLASS_FRACTION * added / len(present)
     low, high = 0.0, present.max() + added
-    for _ in range(40):
+    for _ in range(_BISECTIONS):
         level = (low + high) / 2
         amounts = (level - present).clip(min=least)
-        low, high = (low, level) if amounts.sum() > added else (level, high)
+        if amounts.sum() > added:
+            high = level
+        else:
+            low = level
     return amounts / amounts.sum()

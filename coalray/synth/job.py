@@ -19,6 +19,7 @@ from coalray.synth.placement import PlacementPrior
 
 PART_IMAGES = 100
 SAMPLES = "samples.jpg"
+_SAMPLES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,9 @@ class SynthJob:
     classes: tuple[str, ...]
     generators: tuple[Folder, ...]
     boxed: bool
+    """Whether the dataset has boxes. Without them, only whole scenes can be made."""
     labeller: Folder | None
-    """The model that labels scenes."""
+    """The model that gives scenes their pseudo-labels."""
     settings: SynthSettings
     seed: int
 
@@ -42,7 +44,7 @@ class SynthJob:
         return math.ceil(self.settings.images / PART_IMAGES)
 
     def missing_parts(self) -> list[int]:
-        """Or damaged."""
+        """List the parts that are unfinished or damaged."""
         done = set((self.folder / "parts").files())
         return [
             part
@@ -52,29 +54,32 @@ class SynthJob:
         ]
 
     def mixer(self, device: torch.device) -> Mixer:
-        loaded, settings = map(load_generator, self.generators), self.settings
-        return Mixer(
-            {spec: generator.to(device) for spec, generator in loaded},
-            PlacementPrior(self.dataset.samples("train"), settings.max_side, self.seed)
-            if self.boxed
-            else None,
-            Detector.load(self.labeller, threads=1) if self.labeller else None,
-            settings,
-            self.seed,
-        )
+        """Load all that making parts needs. A worker does this once."""
+        generators = {}
+        for folder in self.generators:
+            spec, generator = load_generator(folder)
+            generators[spec] = generator.to(device)
+        prior = None
+        if self.boxed:
+            prior = PlacementPrior(self.dataset.samples("train"), self.settings.max_side, self.seed)
+        labeller = Detector.load(self.labeller, threads=1) if self.labeller else None
+        return Mixer(generators, prior, labeller, self.settings, self.seed)
 
     def make(self, part: int, mixer: Mixer) -> None:
-        """Making a part twice writes the same files twice, so a retry duplicates no row."""
-        numbers = range(self.settings.images)[part * PART_IMAGES :][:PART_IMAGES]
+        """Write a part's shards. A retry writes the same files again, and so duplicates no row."""
+        first = part * PART_IMAGES
+        numbers = range(first, min(first + PART_IMAGES, self.settings.images))
         shards = write_shards(self.folder, f"train-{part:05d}", mixer.samples(numbers))
-        receipt = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
-        receipt.save(self.folder / f"parts/{part}")
+        manifest = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
+        manifest.save(self.folder / f"parts/{part}")
 
     def finish(self) -> None:
-        receipts = [ShardManifest.load(self.folder / f"parts/{n}") for n in range(self.parts)]
-        shards = [shard for receipt in receipts for shard in receipt.shards]
+        """Join the parts' manifests into one, and draw a sheet of the first images."""
+        parts = [ShardManifest.load(self.folder / f"parts/{n}") for n in range(self.parts)]
+        shards = [shard for part in parts for shard in part.shards]
         manifest = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
-        if first := list(itertools.islice(manifest.samples(self.folder, "train"), 12)):
-            picture = labelled_sheet(first, self.classes)
+        shown = list(itertools.islice(manifest.samples(self.folder, "train"), _SAMPLES_SHOWN))
+        if shown:
+            picture = labelled_sheet(shown, self.classes)
             manifest.files |= write_files(self.folder, {SAMPLES: encode(picture)})
         manifest.save(self.folder)

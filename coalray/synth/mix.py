@@ -1,55 +1,84 @@
-"""Synthetic images by number: image `n` of a seed is the same on any worker, in any order."""
+"""Synthetic images by number. Image `n` of a seed is the same on any worker, in any order."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
+from numpy.random import Generator as Random
 
 from coalray.config.settings import SynthSettings
 from coalray.data.sample import Sample
-from coalray.gan.models.stylegan_dsad.generator import Generator
+from coalray.gan.models.interface import Generator
 from coalray.gan.spec import GeneratorSpec
 from coalray.inference.detector import Detector
-from coalray.synth.copy_paste import ObjectComposer
-from coalray.synth.object_sources import CutOuts, Generated
+from coalray.synth.copy_paste import CopyPaste
+from coalray.synth.object_sources import CutOutSource, GeneratedSource
 from coalray.synth.placement import PlacementPrior
 from coalray.synth.pseudo_labels import draw_scene, model_labelled
 
 
 class Mixer:
+    """Decides whether each image has real cut-outs, has generated objects, or is a whole scene."""
+
     def __init__(
         self,
         generators: Mapping[GeneratorSpec, Generator],
-        belt: PlacementPrior | None,
+        prior: PlacementPrior | None,
         labeller: Detector | None,
         settings: SynthSettings,
         seed: int,
     ) -> None:
-        """belt: None for class folders, which give unlabelled scenes of each class in turn."""
+        """Set up the kinds of image. A dataset with no boxes has no `prior`, and gets scenes."""
         self._labeller, self._settings, self._seed = labeller, settings, seed
-        self._scenes = [pair for pair in generators.items() if pair[0].kind == "scene"]
-        self._pasted = self._generated = None
-        if belt and "paste" in settings.mix:
-            real = [CutOuts(spec, belt.examples(spec)) for spec in belt.specs()]
-            self._pasted = ObjectComposer(belt, real, "paste", settings)
-        if belt and (objects := [spec for spec in generators if spec.kind == "object"]):
-            drawn = [
-                Generated(s, belt.examples(s), generators[s], settings.filter) for s in objects
-            ]
-            self._generated = ObjectComposer(belt, drawn, "gan-object", settings)
+        self._scene_generators = [
+            (spec, generator) for spec, generator in generators.items() if spec.kind == "scene"
+        ]
+        self._paste_real: CopyPaste | None = None
+        self._paste_generated: CopyPaste | None = None
+        if prior is None:
+            return
+        if "paste" in settings.mix:
+            cut_outs = [CutOutSource(spec, prior.real_objects(spec)) for spec in prior.specs()]
+            self._paste_real = CopyPaste(prior, cut_outs, "paste", settings)
+        generated = [
+            GeneratedSource(spec, prior.real_objects(spec), generator, filtered=settings.filter)
+            for spec, generator in generators.items()
+            if spec.kind == "object"
+        ]
+        if generated:
+            self._paste_generated = CopyPaste(prior, generated, "gan-object", settings)
 
     def samples(self, numbers: Iterable[int]) -> Iterator[Sample]:
-        """A number may give nothing: no room on a photo, bad samples, or a doubtful scene."""
+        """Make the images with these numbers.
+
+        A number gives no image if no photo had room, if its objects were all filtered out, or if
+        the labeller was unsure of its scene.
+        """
         for number in numbers:
-            if sample := self._make(number, np.random.default_rng([self._seed, number])):
+            sample = self._make(number, np.random.default_rng([self._seed, number]))
+            if sample:
                 yield replace(sample, id=f"{sample.source}/{number:07d}")
 
-    def _make(self, number: int, random: np.random.Generator) -> Sample | None:
-        if self._pasted and (number % 2 or self._settings.mix == "paste"):
-            return self._pasted(random)
-        if self._scenes and (not self._generated or random.random() < self._settings.scene_share):
-            turn = number // (2 if self._pasted else 1)
-            scene = draw_scene(*self._scenes[turn % len(self._scenes)], random)
-            if kept := model_labelled(scene, self._labeller) if self._labeller else scene:
-                return kept
-        return self._generated(random) if self._generated else None
+    def _make(self, number: int, random: Random) -> Sample | None:
+        # In the mix `paste+gan`, the odd numbers get real cut-outs.
+        if self._paste_real and (self._settings.mix == "paste" or number % 2 == 1):
+            return self._paste_real.sample(random)
+        if self._tries_scene(random):
+            scene = self._scene(number, random)
+            if scene:
+                return scene
+        if self._paste_generated:
+            return self._paste_generated.sample(random)
+        return None
+
+    def _tries_scene(self, random: Random) -> bool:
+        if not self._scene_generators:
+            return False
+        return self._paste_generated is None or random.random() < self._settings.scene_share
+
+    def _scene(self, number: int, random: Random) -> Sample | None:
+        """Draw a scene. The generators take turns over the numbers that real cut-outs leave."""
+        turn = number // 2 if self._paste_real else number
+        spec, generator = self._scene_generators[turn % len(self._scene_generators)]
+        scene = draw_scene(spec, generator, random)
+        return model_labelled(scene, self._labeller) if self._labeller else scene

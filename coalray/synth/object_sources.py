@@ -1,110 +1,169 @@
 """Where a class's objects come from: cut out of training photos, or drawn by its generator."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator as Random
 from PIL import Image, ImageOps
 
-from coalray.data.boxes import area, bounds
 from coalray.data.images import decode
-from coalray.data.masks import fill, trace
-from coalray.gan.crops import Pose, cut, pose_of
-from coalray.gan.models.stylegan_dsad.generator import Generator
-from coalray.gan.sheets import as_picture
+from coalray.data.masks import fill
+from coalray.gan.crops import Pose, cut_out, pose_of
+from coalray.gan.models.interface import Generator
+from coalray.gan.sheets import to_pil
 from coalray.gan.spec import GeneratorSpec
-from coalray.synth.canvas import Look, Piece, look_of
-from coalray.synth.placement import Example, Size
+from coalray.synth.blending import Appearance, appearance_of
+from coalray.synth.canvas import ObjectCrop, largest_outline
+from coalray.synth.placement import PhotoSize, RealObject
 
-_LARGEST_CROP = 256
-_SCALE, _STRETCH = 1.15, 1.15
-_YARDSTICKS = 48
-_LEEWAY = 0.15
-"""Of the real objects' range, by which a generated one may lie outside it."""
-_LEAST_IN_ONE_PART = 0.9
+_MAX_CROP_SIDE = 256
+_SCALE_JITTER, _STRETCH_JITTER = 1.15, 1.15
+"""The largest random factors on an object's size, and on its length at the cost of its breadth."""
+_ANGLE_JITTER = 0.5
+"""The standard deviation of an outlined object's angle around a real one's, in radians."""
+
+_REFERENCE_OBJECTS = 48
+_TRAIT_SIZE = 16, 16
+_TRAIT_TOLERANCE = 0.15
+"""A generated object's trait may lie outside the real objects' range by this fraction of it."""
+_MIN_TRAIT_RANGE = 0.2
+"""A narrower range counts as this wide, or a uniform class would tolerate nothing."""
+_MIN_MAIN_PART = 0.9
+"""A generated mask counts as one piece if its largest part is more than this fraction of it."""
 
 
-class CutOuts:
-    def __init__(self, spec: GeneratorSpec, examples: Sequence[Example]) -> None:
-        self.spec, self._examples = spec, examples
-        self._real = cache(self._cut)
+class ObjectSource(ABC):
+    """The objects of one class. Their sizes and angles always come from real objects."""
 
-    def take(self, size: Size, random: Random) -> tuple[Piece, Pose] | None:
-        """An object, and how it might lie in a photo of this size. None for a bad sample."""
-        photo, item = self._examples[index := int(random.integers(len(self._examples)))]
-        if not (piece := self._piece(index, random)):
+    def __init__(self, spec: GeneratorSpec, real_objects: Sequence[RealObject]) -> None:
+        self.spec, self.label = spec, spec.label or ""
+        self._real_objects = real_objects
+        self._real_crop = cache(self._cut_out)
+
+    def sample(self, size: PhotoSize, random: Random) -> tuple[ObjectCrop, Pose] | None:
+        """Sample an object and its pose for a photo of this size. The pose has no position yet.
+
+        Return None if the object was filtered out.
+        """
+        index = int(random.integers(len(self._real_objects)))
+        crop = self._crop(index, random)
+        if crop is None:
             return None
-        like = pose_of(item, self.spec.outlined)
-        scale = math.sqrt(size[0] * size[1] / (photo.width * photo.height))
-        scale *= _SCALE ** random.uniform(-1, 1)
-        stretch = _STRETCH ** random.uniform(-1, 1)
-        # A box says nothing of how its object lies, so it cannot be turned.
-        turn = random.normal(0, 0.5) if self.spec.outlined else 0
-        angle = float(random.choice([-1, 1]) * like.angle + random.choice([0, math.pi]) + turn)
+        pose = self._pose_like(self._real_objects[index], size, random)
         if random.random() < 0.5:
-            piece = piece._replace(crop=ImageOps.mirror(piece.crop))
-        return piece, Pose(
-            0, 0, like.length * scale * stretch, like.breadth * scale / stretch, angle
+            crop = crop._replace(image=ImageOps.mirror(crop.image))
+        return crop, pose
+
+    @abstractmethod
+    def _crop(self, index: int, random: Random) -> ObjectCrop | None:
+        """Provide the object that will take the pose of the real object with this index."""
+
+    def _pose_like(self, real: RealObject, size: PhotoSize, random: Random) -> Pose:
+        pose = pose_of(real.instance, self.spec.outlined)
+        scale = math.sqrt(size[0] * size[1] / (real.photo.width * real.photo.height))
+        scale *= _SCALE_JITTER ** random.uniform(-1, 1)
+        stretch = _STRETCH_JITTER ** random.uniform(-1, 1)
+        # A box does not say how its object lies within it, so a turned box would no longer fit.
+        jitter = random.normal(0, _ANGLE_JITTER) if self.spec.outlined else 0
+        sign = random.choice([-1, 1])
+        half_turn = random.choice([0, math.pi])
+        return Pose(
+            x=0,
+            y=0,
+            length=pose.length * scale * stretch,
+            breadth=pose.breadth * scale / stretch,
+            angle=float(sign * pose.angle + half_turn + jitter),
         )
 
-    def _piece(self, index: int, random: Random) -> Piece | None:
-        return self._real(index)
-
-    def _cut(self, index: int) -> Piece:
-        sample, item = self._examples[index]
+    def _cut_out(self, index: int) -> ObjectCrop:
+        sample, instance = self._real_objects[index]
         photo, outlined = decode(sample.image), self.spec.outlined
-        side = min(_LARGEST_CROP, 2 ** max(pose_of(item, outlined).crop_size).bit_length())
-        return Piece(item.label, cut(photo, item, side, outlined), look_of(photo, item))
+        longer_side = max(pose_of(instance, outlined).crop_size)
+        next_power_of_two = 2 ** longer_side.bit_length()
+        image = cut_out(photo, instance, min(_MAX_CROP_SIDE, next_power_of_two), outlined)
+        return ObjectCrop(instance.label, image, appearance_of(photo, instance))
 
 
-class Generated(CutOuts):
-    """Sizes and angles still come from real objects."""
+class CutOutSource(ObjectSource):
+    """Real objects, cut out of the training photos."""
+
+    def _crop(self, index: int, random: Random) -> ObjectCrop:
+        return self._real_crop(index)
+
+
+class ReferenceStatistics(NamedTuple):
+    """What a class's real objects are like."""
+
+    appearance: Appearance
+    """Their median appearance, which generated objects take on."""
+    min_traits: np.ndarray
+    max_traits: np.ndarray
+
+    def admit(self, image: Image.Image) -> bool:
+        """Say whether every trait of an object lies within the range of the real objects."""
+        traits = _traits(image)
+        return bool((self.min_traits <= traits).all() and (traits <= self.max_traits).all())
+
+
+class GeneratedSource(ObjectSource):
+    """Objects that the class's generator draws."""
 
     def __init__(
         self,
         spec: GeneratorSpec,
-        examples: Sequence[Example],
+        real_objects: Sequence[RealObject],
         generator: Generator,
         filtered: bool = True,
     ) -> None:
-        super().__init__(spec, examples)
+        super().__init__(spec, real_objects)
         self._generator, self._filtered = generator, filtered
 
-    def _piece(self, index: int, random: Random) -> Piece | None:
-        crop = as_picture(self._generator.draw(1, int(random.integers(2**62)))[0])
-        look, least, most = self._yardstick
-        traits = _traits(crop)
-        usual = (least <= traits).all() and (traits <= most).all()
-        if self._filtered and not (usual and _is_one_part(crop)):
+    def _crop(self, index: int, random: Random) -> ObjectCrop | None:
+        image = draw_image(self._generator, random)
+        if self._filtered and not (self._reference.admit(image) and _is_one_piece(image)):
             return None
-        return Piece(self.spec.label or "", crop, look)
+        return ObjectCrop(self.label, image, self._reference.appearance)
 
     @cached_property
-    def _yardstick(self) -> tuple[Look, np.ndarray, np.ndarray]:
-        """The usual look of the class, and the range of its traits."""
-        step = math.ceil(len(self._examples) / _YARDSTICKS)
-        pieces = [self._real(index) for index in range(0, len(self._examples), step)]
-        traits = np.array([_traits(piece.crop) for piece in pieces])
-        leeway = _LEEWAY * np.ptp(traits, axis=0).clip(min=0.2)
-        look = Look(*np.median([piece.look for piece in pieces], axis=0).tolist())
-        return look, traits.min(axis=0) - leeway, traits.max(axis=0) + leeway
+    def _reference(self) -> ReferenceStatistics:
+        count = len(self._real_objects)
+        stride = math.ceil(count / _REFERENCE_OBJECTS)
+        crops = [self._real_crop(index) for index in range(0, count, stride)]
+        median_appearance = np.median([crop.appearance for crop in crops], axis=0)
+        traits = np.array([_traits(crop.image) for crop in crops])
+        tolerance = _TRAIT_TOLERANCE * np.ptp(traits, axis=0).clip(min=_MIN_TRAIT_RANGE)
+        return ReferenceStatistics(
+            appearance=Appearance(*median_appearance.tolist()),
+            min_traits=traits.min(axis=0) - tolerance,
+            max_traits=traits.max(axis=0) + tolerance,
+        )
 
 
-def _traits(crop: Image.Image) -> np.ndarray:
-    """Its mask's share of the crop, its brightness, two of colour, and its contrast."""
-    pixels = np.asarray(crop.resize((16, 16), Image.Resampling.BOX).convert("RGBA")) / 255
-    colours, weights = pixels[..., :3].reshape(-1, 3), pixels[..., 3].ravel() + 1e-6
+def draw_image(generator: Generator, random: Random) -> Image.Image:
+    seed = int(random.integers(2**62))
+    return to_pil(generator.draw(1, seed)[0])
+
+
+def _traits(image: Image.Image) -> np.ndarray:
+    """Measure the mask's coverage, the brightness, two colour differences and the contrast."""
+    pixels = np.asarray(image.resize(_TRAIT_SIZE, Image.Resampling.BOX).convert("RGBA")) / 255
+    colours = pixels[..., :3].reshape(-1, 3)
+    weights = pixels[..., 3].ravel() + 1e-6  # An empty mask would otherwise divide by zero.
     mean = np.average(colours, axis=0, weights=weights)
-    contrast = np.average((colours - mean) ** 2, axis=0, weights=weights).mean() ** 0.5
-    return np.array([weights.mean(), mean.mean(), *np.diff(mean), contrast])
+    variance = np.average((colours - mean) ** 2, axis=0, weights=weights).mean()
+    return np.array([weights.mean(), mean.mean(), *np.diff(mean), variance**0.5])
 
 
-def _is_one_part(crop: Image.Image) -> bool:
-    if crop.mode != "RGBA":
+def _is_one_piece(image: Image.Image) -> bool:
+    if image.mode != "RGBA":
         return True
-    mask = np.asarray(crop.getchannel("A")) > 127
-    polygon = max(trace(mask), key=lambda part: area(bounds(part)), default=None)
-    largest = np.asarray(fill([polygon] if polygon else [], crop.size)) > 0
-    return bool((largest & mask).sum() > _LEAST_IN_ONE_PART * mask.sum())
+    mask = np.asarray(image.getchannel("A")) > 127
+    polygon = largest_outline(mask)
+    if not polygon:
+        return False
+    main_part = np.asarray(fill([polygon], image.size)) > 0
+    return bool((main_part & mask).sum() > _MIN_MAIN_PART * mask.sum())

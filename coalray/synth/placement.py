@@ -1,4 +1,7 @@
-"""What the training photos say about the belt: how it looks, what lies on it, and where."""
+"""What the training photos say about the belt: how it looks, what lies on it, and where.
+
+A place is a box in fractions of its photo's width and height.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -7,144 +10,184 @@ from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import Generator as Random
 
 from coalray.data.boxes import Box, area, intersection
 from coalray.data.images import decode, encode
 from coalray.data.sample import Instance, Sample
 from coalray.gan.crops import MARGIN, Pose, pose_of
 from coalray.gan.spec import GeneratorSpec
-from coalray.synth.canvas import extent
 
 T = TypeVar("T")
-Size = tuple[int, int]
+PhotoSize = tuple[int, int]
+"""Width and height in pixels."""
 
-_BACKGROUNDS, _EXAMPLES, _PLACES = 1000, 200, 2000
-_STRAY = 0.03
-"""Of the photo: how far from a real object's place another may lie."""
-_AT_THE_EDGE = 0.005
-_COMPASS = np.array([(math.cos(a), math.sin(a)) for a in np.arange(16) * math.tau / 16])
+_MAX_BACKGROUNDS = 1000
+_MAX_OBJECTS_PER_CLASS = 200
+_MAX_PLACES = 2000
+
+_PLACE_JITTER = 0.03
+"""The standard deviation of an object's centre around a real one's, as a fraction of the photo."""
+_EDGE_TOLERANCE = 0.005
+"""An object this near to an edge, as a fraction of the photo, counts as truncated by it."""
+_DEPTH_JITTER = 0.5, 1.2
+"""A truncated object reaches this many times as far into the photo as the real one did."""
+_MAX_NEIGHBOUR_IN_CROP = 0.2
+"""An object is alone if its crop holds at most this fraction of any other object's box."""
+_BOXED_PER_OUTLINED = 4
+"""A class is pasted by its outlines unless it has more than this many bare boxes for each."""
+_DIRECTIONS = np.array([(math.cos(a), math.sin(a)) for a in np.arange(16) * math.tau / 16])
+"""The unit normals of the polygon that stands in for the convex hull of the real objects."""
 
 
-class Example(NamedTuple):
+class RealObject(NamedTuple):
     photo: Sample
-    item: Instance
+    instance: Instance
 
     @property
     def place(self) -> Box:
-        """In shares of the photo."""
-        return self.item.scaled(1 / self.photo.width, 1 / self.photo.height).box
+        return self.instance.scaled(1 / self.photo.width, 1 / self.photo.height).box
 
     @property
     def is_alone(self) -> bool:
-        """Or its crop would bring along a neighbour that has no label."""
-        crop = extent(pose_of(self.item, outlined=False), MARGIN)
-        others = (other.box for other in self.photo.instances if other is not self.item)
-        return all(area(intersection(crop, box)) <= 0.2 * area(box) for box in others)
+        """Whether its crop is free of neighbours, which would be pasted along without a label."""
+        crop = pose_of(self.instance, outlined=False).bounding_box(MARGIN)
+        others = [other.box for other in self.photo.instances if other is not self.instance]
+        return all(
+            area(intersection(crop, box)) <= _MAX_NEIGHBOUR_IN_CROP * area(box) for box in others
+        )
 
 
 class _Reservoir(Generic[T]):
-    """An even sample of a stream, so that memory does not grow with the dataset."""
+    """A uniform sample of a stream (reservoir sampling), so that memory use has a limit."""
 
-    def __init__(self, size: int, random: Generator) -> None:
+    def __init__(self, size: int, random: Random) -> None:
         self.kept: list[T] = []
-        self._size, self._random, self._seen = size, random, 0
+        self._size, self._random = size, random
+        self._seen = 0
 
     def offer(self, item: T) -> None:
         self._seen += 1
         if len(self.kept) < self._size:
             self.kept.append(item)
-        elif (slot := self._random.integers(self._seen)) < self._size:
+            return
+        slot = self._random.integers(self._seen)
+        if slot < self._size:
             self.kept[slot] = item
 
 
 class PlacementPrior:
+    """A sample of the training photos, of their objects, and of the places where those lay."""
+
     def __init__(self, photos: Iterable[Sample], max_side: int, seed: int) -> None:
         random = np.random.default_rng(seed)
-        backgrounds, places = (
-            _Reservoir[Sample](_BACKGROUNDS, random),
-            _Reservoir[Box](_PLACES, random),
+        backgrounds = _Reservoir[Sample](_MAX_BACKGROUNDS, random)
+        places = _Reservoir[Box](_MAX_PLACES, random)
+        objects: dict[tuple[str, bool], _Reservoir[RealObject]] = defaultdict(
+            lambda: _Reservoir(_MAX_OBJECTS_PER_CLASS, random)
         )
-        self._examples: dict[tuple[str, bool], _Reservoir[Example]] = defaultdict(
-            lambda: _Reservoir(_EXAMPLES, random)
-        )
-        for photo in (_within(photo, max_side) for photo in photos):
+        for original in photos:
+            photo = _scaled_down(original, max_side)
             backgrounds.offer(photo)
-            for item in photo.objects:
-                self._examples[item.label, bool(item.polygons)].offer(
-                    example := Example(photo, item)
-                )
-                places.offer(example.place)
-        self._backgrounds, self._places = backgrounds.kept, np.array(places.kept)
-        self._reach = (_centre(self._places) @ _COMPASS.T).max(axis=0) + _STRAY
-        room = np.array([1 / (1 + len(photo.instances)) for photo in self._backgrounds])
-        self._chances = room / room.sum()
+            for instance in photo.objects:
+                real = RealObject(photo, instance)
+                objects[instance.label, bool(instance.polygons)].offer(real)
+                places.offer(real.place)
+
+        self._objects = {key: reservoir.kept for key, reservoir in objects.items()}
+        self._places = np.array(places.kept)
+        self._hull = (_centre(self._places) @ _DIRECTIONS.T).max(axis=0) + _PLACE_JITTER
+        self._backgrounds = backgrounds.kept
+        emptiness = np.array([1 / (1 + len(photo.instances)) for photo in self._backgrounds])
+        self._background_probabilities = emptiness / emptiness.sum()
 
     def specs(self) -> list[GeneratorSpec]:
-        """Every class. It goes by its outlines if a fair part of its objects have them."""
-        counts = Counter({kind: len(found.kept) for kind, found in self._examples.items()})
-        return [
-            GeneratorSpec(
-                label=name, kind="object", outlined=4 * counts[name, True] >= counts[name, False]
-            )
-            for name in sorted({name for name, _ in counts})
-        ]
+        """List every class, and whether enough of its objects have outlines to be cut by them."""
+        specs = []
+        for label in sorted({label for label, _ in self._objects}):
+            outlines = len(self._kept(label, outlined=True))
+            bare_boxes = len(self._kept(label, outlined=False))
+            outlined = _BOXED_PER_OUTLINED * outlines >= bare_boxes
+            specs.append(GeneratorSpec(label=label, kind="object", outlined=outlined))
+        return specs
 
-    def examples(self, spec: GeneratorSpec) -> list[Example]:
-        """Without the slivers that the edge of the frame leaves, or boxes that hold others."""
-        kinds = [(spec.label or "", polygons) for polygons in (True, False)[: 2 - spec.outlined]]
-        found = [
-            one for kind in kinds if kind in self._examples for one in self._examples[kind].kept
-        ]
+    def real_objects(self, spec: GeneratorSpec) -> list[RealObject]:
+        """List a class's objects, without slivers at the photo's edge or boxes that hold others."""
+        label = spec.label or ""
+        found = self._kept(label, outlined=True)
         if not spec.outlined:
-            found = [example for example in found if example.is_alone] or found
-        usual = np.median([area(example.place) for example in found])
-        return [e for e in found if area(e.place) >= usual / 2 or not _cut_at(e.place).any()]
+            found = found + self._kept(label, outlined=False)
+            alone = [real for real in found if real.is_alone]
+            if alone:
+                found = alone
+        median_area = np.median([area(real.place) for real in found])
 
-    def background(self, random: Generator) -> Sample:
-        """Emptier photos come more often."""
-        return self._backgrounds[random.choice(len(self._backgrounds), p=self._chances)]
+        def is_sliver(place: Box) -> bool:
+            return bool(area(place) < median_area / 2 and _touches_edges(place).any())
+
+        return [real for real in found if not is_sliver(real.place)]
+
+    def sample_background(self, random: Random) -> Sample:
+        """Choose a training photo. Emptier ones are chosen more often."""
+        index = random.choice(len(self._backgrounds), p=self._background_probabilities)
+        return self._backgrounds[index]
 
     def objects_per_background(self) -> Counter[str]:
-        """By class, how many real objects a background brings along, on average."""
+        """Compute how many real objects of each class a sampled background has, on average."""
         expected: Counter[str] = Counter()
-        for photo, chance in zip(self._backgrounds, self._chances, strict=True):
-            for item in photo.objects:
-                expected[item.label] += chance
+        pairs = zip(self._backgrounds, self._background_probabilities, strict=True)
+        for photo, probability in pairs:
+            for instance in photo.objects:
+                expected[instance.label] += probability
         return expected
 
-    def where_one_lay(self, pose: Pose, size: Size, may_be_cut: bool, random: Generator) -> Pose:
-        """About at a real object's place. If the frame cut that one, it cuts this one as deep."""
+    def sample_place(
+        self, pose: Pose, size: PhotoSize, random: Random, *, may_be_truncated: bool
+    ) -> Pose:
+        """Move a pose to about where a real object lay.
+
+        If the photo's edge truncated that object, this one reaches about as far in from that edge.
+        An object that may not be truncated is moved wholly into the photo instead.
+        """
         place = self._places[random.integers(len(self._places))]
-        centre = random.normal(_centre(place), _STRAY) * size
-        half = np.array(extent(pose._replace(x=0, y=0))[2:])
-        if may_be_cut:
-            depth = (place[2:] - place[:2]) * size * random.uniform(0.5, 1.2)
-            inside, cut = np.minimum(depth - half, half), _cut_at(place)
-            centre = np.select([cut[:2], cut[2:]], [inside, size - inside], centre)
+        centre = random.normal(_centre(place), _PLACE_JITTER) * size
+        half_size = np.array(pose._replace(x=0, y=0).bounding_box()[2:])
+        if may_be_truncated:
+            depth = (place[2:] - place[:2]) * size * random.uniform(*_DEPTH_JITTER)
+            from_edge = np.minimum(depth - half_size, half_size)
+            at_left_or_top, at_right_or_bottom = np.split(_touches_edges(place), 2)
+            centre = np.where(at_right_or_bottom, size - from_edge, centre)
+            centre = np.where(at_left_or_top, from_edge, centre)
         else:
-            centre = centre.clip(half, size - half)
+            centre = centre.clip(half_size, size - half_size)
         return pose._replace(x=float(centre[0]), y=float(centre[1]))
 
-    def holds(self, pose: Pose, size: Size) -> bool:
-        """Whether it lies within the hull of the real objects, and so not on the belt's frame."""
-        shown = (np.array(extent(pose)) / (size * 2)).clip(0, 1)
-        return bool((_COMPASS @ _centre(shown) <= self._reach).all())
+    def is_on_belt(self, pose: Pose, size: PhotoSize) -> bool:
+        """Say whether it lies within the real objects' hull, and so not on the conveyor's frame."""
+        width, height = size
+        visible = (np.array(pose.bounding_box()) / (width, height, width, height)).clip(0, 1)
+        return bool((_DIRECTIONS @ _centre(visible) <= self._hull).all())
+
+    def _kept(self, label: str, outlined: bool) -> list[RealObject]:
+        return self._objects.get((label, outlined), [])
 
 
 def _centre(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
-def _cut_at(place: Box | np.ndarray) -> np.ndarray:
-    """Whether it touches the left, top, right and bottom of the frame."""
-    return np.abs(np.subtract(place, (0, 0, 1, 1))) < _AT_THE_EDGE
+def _touches_edges(place: Box | np.ndarray) -> np.ndarray:
+    """Say whether a place touches the photo's left, top, right and bottom edges."""
+    return np.abs(np.subtract(place, (0, 0, 1, 1))) < _EDGE_TOLERANCE
 
 
-def _within(photo: Sample, max_side: int) -> Sample:
-    if (scale := max_side / max(photo.width, photo.height)) >= 1:
+def _scaled_down(photo: Sample, max_side: int) -> Sample:
+    scale = max_side / max(photo.width, photo.height)
+    if scale >= 1:
         return photo
     width, height = max(1, round(photo.width * scale)), max(1, round(photo.height * scale))
-    instances = tuple(i.scaled(width / photo.width, height / photo.height) for i in photo.instances)
+    instances = tuple(
+        instance.scaled(width / photo.width, height / photo.height) for instance in photo.instances
+    )
     image = encode(decode(photo.image).resize((width, height)))
     return replace(photo, image=image, width=width, height=height, instances=instances)

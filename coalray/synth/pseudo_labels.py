@@ -1,4 +1,4 @@
-"""Whole generated photos, and the labels that a detector gives them."""
+"""Whole generated photos, and the pseudo-labels that a detector trained on real ones gives them."""
 
 from dataclasses import replace
 
@@ -6,34 +6,48 @@ from numpy.random import Generator as Random
 
 from coalray.data.images import decode, encode
 from coalray.data.sample import Instance, Sample
-from coalray.gan.models.stylegan_dsad.generator import Generator
-from coalray.gan.sheets import as_picture
+from coalray.gan.models.interface import Generator
 from coalray.gan.spec import GeneratorSpec
 from coalray.inference.detector import Detector
+from coalray.synth.object_sources import draw_image
 
-# Not the detector's own thresholds: those come from validation, which must not shape training data.
-_SURE, _SUSPECTED = 0.5, 0.25
+# The detector's own thresholds are not used: they come from validation, which must not shape the
+# training data.
+_SURE = 0.5
+"""The confidence that a detection needs to become a label."""
+_SUSPECTED = 0.25
+"""A detection between this and `_SURE` may be an unlabelled object, so its scene is dropped."""
 
 
 def draw_scene(spec: GeneratorSpec, generator: Generator, random: Random) -> Sample:
-    scene = as_picture(generator.draw(1, int(random.integers(2**62)))[0])
-    return Sample("", encode(scene), *scene.size, "train", source="gan-scene", category=spec.label)
+    scene = draw_image(generator, random)
+    return Sample(
+        id="",
+        image=encode(scene),
+        width=scene.width,
+        height=scene.height,
+        split="train",
+        source="gan-scene",
+        category=spec.label,
+    )
 
 
 def model_labelled(scene: Sample, detector: Detector) -> Sample | None:
-    """In the shape of the real photos. None unless it is sure of every object that it suspects."""
+    """Stretch a scene to the shape of the real photos, and give it pseudo-labels.
+
+    Return None if the detector finds nothing, or is unsure of anything that it finds.
+    """
     width, height = detector.card.preprocessing.size
     image = encode(decode(scene.image).resize((width, height)))
     found = detector.detect(image, _SUSPECTED).predictions
-    if not found or found[-1].confidence < _SURE:
+    if not found or min(detection.confidence for detection in found) < _SURE:
         return None
-    instances = tuple(Instance(item.label, item.box) for item in found)
     return replace(
         scene,
         image=image,
         width=width,
         height=height,
-        instances=instances,
+        instances=tuple(Instance(detection.label, detection.box) for detection in found),
         category=None,
         model_labelled=True,
     )

@@ -32,11 +32,13 @@ def test_the_best_checkpoint_is_kept_and_not_the_last(job):
             collapse(training)
 
     with_hook(job, collapse_late).run(DistributedContext())
-    reviews, manifest = History.load(job.folder).evaluations, GeneratorManifest.load(job.folder)
-    assert [(r["step"], r["diversity"] > 0.4) for r in reviews] == [
+    evaluations, manifest = History.load(job.folder).evaluations, GeneratorManifest.load(job.folder)
+    assert [(r["step"], r["diversity"] > 0.4) for r in evaluations] == [
         (4, True), (8, True), (12, False), (16, False),
     ]  # fmt: skip
-    assert manifest.kept_step == min(reviews, key=lambda review: review["score"])["step"]
+    assert (
+        manifest.kept_step == min(evaluations, key=lambda evaluation: evaluation["score"])["step"]
+    )
     assert DistributedContext().checksums(load_generator(job.folder)[1]) == seen[manifest.kept_step]
     assert manifest.quality.status == "sound"
 
@@ -63,7 +65,7 @@ def test_a_late_divergence_keeps_the_last_good_checkpoint_and_delivers_the_best(
     assert all(tensor.isfinite().all() for file in weights for tensor in file.values())
 
 
-def test_a_divergence_before_any_review_is_a_failure(job):
+def test_a_divergence_before_any_evaluation_is_a_failure(job):
     with pytest.raises(DivergedError, match="diverged after step 2"):
         with_hook(job, poisoned_at(2)).run(DistributedContext())
     assert not job.finished
@@ -87,3 +89,13 @@ def test_generators_start_from_the_users_own_where_it_fits(job, demo_index, demo
     )
     with pytest.raises(UserError, match="its latent is 16, not 32"):
         plan(**{"generator.latent": 32})
+
+
+def test_a_manifest_from_before_a_setting_existed_loads_and_fits(job):
+    job.run(DistributedContext())
+    expected = load_generator(job.folder)[1].draw(2, seed=0)
+    manifest = GeneratorManifest.load(job.folder)
+    del manifest.settings["architecture"]
+    manifest.save(job.folder)
+    assert torch.equal(load_generator(job.folder)[1].draw(2, seed=0), expected)
+    assert GeneratorManifest.load(job.folder).misfit(job.spec, job.settings) is None

@@ -10,13 +10,14 @@ from PIL import Image, ImageDraw
 from coalray.data.images import decode
 from coalray.data.masks import fill
 from coalray.data.sample import Instance
-from coalray.gan.crops import Pose, cut, pose_of
-from coalray.gan.models.stylegan_dsad.generator import Generator
+from coalray.gan.crops import Pose, cut_out, pose_of
+from coalray.gan.models.build import build_architecture
 from coalray.gan.spec import GeneratorSpec
-from coalray.synth.canvas import Canvas, Look, Piece, look_of
-from coalray.synth.copy_paste import balancing_shares
+from coalray.synth.blending import Appearance, appearance_of
+from coalray.synth.canvas import Canvas, ObjectCrop
+from coalray.synth.copy_paste import balancing_probabilities
 from coalray.synth.mix import Mixer
-from coalray.synth.object_sources import Generated
+from coalray.synth.object_sources import GeneratedSource
 from coalray.synth.placement import PlacementPrior
 
 PLANK = Instance("wood", (20, 40, 100, 60), ((20, 40, 100, 40, 100, 60, 20, 60),))
@@ -28,8 +29,10 @@ def disc():
     return crop
 
 
-def add(canvas, crop, pose, light=0, detail=0):
-    return canvas.add(Piece("coal", crop, Look(light, detail)), pose, np.random.default_rng(0))
+def add(canvas, crop, pose, light=0, grain=0):
+    return canvas.paste(
+        ObjectCrop("coal", crop, Appearance(light, grain)), pose, np.random.default_rng(0)
+    )
 
 
 def belt(*instances, grey=0):
@@ -54,7 +57,7 @@ def test_a_real_object_cut_out_and_pasted_back_lies_where_it_lay(photos):
     for sample in photos[:6]:
         for item in sample.objects:
             canvas = Canvas(Image.new("RGB", (320, 240)), ())
-            assert add(canvas, cut(decode(sample.image), item, 64, True), pose_of(item, True))
+            assert add(canvas, cut_out(decode(sample.image), item, 64, True), pose_of(item, True))
             assert canvas.instances[0].box == pytest.approx(item.box, abs=2.1)
 
 
@@ -80,14 +83,16 @@ def test_a_covered_object_keeps_only_what_is_still_in_sight(x, right, parts):
     ids=["hides most", "on a box", "a box on it", "an empty mask"],
 )
 def test_what_would_spoil_a_label_changes_nothing(other, crop, pose):
-    assert not add(canvas := belt(other), crop, pose)
+    canvas = belt(other)
+    assert not add(canvas, crop, pose)
     assert (canvas.instances, canvas.photo.getbbox()) == ([other], None)
 
 
 def test_a_crop_with_no_mask_takes_on_the_light_of_the_belt():
     crop = Image.new("RGB", (32, 32), (100,) * 3)
     crop.paste((200, 200, 200), (10, 10, 22, 22))
-    assert add(canvas := belt(grey=60), crop, Pose(50, 50, 40, 20, 0))
+    canvas = belt(grey=60)
+    assert add(canvas, crop, Pose(50, 50, 40, 20, 0))
     assert canvas.instances[0].box == (30, 40, 70, 60)
     assert canvas.photo.getpixel((33, 50))[0] == pytest.approx(60, abs=2)
     assert canvas.photo.getpixel((50, 50))[0] == pytest.approx(120, abs=3)
@@ -95,29 +100,30 @@ def test_a_crop_with_no_mask_takes_on_the_light_of_the_belt():
 
 def test_an_object_is_dimmed_on_a_darker_belt_and_gets_the_grain_of_real_ones():
     pose, same, darker = Pose(60, 45, 50, 50, 0), belt(grey=40), belt(grey=40)
-    assert add(same, disc(), pose, light=40) and add(darker, disc(), pose, light=70, detail=4)
+    assert add(same, disc(), pose, light=40) and add(darker, disc(), pose, light=70, grain=4)
     ours, theirs = (np.mean(one.photo.crop((50, 35, 70, 55))) for one in (darker, same))
     assert ours / theirs == pytest.approx(0.79, abs=0.02)
-    assert look_of(darker.photo, darker.instances[0]).detail == pytest.approx(4, abs=1)
+    assert appearance_of(darker.photo, darker.instances[0]).grain == pytest.approx(4, abs=1)
 
 
 def test_a_mask_is_exactly_as_large_as_its_outline():
     assert fill(PLANK.polygons, (120, 90)).getbbox() == PLANK.box
 
 
-def test_shares_bring_the_classes_level():
-    assert balancing_shares(np.array([0.5, 0.2, 0.0]), 2) * 2 == pytest.approx([0.4, 0.7, 0.9])
-    assert balancing_shares(np.array([9.0, 0.0]), 2) == pytest.approx([0.125, 0.875])
+def test_the_probabilities_bring_the_classes_level():
+    assert balancing_probabilities(np.array([0.5, 0.2, 0.0]), 2) * 2 == pytest.approx(
+        [0.4, 0.7, 0.9]
+    )
+    assert balancing_probabilities(np.array([9.0, 0.0]), 2) == pytest.approx([0.125, 0.875])
 
 
 def test_pasted_images_keep_real_labels_even_out_the_classes_and_stay_on_the_belt(photos, smoke):
     # Only wood is labelled in most photos, so iron is the rare class.
-    photos = [
-        replace(
-            s, instances=tuple(i for i in s.instances if i.label in ("wood", "iron")[: 1 + (n < 6)])
-        )
-        for n, s in enumerate(photos)
-    ]
+    def keeping(labels, photo):
+        return replace(photo, instances=tuple(i for i in photo.instances if i.label in labels))
+
+    with_iron = [keeping({"wood", "iron"}, photo) for photo in photos[:6]]
+    photos = with_iron + [keeping({"wood"}, photo) for photo in photos[6:]]
     settings = smoke.synth.model_copy(update={"mix": "paste"})
     mixer = Mixer({}, PlacementPrior(photos, 1024, 0), None, settings, seed=0)
     samples = list(mixer.samples(range(60)))
@@ -139,20 +145,21 @@ def test_pasted_images_keep_real_labels_even_out_the_classes_and_stay_on_the_bel
 @pytest.mark.parametrize("spoil", [None, "colour", "split", "empty"])
 def test_a_generated_sample_unlike_any_real_object_is_passed_over(photos, spoil):
     spec = GeneratorSpec(label="wood", kind="object", outlined=True)
-    examples = PlacementPrior(photos, 1024, 0).examples(spec)
+    examples = PlacementPrior(photos, 1024, 0).real_objects(spec)
     crop = torch.tensor(
-        np.asarray(cut(decode(examples[0].photo.image), examples[0].item, 32, True))
+        np.asarray(cut_out(decode(examples[0].photo.image), examples[0].instance, 32, True))
     )
     if spoil:
-        crop[
-            {"colour": np.s_[..., 0], "split": np.s_[:, 15:17, 3], "empty": np.s_[..., 3]}[spoil]
-        ] = 0
-    stock = Generated(spec, examples, SimpleNamespace(draw=lambda *_: crop.movedim(-1, 0)[None]))
-    assert (stock.take((320, 240), np.random.default_rng(0)) is None) == bool(spoil)
+        spoilt = {"colour": np.s_[..., 0], "split": np.s_[:, 15:17, 3], "empty": np.s_[..., 3]}
+        crop[spoilt[spoil]] = 0
+    source = GeneratedSource(
+        spec, examples, SimpleNamespace(draw=lambda *_: crop.movedim(-1, 0)[None])
+    )
+    assert (source.sample((320, 240), np.random.default_rng(0)) is None) == bool(spoil)
 
 
 def test_scenes_take_each_class_in_turn(smoke):
-    generator = Generator(smoke.generator, 3)
+    generator = build_architecture(smoke.generator).generator(channels=3).eval()
     generators = {
         GeneratorSpec(label=label, kind="scene"): generator for label in ("coal", "gangue")
     }

@@ -1,50 +1,74 @@
-"""The two adversarial losses. A higher score is more real."""
+"""The two adversarial losses, WGAN-GP and R1. A higher score means a more real image."""
 
 from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-Critic = Callable[[Tensor], Tensor]
-_DRIFT = 0.001
+ScoreFunction = Callable[[Tensor], Tensor]
+"""A discriminator, as a function from images to one score for each."""
+
+_DRIFT_WEIGHT = 0.001
+
+
+class Scores(NamedTuple):
+    """A discriminator's score for each real and each generated image of a batch."""
+
+    real: Tensor
+    fake: Tensor
+
+
+class AdversarialLoss(Protocol):
+    def generator(self, fake_scores: Tensor) -> Tensor: ...
+
+    def discriminator(self, scores: Scores) -> Tensor: ...
+
+    def penalty(self, score: ScoreFunction, real: Tensor, fake: Tensor, epsilon: Tensor) -> Tensor:
+        """Compute the unweighted gradient penalty. `epsilon` has a uniform number per image."""
 
 
 class WganGp:
-    """Eqs. 3 and 4, with the norm and the interpolate that the printed Eq. 4 has lost."""
+    """The Wasserstein loss with a gradient penalty (Gulrajani et al., 2017).
+
+    These are Eqs. 3 and 4 of the StyleGAN-DSAD paper. Eq. 4 as printed lacks the norm and the real
+    end of the interpolation, and both are restored here.
+    """
 
     def generator(self, fake_scores: Tensor) -> Tensor:
-        """Eq. 3."""
+        """Compute Eq. 3."""
         return -fake_scores.mean()
 
-    def discriminator(self, real_scores: Tensor, fake_scores: Tensor) -> Tensor:
-        """Eq. 4's first two terms, which leave the scores' level free, and a weak pull to 0."""
-        return fake_scores.mean() - real_scores.mean() + _DRIFT * real_scores.square().mean()
+    def discriminator(self, scores: Scores) -> Tensor:
+        """Compute Eq. 4's first two terms, plus the drift term of Karras et al. (2018).
 
-    def penalty(self, critic: Critic, real: Tensor, fake: Tensor, epsilon: Tensor) -> Tensor:
-        """Eq. 4's last term without lambda, at x = epsilon * real + (1 - epsilon) * fake."""
-        return (
-            (gradient_norm(critic, fake.lerp(real, epsilon[:, None, None, None])) - 1)
-            .square()
-            .mean()
-        )
+        The two terms leave the level of the scores free. The drift term pulls it weakly to 0.
+        """
+        wasserstein = scores.fake.mean() - scores.real.mean()
+        return wasserstein + _DRIFT_WEIGHT * scores.real.square().mean()
+
+    def penalty(self, score: ScoreFunction, real: Tensor, fake: Tensor, epsilon: Tensor) -> Tensor:
+        """Compute Eq. 4's last term without lambda, at epsilon * real + (1 - epsilon) * fake."""
+        between = fake.lerp(real, epsilon[:, None, None, None])
+        return (gradient_norm(score, between) - 1).square().mean()
 
 
 class R1:
-    """The non-saturating loss, with the critic's slope penalised at real images."""
+    """The non-saturating loss, with the R1 penalty on real images (Mescheder et al., 2018)."""
 
     def generator(self, fake_scores: Tensor) -> Tensor:
         return F.softplus(-fake_scores).mean()
 
-    def discriminator(self, real_scores: Tensor, fake_scores: Tensor) -> Tensor:
-        return F.softplus(-real_scores).mean() + F.softplus(fake_scores).mean()
+    def discriminator(self, scores: Scores) -> Tensor:
+        return F.softplus(-scores.real).mean() + F.softplus(scores.fake).mean()
 
-    def penalty(self, critic: Critic, real: Tensor, fake: Tensor, epsilon: Tensor) -> Tensor:
-        return gradient_norm(critic, real).square().mean() / 2
+    def penalty(self, score: ScoreFunction, real: Tensor, fake: Tensor, epsilon: Tensor) -> Tensor:
+        return gradient_norm(score, real).square().mean() / 2
 
 
-def gradient_norm(critic: Critic, images: Tensor) -> Tensor:
-    """The length of each score's gradient by its image."""
+def gradient_norm(score: ScoreFunction, images: Tensor) -> Tensor:
+    """Compute the norm of each score's gradient with respect to its image, differentiably."""
     x = images.detach().requires_grad_()
-    (gradient,) = torch.autograd.grad(critic(x).sum(), x, create_graph=True)
+    (gradient,) = torch.autograd.grad(score(x).sum(), x, create_graph=True)
     return torch.linalg.vector_norm(gradient, dim=(1, 2, 3))

@@ -1,4 +1,4 @@
-"""The pretrained classifiers by whose features generated images are judged."""
+"""The features in which generated images are compared with real ones."""
 
 import io
 from typing import Any, NamedTuple
@@ -12,23 +12,27 @@ from coalray.training.pretrained import Weights, classifier
 from coalray.training.weights import STANDARD_INCEPTION
 
 _BACKDROP = 38
+"""The dark grey behind an object that has a mask, on the scale from 0 to 255."""
 _PIXELS_AT_ONCE = 2**18
 
 
 class Features(NamedTuple):
     vectors: Tensor
     logits: Tensor | None
+    """The classifier's logits, for the Inception score. Plain pixels have none."""
 
 
-def on_belt(images: Tensor) -> Tensor:
-    """Bytes to RGB from 0 to 255. With a mask, on a dark belt, so that the outline counts too."""
+def on_backdrop(images: Tensor) -> Tensor:
+    """Convert uint8 images to float RGB. Masked ones go on a dark backdrop, so outlines count."""
     colours = images[:, :3].float()
     if images.shape[1] == 3:
         return colours
     return (colours - _BACKDROP) * images[:, 3:] / 255 + _BACKDROP
 
 
-class Extractor:
+class FeatureExtractor:
+    """The standard Inception network of FID, a timm classifier, or plain pixels."""
+
     def __init__(self, name: str, side: int, weights: Weights | None, device: torch.device) -> None:
         self.name, self.side, self._device = name, side, device
         self._network: Any = None
@@ -41,33 +45,33 @@ class Extractor:
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Features:
-        """images: (N, 3 or 4, H, W), uint8. The features come back on the CPU."""
+        """Extract the features of uint8 images, (N, 3 or 4, H, W), and return them on the CPU."""
         chunks = images.split(max(1, _PIXELS_AT_ONCE // self.side**2))
-        vectors, logits = zip(
-            *(self._see(on_belt(c.to(self._device))) for c in chunks), strict=True
-        )
-        return Features(
-            torch.cat(vectors).cpu(), torch.cat(logits).cpu() if self._network else None
-        )
+        parts = [self._extract(on_backdrop(chunk.to(self._device))) for chunk in chunks]
+        vectors = torch.cat([part.vectors for part in parts]).cpu()
+        logits = [part.logits for part in parts if part.logits is not None]
+        return Features(vectors, torch.cat(logits).cpu() if logits else None)
 
-    def _see(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def _extract(self, images: Tensor) -> Features:
         network = self._network
         if self.name == STANDARD_INCEPTION:
-            return network(images.round().byte())
+            return Features(*network(images.round().byte()))
         images = F.interpolate(images / 255, size=self.side, mode="bilinear", antialias=True)
         if network is None:
-            return (images.flatten(1),) * 2
-        mean, std = (images.new_tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
+            return Features(images.flatten(1), logits=None)
+        mean = images.new_tensor(network.pretrained_cfg["mean"])
+        std = images.new_tensor(network.pretrained_cfg["std"])
         images = (images - mean[:, None, None]) / std[:, None, None]
         maps = network.forward_features(images.contiguous(memory_format=torch.channels_last))
         vectors = network.forward_head(maps, pre_logits=True)
-        return vectors, network.get_classifier()(vectors)
+        return Features(vectors, network.get_classifier()(vectors))
 
 
 def _standard_inception(weights: Weights | None) -> Any:
     from torch_fidelity import FeatureExtractorInceptionV3
 
-    # It unpickles whatever file it is given, so it is given only one that was written here.
-    torch.save(weights, file := io.BytesIO())
+    # torch-fidelity unpickles whatever file it is given, so it gets one that was written here.
+    file = io.BytesIO()
+    torch.save(weights, file)
     file.seek(0)
     return FeatureExtractorInceptionV3(STANDARD_INCEPTION, ["2048", "logits_unbiased"], file)

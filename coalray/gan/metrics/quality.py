@@ -1,4 +1,4 @@
-"""What is said of a generator's quality, and the one score that checkpoints are chosen by."""
+"""A generator's stored quality metrics, and the one score by which checkpoints are chosen."""
 
 from typing import Literal
 
@@ -6,15 +6,17 @@ from pydantic import BaseModel
 
 GeneratorStatus = Literal["sound", "collapsed", "copying"]
 
-_LEAST_DIVERSITY = 0.4
-_MOST_COPIES = 0.25
+_MIN_DIVERSITY = 0.4
+_MAX_COPIES = 0.25
 _KID_NOISE = 0.001
-UNSOUND = 1000
+"""Added to KID, so that diversity and copies still count when KID is near zero."""
+_MIN_NOVELTY = 0.01
+UNSOUND_PENALTY = 1000
 """Added to the score of a collapsed or copying generator, so that any sound one beats it."""
 
 
 class FidelityMetrics(BaseModel):
-    """One set of images against a reference set, by torch-fidelity."""
+    """How closely a set of images matches a reference set, as measured by torch-fidelity."""
 
     samples: int
     references: int
@@ -28,39 +30,41 @@ class FidelityMetrics(BaseModel):
 class Quality(BaseModel):
     extractor: str
     side: int
+    """The size at which the extractor saw the images."""
     reference: Literal["training images"] = "training images"
     generated: FidelityMetrics
     floor: FidelityMetrics
-    """One half of the reference set against the other."""
+    """One half of the reference set against the other, which shows what real images score."""
     diversity: float
-    """Samples' distance from their nearest neighbours, over that among as many real images."""
+    """The samples' distance to their nearest neighbours, relative to that among real images."""
     copies: float
-    """The share of samples that are copies of a training image."""
+    """The fraction of samples that are copies of a training image."""
 
     @property
     def status(self) -> GeneratorStatus:
-        if self.diversity < _LEAST_DIVERSITY:
+        if self.diversity < _MIN_DIVERSITY:
             return "collapsed"
-        return "copying" if self.copies > _MOST_COPIES else "sound"
+        return "copying" if self.copies > _MAX_COPIES else "sound"
 
     @property
     def score(self) -> float:
-        """Lower is better. Collapse and copying both flatter KID, so each is charged for."""
+        """KID, made worse by collapse and by copying, which both flatter it. Lower is better."""
         novelty = min(1, self.diversity) * (1 - self.copies)
-        score = (max(0, self.generated.kid) + _KID_NOISE) / max(novelty, 0.01)
-        return score + UNSOUND * (self.status != "sound")
+        score = (max(0, self.generated.kid) + _KID_NOISE) / max(novelty, _MIN_NOVELTY)
+        return score if self.status == "sound" else score + UNSOUND_PENALTY
 
     @property
-    def point(self) -> dict[str, float]:
-        """The figures by name, each beside its floor."""
-        point = {"score": self.score, "diversity": self.diversity, "copies": self.copies}
-        for likeness, suffix in (self.generated, ""), (self.floor, "/floor"):
-            figures = likeness.model_dump(exclude={"samples", "references"}, exclude_none=True)
-            point |= {name + suffix: value for name, value in figures.items()}
-        return point
+    def metrics(self) -> dict[str, float]:
+        """The metrics by name. A metric's floor has the suffix `/floor`."""
+        metrics = {"score": self.score, "diversity": self.diversity, "copies": self.copies}
+        for fidelity, suffix in (self.generated, ""), (self.floor, "/floor"):
+            values = fidelity.model_dump(exclude={"samples", "references"}, exclude_none=True)
+            metrics |= {name + suffix: value for name, value in values.items()}
+        return metrics
 
     @property
     def method(self) -> str:
+        """How the metrics were measured. Only those of the same method can be compared."""
         return (
             f"{self.extractor} at {self.side} px, {self.generated.samples} samples against "
             f"{self.generated.references} {self.reference}"

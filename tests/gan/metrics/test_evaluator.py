@@ -5,8 +5,9 @@ import torch
 import torch_fidelity
 from torch.nn import functional as F
 
-from coalray.gan.metrics.evaluator import FLIPS, GanEvaluator
-from coalray.gan.metrics.features import Extractor
+from coalray.gan.metrics.evaluator import GanEvaluator
+from coalray.gan.metrics.features import FeatureExtractor
+from coalray.gan.metrics.memorisation import FLIPS
 from coalray.training.weights import STANDARD_INCEPTION
 
 CPU = torch.device("cpu")
@@ -23,12 +24,12 @@ def grainy(images):
 
 
 @pytest.fixture(scope="module")
-def judge():
-    return GanEvaluator(Extractor("pixels", 8, None, CPU), blobs(40, 0), most=100)
+def evaluator():
+    return GanEvaluator(FeatureExtractor("pixels", 8, None, CPU), blobs(40, 0), max_references=100)
 
 
-def test_new_images_of_the_same_kind_are_sound_and_at_the_floor(judge):
-    same, brighter = judge(blobs(80, 1)), judge(blobs(80, 1, level=40))
+def test_new_images_of_the_same_kind_are_sound_and_at_the_floor(evaluator):
+    same, brighter = evaluator.evaluate(blobs(80, 1)), evaluator.evaluate(blobs(80, 1, level=40))
     assert (same.status, same.copies) == ("sound", 0)
     assert same.diversity == pytest.approx(1, abs=0.1)
     assert abs(same.generated.kid) < 0.002 > abs(same.floor.kid)
@@ -40,21 +41,20 @@ def test_new_images_of_the_same_kind_are_sound_and_at_the_floor(judge):
 @pytest.mark.parametrize("modes, frames", [(1, 1), (8, 1), (1, 6)])
 def test_a_collapse_onto_a_few_images_loses_to_any_sound_generator(modes, frames):
     real = grainy(blobs(40, 0).repeat(frames, 1, 1, 1))
-    judge = GanEvaluator(Extractor("pixels", 8, None, CPU), real, 100)
-    collapsed = judge(grainy(blobs(modes, 1).repeat(80 // modes, 1, 1, 1)))
+    evaluator = GanEvaluator(FeatureExtractor("pixels", 8, None, CPU), real, 100)
+    collapsed = evaluator.evaluate(grainy(blobs(modes, 1).repeat(80 // modes, 1, 1, 1)))
     assert collapsed.status == "collapsed"
-    assert collapsed.score > judge(blobs(80, 1, level=55)).score
+    assert collapsed.score > evaluator.evaluate(blobs(80, 1, level=55)).score
 
 
 @pytest.mark.parametrize("frames", [1, 6])
 def test_copies_are_found_through_flips_and_among_near_identical_frames(frames):
     originals = blobs(40, 0)
     real = grainy(originals.repeat(frames, 1, 1, 1))
-    judge, copies = (
-        GanEvaluator(Extractor("pixels", 8, None, CPU), real, 100),
-        originals.flip(-1) + 2,
-    )
-    quality, nearest = judge(torch.cat([copies, blobs(40, 1)])), judge.nearest(copies)
+    evaluator = GanEvaluator(FeatureExtractor("pixels", 8, None, CPU), real, 100)
+    copies = originals.flip(-1) + 2
+    quality = evaluator.evaluate(torch.cat([copies, blobs(40, 1)]))
+    nearest = evaluator.memorisation.nearest(copies)
     assert (quality.status, quality.copies) == ("copying", 0.5)
     assert (nearest.image % 40).tolist() == list(range(40))
     assert {FLIPS[flip] for flip in nearest.flip} == {(-1,)}
@@ -62,7 +62,7 @@ def test_copies_are_found_through_flips_and_among_near_identical_frames(frames):
 
 def test_the_figures_are_those_of_torch_fidelity_end_to_end():
     torch.manual_seed(0)
-    extractor = Extractor("test_resnet", 32, None, CPU)
+    extractor = FeatureExtractor("test_resnet", 32, None, CPU)
 
     class Registered(torch_fidelity.FeatureExtractorBase):
         def __init__(self, name, features_list, **_):
@@ -88,7 +88,7 @@ def test_the_figures_are_those_of_torch_fidelity_end_to_end():
         feature_extractor="ours", cuda=False, cache=False, verbose=False, save_cpu_ram=True,
         fid=True, kid=True, isc=True, prc=True, kid_subset_size=24, isc_splits=1,
     )  # fmt: skip
-    ours = GanEvaluator(extractor, real, 24)(fake).generated
+    ours = GanEvaluator(extractor, real, 24).evaluate(fake).generated
     assert ours.fid == pytest.approx(theirs["frechet_inception_distance"], rel=0.01)
     assert ours.kid == pytest.approx(theirs["kernel_inception_distance_mean"], rel=0.01, abs=1e-6)
     assert ours.inception_score == pytest.approx(theirs["inception_score_mean"])
@@ -117,5 +117,7 @@ def test_the_users_standard_inception_weights_are_used(tmp_path, monkeypatch, de
     weights = gather_models(out, settings, settings.pretrained(), None, print)
     job = Plan(out, demo_index, settings, weights).generators[0]
     assert job.quality.extractor == STANDARD_INCEPTION
-    features = Extractor(STANDARD_INCEPTION, 299, load_weights(job.extractor), CPU)(blobs(1, 0))
+    features = FeatureExtractor(STANDARD_INCEPTION, 299, load_weights(job.extractor), CPU)(
+        blobs(1, 0)
+    )
     torch.testing.assert_close(features.vectors, network(blobs(1, 0))[0])

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from coalray.config.overrides import resolve
-from coalray.gan.models.stylegan_dsad.discriminator import Discriminator
+from coalray.gan.models.growth import Growth, as_grown, progressive_growth, upsample
+from coalray.gan.models.stylegan_dsad.discriminator import StyleDiscriminator
 from coalray.gan.models.stylegan_dsad.dsam import DSAM
 from coalray.gan.models.stylegan_dsad.dsc import DSC
-from coalray.gan.models.stylegan_dsad.generator import Generator
-from coalray.gan.models.stylegan_dsad.growth import Growth, as_grown, growth_at, upsample
+from coalray.gan.models.stylegan_dsad.generator import StyleGenerator
 from coalray.gan.training import GanTraining
 from coalray.training.distributed import DistributedContext
 
@@ -27,9 +27,9 @@ def random(seed=0):
 
 
 def test_the_paper_preset_has_the_published_shape():
-    assert size(Generator, dsam=[]) == pytest.approx(26.2e6, rel=0.01)
-    assert size(Generator) - size(Generator, dsam=[]) == 65_190
-    assert size(Discriminator) / size(Discriminator, dsc=False) < 0.12
+    assert size(StyleGenerator, dsam=[]) == pytest.approx(26.2e6, rel=0.01)
+    assert size(StyleGenerator) - size(StyleGenerator, dsam=[]) == 65_190
+    assert size(StyleDiscriminator) / size(StyleDiscriminator, dsc=False) < 0.12
 
 
 @pytest.mark.slow
@@ -76,17 +76,18 @@ def test_the_three_networks_have_their_own_rates():
 
 def test_growth_passes_through_every_resolution_and_never_goes_back():
     paper = settings("paper")
-    schedule = [growth_at(step, paper) for step in range(0, paper.steps, 100)]
+    schedule = [progressive_growth(step, paper) for step in range(0, paper.steps, 100)]
     assert schedule == sorted(schedule)
     assert {growth.resolution for growth in schedule} == {8, 16, 32, 64, 128, 256, 512}
     assert schedule[0] == (8, 1)
-    assert growth_at(59_000, paper).fade < 1
-    assert growth_at(60_000, paper) == (512, 1)
+    assert progressive_growth(59_000, paper).fade < 1
+    assert progressive_growth(60_000, paper) == (512, 1)
 
 
 @torch.no_grad()
 def test_a_new_block_fades_in_without_a_jump():
-    generator, discriminator = Generator(settings(), 3), Discriminator(settings(), 3)
+    generator = StyleGenerator(settings(), 3).eval()
+    discriminator = StyleDiscriminator(settings(), 3)
     small, fading = Growth(8), Growth(16, 0.0)
     torch.testing.assert_close(
         generator(2, random(), fading), upsample(generator(2, random(), small))
@@ -100,15 +101,24 @@ def test_a_new_block_fades_in_without_a_jump():
 
 @pytest.mark.parametrize("mixing, switches", [(0, 0), (1, 1)])
 def test_style_mixing_switches_latent_once(mixing, switches):
-    styles = Generator(settings(), 3).styles(20, 6, mixing, random())
+    styles = StyleGenerator(settings(), 3).styles(20, 6, mixing, random())
     assert (styles[1:] != styles[:-1]).any(dim=2).sum(dim=0).tolist() == [switches] * 20
 
 
 @torch.no_grad()
 def test_noise_varies_an_image_whose_styles_are_fixed():
-    generator = Generator(settings(), 3)
+    generator = StyleGenerator(settings(), 3)
     styles = generator.styles(1, 6, 0, random()).unflatten(0, (3, 2))
     generator.synthesis.blocks[-1].second.noise_strength.fill_(1)
     first, again, other = (generator.synthesis(styles, Growth(16), random(s)) for s in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.allclose(first, other)
+
+
+@torch.no_grad()
+def test_styles_are_mixed_only_in_training():
+    mixing, plain = (StyleGenerator(settings(style_mixing=p), 3) for p in (1, 0))
+    plain.load_state_dict(mixing.state_dict())
+    unmixed = plain(4, random(), Growth(16))
+    assert not torch.allclose(mixing(4, random(), Growth(16)), unmixed)
+    assert torch.equal(mixing.eval()(4, random(), Growth(16)), unmixed)

@@ -8,7 +8,7 @@ from coalray.gan.models.stylegan_dsad.layers import Conv
 
 
 def _positions(x: Tensor) -> Tensor:
-    """(B, C, H, W) to (B, N, C), which is free for a channels-last map."""
+    """Reshape (B, C, H, W) to (B, N, C), with N = H * W. A channels-last map is not copied."""
     return x.movedim(1, -1).flatten(1, 2).contiguous()
 
 
@@ -20,7 +20,7 @@ class SpatialAttention(nn.Module):
     """Eqs. 6 and 7: E_j = alpha * sum_i softmax_i(K_i . Q_j) V_i + A_j.
 
     Exact attention at 512 px would take 256 GiB per image, so on maps wider than `size` the keys
-    and values are averaged down to `size` x `size`. Every position still asks its own query.
+    and values are averaged down to `size` x `size`. Every position keeps its own query.
     """
 
     def __init__(self, channels: int, size: int) -> None:
@@ -31,10 +31,10 @@ class SpatialAttention(nn.Module):
 
     def forward(self, a: Tensor) -> Tensor:
         pooled = F.adaptive_avg_pool2d(a, self.size) if a.shape[-1] > self.size else a
-        # Contiguous inputs of one width keep the fused kernel, which never builds S.
-        q, k, v = (
-            _positions(x)[:, None] for x in (self.query(a), self.key(pooled), self.value(pooled))
-        )
+        query, key, value = self.query(a), self.key(pooled), self.value(pooled)
+        # Each becomes (B, 1 head, N, C). Contiguous inputs of one width let torch use its fused
+        # kernel, which never builds the attention matrix.
+        q, k, v = (_positions(x)[:, None] for x in (query, key, value))
         attended = F.scaled_dot_product_attention(q, k, self.alpha * v, scale=1.0)
         return _as_map(attended[:, 0], a) + a
 
@@ -52,12 +52,16 @@ class ChannelAttention(nn.Module):
 
     def forward(self, a: Tensor) -> Tensor:
         rows = _positions(a)
-        x = torch.softmax((rows.mT @ rows).float() / rows.shape[1], dim=-1)  # (B, C, C)
-        return _as_map(torch.baddbmm(rows, rows, self.beta * x.mT), a)
+        logits = (rows.mT @ rows).float() / rows.shape[1]  # (B, C, C)
+        attention = torch.softmax(logits, dim=-1)
+        return _as_map(torch.baddbmm(rows, rows, self.beta * attention.mT), a)
 
 
 class DSAM(nn.Module):
-    """Eq. 5: A' = A_S(A) + A_C(A). That is 2A at the start, which the AdaIN after it cancels."""
+    """Eq. 5: A' = A_S(A) + A_C(A), the sum of spatial and channel attention.
+
+    Since alpha and beta start at 0, a new DSAM doubles its input. The AdaIN after it cancels that.
+    """
 
     def __init__(self, channels: int, attention_size: int) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ from coalray.gan.models.stylegan_dsad.layers import Conv
 
 
 class DSC(nn.Module):
-    """A depthwise, then a pointwise convolution: K*K*M + M*N weights (Eq. 13).
+    """A depthwise and then a pointwise convolution, with K*K*M + M*N weights (Eq. 13).
 
     As in `Conv`, an even kernel is not padded; it must then be as large as the map.
     """
@@ -23,7 +23,7 @@ class DSC(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         kernel = self.depthwise.shape[-1]
-        weight = (self.depthwise / kernel).to(x)
+        weight = (self.depthwise / kernel).to(x)  # This is the equalised learning rate.
         if kernel % 2:
             filtered = depthwise(x, weight)
         else:
@@ -32,7 +32,7 @@ class DSC(nn.Module):
 
 
 def depthwise(x: Tensor, weight: Tensor) -> Tensor:
-    """A size-keeping depthwise convolution with a fast second derivative.
+    """Apply a padded depthwise convolution that has a fast second derivative.
 
     The gradient penalty differentiates the discriminator twice, and PyTorch takes the second
     derivative of a grouped convolution one group at a time. Here the input's gradient is this
@@ -42,12 +42,14 @@ def depthwise(x: Tensor, weight: Tensor) -> Tensor:
     return _Convolve.apply(x, _WeightBranch.apply(weight, (x,)), (weight,))
 
 
-# A tensor passed inside a tuple is not an edge of the graph. That is how each of these nodes uses
-# both operands and answers for only one.
+# Autograd does not track a tensor that is passed inside a tuple. Each node below takes one operand
+# that way, so that it can use both operands and return the gradient of only one.
 class _Convolve(torch.autograd.Function):
+    """The convolution and its input's gradient. The output's gradient goes on to `_branch`."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, _branch: Tensor, held: tuple[Tensor]) -> Tensor:
-        (ctx.weight,) = held
+    def forward(ctx: Any, x: Tensor, _branch: Tensor, untracked: tuple[Tensor]) -> Tensor:
+        (ctx.weight,) = untracked
         return F.conv2d(x, ctx.weight, padding=ctx.weight.shape[-1] // 2, groups=x.shape[1])
 
     @staticmethod
@@ -56,15 +58,18 @@ class _Convolve(torch.autograd.Function):
 
 
 class _WeightBranch(torch.autograd.Function):
+    """The weight's gradient. Its forward pass gives only a placeholder of the output's shape."""
+
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, held: tuple[Tensor]) -> Tensor:
-        (ctx.x,) = held
+    def forward(ctx: Any, weight: Tensor, untracked: tuple[Tensor]) -> Tensor:
+        (ctx.x,) = untracked
         ctx.shape = weight.shape
         return ctx.x.new_zeros(()).expand_as(ctx.x)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         channels, _, kernel, _ = ctx.shape
-        return grad.conv2d_weight(
+        weight_gradient = grad.conv2d_weight(
             ctx.x, ctx.shape, gradient, padding=kernel // 2, groups=channels
-        ), None
+        )
+        return weight_gradient, None

@@ -1,7 +1,7 @@
 """StyleGAN's basic layers.
 
-Weights are stored at unit variance and scaled when used (the equalised learning rate), so that
-one Adam rate moves every layer alike.
+Weights are stored at unit variance and scaled when used, so that one Adam rate moves every layer
+alike. This is the equalised learning rate of Karras et al. (2018).
 """
 
 import math
@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 HE_GAIN = math.sqrt(2)
-CALM_START = 0.3
-"""Styles and colours start this small. At 1, early training is spent on taming wild images."""
+SMALL_INIT_STD = 0.3
+"""The initial size of style and colour weights. At StyleGAN's 1, early images are far too harsh."""
 
 
 def activate(x: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ class Linear(nn.Module):
 
 
 class Conv(nn.Module):
-    """An odd kernel keeps the map's size. An even one is not padded."""
+    """A convolution that keeps the map's size if its kernel is odd. An even one is not padded."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, gain: float = HE_GAIN) -> None:
         super().__init__()
@@ -49,12 +49,15 @@ class Conv(nn.Module):
 
 
 class AdaIN(nn.Module):
-    """Eq. 2: y_s * (x - mean(x)) / std(x) + y_b, with y an affine map of w."""
+    """Adaptive instance normalisation, Eq. 2: y_s * (x - mean(x)) / std(x) + y_b.
+
+    The scale y_s and the bias y_b are an affine map of w. The scale is offset by 1.
+    """
 
     def __init__(self, latent: int, channels: int) -> None:
         super().__init__()
         self.affine = Linear(latent, 2 * channels, gain=1)
-        nn.init.normal_(self.affine.weight, std=CALM_START)
+        nn.init.normal_(self.affine.weight, std=SMALL_INIT_STD)
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:  # (B, C, H, W), (B, latent)
         y_s, y_b = self.affine(w)[:, :, None, None].chunk(2, dim=1)

@@ -1,0 +1,11 @@
+"""The one place where the setting `generator.architecture` is turned into code."""
+
+from coalray.config.settings import GeneratorSettings
+from coalray.gan.models.interface import Architecture
+from coalray.gan.models.stylegan_dsad.architecture import StyleGanDsad
+
+
+def build_architecture(settings: GeneratorSettings) -> Architecture:
+    match settings.architecture:
+        case "stylegan-dsad":
+            return StyleGanDsad(settings)

@@ -1,0 +1,46 @@
+"""Progressive growing (Karras et al., 2018): networks start small and fade in finer blocks."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from coalray.config.settings import GeneratorSettings
+
+
+class Growth(NamedTuple):
+    """How far the networks have grown."""
+
+    resolution: int
+    fade: float = 1.0
+    """The weight of the newest block's image in its blend with the coarser image before it."""
+
+
+def progressive_growth(step: int, settings: GeneratorSettings) -> Growth:
+    """Return the growth at a step.
+
+    Each doubling takes two phases of equal length. The first holds the resolution, and the second
+    fades in the next block. The steps after `growth_share` train at the final resolution.
+    """
+    doublings = (settings.resolution // settings.start_resolution).bit_length() - 1
+    phase = (step + 1) / (settings.steps * settings.growth_share) * 2 * doublings
+    if phase >= 2 * doublings:
+        return Growth(settings.resolution)
+    finished_doublings, is_fading = divmod(int(phase), 2)
+    resolution = settings.start_resolution * 2**finished_doublings
+    if is_fading:
+        return Growth(2 * resolution, fade=phase % 1)
+    return Growth(resolution)
+
+
+def upsample(x: Tensor) -> Tensor:
+    # CUDA's autocast interpolates in float32, so the result is cast back.
+    return F.interpolate(x, scale_factor=2, mode="bilinear").to(x)
+
+
+def as_grown(images: Tensor, growth: Growth) -> Tensor:
+    """Reduce real images to the detail that a generator of this growth can give."""
+    images = F.avg_pool2d(images, images.shape[-1] // growth.resolution)
+    if growth.fade < 1:
+        images = upsample(F.avg_pool2d(images, 2)).lerp(images, growth.fade)
+    return images

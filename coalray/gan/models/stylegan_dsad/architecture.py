@@ -1,0 +1,25 @@
+"""StyleGAN-DSAD as an `Architecture`. Equation numbers in this package are those of its paper."""
+
+from dataclasses import dataclass
+
+from coalray.config.settings import GeneratorSettings
+from coalray.gan.models.growth import Growth, progressive_growth
+from coalray.gan.models.stylegan_dsad.discriminator import StyleDiscriminator
+from coalray.gan.models.stylegan_dsad.generator import StyleGenerator
+
+
+@dataclass(frozen=True)
+class StyleGanDsad:
+    settings: GeneratorSettings
+
+    # `dsam` is not among them, because `StyleGenerator.start_from` can add and remove DSAMs.
+    shape_settings = ("final_width", "latent", "mapping_layers", "max_width", "resolution")
+
+    def generator(self, channels: int) -> StyleGenerator:
+        return StyleGenerator(self.settings, channels)
+
+    def discriminator(self, channels: int) -> StyleDiscriminator:
+        return StyleDiscriminator(self.settings, channels)
+
+    def growth_at(self, step: int) -> Growth:
+        return progressive_growth(step, self.settings)
