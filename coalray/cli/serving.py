@@ -1,4 +1,4 @@
-"""Commands that run until they are stopped: the endpoint, and the watch on a camera."""
+"""Commands that run until they are stopped: `serve` and `watch`."""
 
 import json
 import sys
@@ -35,7 +35,7 @@ def serve(
 
     scaling = Scaling(min_replicas=min_replicas, max_replicas=max_replicas)
     with suppress(KeyboardInterrupt):
-        run_server(model, host, port, scaling, ready, _say)
+        run_server(model, host, port, scaling, on_ready=ready, say=_say)
 
 
 def watch(
@@ -51,37 +51,47 @@ def watch(
         Option(metavar="CLASS", help="May be repeated. By default every class but coal."),
     ] = None,
     region: Annotated[
-        str, Option(metavar="X0,Y0,X1,Y1", help="The belt, in shares of the frame.")
+        str, Option(metavar="X0,Y0,X1,Y1", help="The belt, in fractions of the frame.")
     ] = "0,0,1,1",
-    fps: Annotated[float | None, Option(min=0.001, max=1000, help="Of a folder's frames.")] = None,
-    webhook: Annotated[
-        str | None, Option(metavar="URL", envvar="COALRAY_WEBHOOK", help="Also post each event.")
+    fps: Annotated[
+        float | None, Option(min=0.001, max=1000, help="The frame rate of a folder of frames.")
     ] = None,
-    snapshots: Annotated[Path, Option(metavar="DIR", help="For a picture of each alarm.")] = Path(
-        "alarms"
-    ),
-    snapshot_mb: Annotated[int, Option(min=0, help="The oldest go past this. 0 keeps none.")] = 500,
-    annotated: Annotated[Path | None, Option(metavar="FILE", help="A new MP4, with boxes.")] = None,
+    webhook: Annotated[
+        str | None,
+        Option(metavar="URL", envvar="COALRAY_WEBHOOK", help="Also post each event to this URL."),
+    ] = None,
+    snapshots: Annotated[
+        Path, Option(metavar="DIR", help="Save a picture of each alarm here.")
+    ] = Path("alarms"),
+    snapshot_mb: Annotated[
+        int, Option(min=0, help="Delete the oldest snapshots beyond this size. 0 saves none.")
+    ] = 500,
+    annotated: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the video with boxes to this new MP4.")
+    ] = None,
 ) -> None:
     """Print one JSON line for each object that passes, and for each fault of the camera."""
-    from coalray.video.finder import open_finder
-    from coalray.video.pictures import Film, Snapshots
-    from coalray.video.sources import open_source, shown
+    from coalray.video.detectors import open_detector
+    from coalray.video.pictures import Snapshots, VideoWriter
+    from coalray.video.sources import open_source, redact
     from coalray.video.watcher import Watcher, alarm_classes
     from coalray.video.webhook import Webhook
 
-    belt, source, finder = _region(region), open_source(video, fps), open_finder(model)
-    classes = alarm_classes(alarm or (), finder.thresholds())
-    watcher = Watcher(source, finder, alarm or (), _say, belt)
+    belt = _parse_region(region)
+    source = open_source(video, fps)
+    detector = open_detector(model)
+    classes = alarm_classes(alarm or (), detector.thresholds())
+    watcher = Watcher(source, detector, alarms=alarm or (), warn=_say, region=belt)
     if Path(video).is_dir() and snapshots.resolve().is_relative_to(Path(video).resolve()):
         raise UserError("The snapshots would lie among the frames. Change --snapshots.")
     hook = Webhook(webhook, _say) if webhook else None
-    watcher.snapshots = Snapshots(snapshots, snapshot_mb * 1e6) if snapshot_mb else None
-    unsent = 0
+    if snapshot_mb:
+        watcher.snapshots = Snapshots(snapshots, max_bytes=snapshot_mb * 1e6)
     try:
         with ExitStack() as cleanup, suppress(KeyboardInterrupt):
-            watcher.film = cleanup.enter_context(closing(Film(annotated))) if annotated else None
-            _say(f"Watching {shown(video)} for {', '.join(classes)}.")
+            if annotated:
+                watcher.annotated = cleanup.enter_context(closing(VideoWriter(annotated)))
+            _say(f"Watching {redact(video)} for {', '.join(classes)}.")
             for event in map(json.dumps, watcher.events()):
                 if hook:
                     hook.post(event)
@@ -92,7 +102,7 @@ def watch(
         raise StageError(f"{unsent} events did not reach the webhook. They were printed.")
 
 
-def _region(text: str) -> Box:
+def _parse_region(text: str) -> Box:
     with suppress(ValueError):
         x0, y0, x1, y1 = map(float, text.split(","))
         if 0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1:

@@ -1,1 +1,1 @@
-"""Video to alarms. Needs neither Ray nor torch."""
+"""Turns video into alarms. It needs neither Ray nor torch."""

@@ -1,211 +1,259 @@
-"""Detections to objects. Everything on a belt moves alike, so one shift carries all the tracks."""
+"""Tracking by detection, so that each object raises one alarm.
+
+Everything on a belt moves alike, so the motion model is one shift for all tracks. For each frame,
+the tracker estimates that shift, associates detections with tracks greedily by overlap, starts
+tracks for the other detections, and raises an alarm for each track that is newly confirmed.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from coalray.data.boxes import area, intersection
+from coalray.data.boxes import Box, iou
 from coalray.data.detections import Detection
 from coalray.video.motion import Vector
+from coalray.video.track import MIN_ANCHOR_OVERLAP, Track, overlap_of_smaller, translated
 
-FAINT = 0.75
-"""Of a class's threshold: enough to follow an object, and not to raise its alarm."""
-_SAME_CLASS, _OTHER_CLASS = 0.3, 0.5
-_PART_OF, _UNMOVED = 0.8, 0.8
-_SLACK, _DRIFT = 0.01, 0.1
-"""How far off a track may be: of the frame, and of the way that it has gone unseen."""
-_TETHER = 0.45
-_CLAIMED, _CLAIMED_OTHER_CLASS = 0.4, 0.7
-"""How much of a box within an alarm's reach makes it the same object."""
-_SURE_SECONDS = 0.1
-_ONE_LOOK_SECONDS, _ONE_LOOK_SHIFT = 0.5, 0.3
-_FORGET_SECONDS = {False: 2.0, True: 30.0}
-"""Unseen, by whether it has raised its alarm."""
+LOW_CONFIDENCE = 0.75
+"""A detection at this fraction of its class's threshold is tracked, but cannot raise an alarm."""
 
+# Association
+_SAME_CLASS_OVERLAP = 0.3
+"""A detection of a track's class can continue the track from this `overlap_of_smaller`."""
+_OTHER_CLASS_IOU = 0.5
+"""A detection of another class needs this IoU."""
+_PART_OVERLAP = 0.8
+"""An unmatched detection with this `overlap_of_smaller` shows a part of a track's object."""
+_UNMOVED_IOU = 0.8
+"""A detection with this IoU with a track's box before the shift has hardly moved."""
+_STATIONARY_IOU_LEAD = 0.1
+"""Such a track is stationary if shifting its box would lower the IoU by more than this."""
+_OVERLAP_WEIGHT = 0.2
+"""A match's score is its IoU plus this times its `overlap_of_smaller`."""
+_POSITION_ERROR = 0.01
+"""A track's position may be off by this fraction of the frame's longer side."""
+_DRIFT = 0.1
+"""It may be further off by this fraction of the distance that it has moved unseen."""
 
-@dataclass
-class _Track:
-    label: str
-    box: Vector
-    seen_at: float = 0
-    unseen_way: float = 0
-    sightings: int = 1
-    sure_seconds: float = 0
-    raised: bool = False
-    standing: bool = False
-    """It does not go with the belt: a spill on the frame, or the belt has stopped."""
-    surest: Detection | None = None
-    anchor: Vector | None = None
-    """Its best box so far. Unlike `box`, that cannot creep onto a neighbour."""
-    reach: Vector | None = None
-    """Around all its sure boxes, which may each have shown a part."""
-    _anchor_worth: float = 0
+# Estimating the shift from the boxes
+_MAX_CANDIDATES = 4
+"""Only this many detections and this many of the newest tracks propose shifts."""
+_BOX_SHIFT_WEIGHT = 0.7
+"""A shift that a pair of boxes proposes counts for less than a measured or a predicted one."""
+_MAX_FIRST_SHIFT = 0.5
+"""While no movement is known, a shift must be under this fraction of the frame."""
+_MAX_VELOCITY_CHANGE = 0.6
+"""Afterwards it may differ from the predicted shift by this fraction of that shift's length."""
 
-    def carry(self, shift: Vector) -> None:
-        step = np.tile(shift, 2)
-        self.box, self.unseen_way = self.box + step, self.unseen_way + float(np.hypot(*shift))
-        if self.anchor is not None and self.reach is not None:
-            self.anchor, self.reach = self.anchor + step, self.reach + step
+# Confirming and deleting tracks
+_CONFIRM_SECONDS = 0.1
+"""A track with two hits is confirmed once it has been confident for this long."""
+_SPARSE_SECONDS, _SPARSE_SHIFT = 0.5, 0.3
+"""One hit confirms a track when frames are this far apart, in time or as a fraction of the region.
 
-    def confirm(self, item: Detection, seconds: float) -> None:
-        self.sure_seconds, self.surest, box = self.sure_seconds + seconds, item, np.array(item.box)
-        worth = item.confidence * (item.width * item.height) ** 0.1  # the whole before a part
-        # Under a slow belt a box that stands passes for moving, until it leaves its anchor behind.
-        afresh = self.anchor is None or _overlaps(self.anchor.tolist(), item.box, 0)[0] < _TETHER
-        if (afresh := afresh or self.standing) or worth > self._anchor_worth:
-            self.anchor, self._anchor_worth = box, worth
-        both = np.array([box, box if self.reach is None or afresh else self.reach])
-        self.reach = np.concatenate([both[:, :2].min(axis=0), both[:, 2:].max(axis=0)])
-
-    def claims(self, item: Detection) -> bool:
-        if not self.raised or self.reach is None:
-            return False
-        if item.label == self.label:
-            return _overlaps(self.reach.tolist(), item.box, 0)[0] >= _CLAIMED
-        within = area(intersection(tuple(self.reach), item.box))
-        return within >= _CLAIMED_OTHER_CLASS * area(item.box)
+Waiting for a second hit would miss objects that appear in only one frame.
+"""
+_MAX_AGE_SECONDS, _MAX_AGE_SECONDS_AFTER_ALARM = 2.0, 30.0
+"""A track is deleted when it has been unseen for this long."""
+_MIN_ELAPSED_SECONDS = 1e-3
 
 
-class _Pair(NamedTuple):
-    fit: float
-    gain: float
-    """What the shift adds to the fit of a box that has hardly moved, or else the fit."""
-    number: int
-    track: _Track
-    standing: bool
+class _Match(NamedTuple):
+    detection_index: int
+    track: Track
+    score: float
+    support: float
+    """The match's evidence for the shift. A box that would match without the shift gives little."""
+    stationary: bool
 
 
 class Tracker:
-    def __init__(self, size: tuple[int, int], watched: tuple[int, int]) -> None:
-        """The width and height of the frame, and of the region in which objects are seen."""
-        self.size, self._watched = size, watched
-        self._tracks: list[_Track] = []
+    def __init__(self, size: tuple[int, int], region_size: tuple[int, int]) -> None:
+        """Take the width and height of the frame, and of the region of it that is watched."""
+        self.size, self._region_size = size, region_size
+        self._tracks: list[Track] = []
         self._time: float | None = None
         self._velocity: Vector | None = None
 
     def update(
         self,
         time: float,
-        found: Sequence[Detection],
-        seen: Vector | None,
-        alarms: Mapping[str, float],
+        detections: Sequence[Detection],
+        measured_shift: Vector | None,
+        thresholds: Mapping[str, float],
     ) -> list[Detection]:
-        """The detections that raise an alarm.
+        """Take in one frame's detections, and return those that raise an alarm.
 
-        seen: the belt's shift, if the picture shows it. alarms: by class, its threshold.
+        `measured_shift` is the belt's movement since the last frame, if its texture shows that.
+        `thresholds` holds only the classes that raise alarms.
         """
-        elapsed = max(time - self._time, 1e-3) if self._time is not None else 0
+        elapsed = 0 if self._time is None else max(time - self._time, _MIN_ELAPSED_SECONDS)
         self._time = time
-        self._tracks = [track for track in self._tracks if self._may_return(track, time)]
-        shift = self._shift(found, seen, elapsed)
-        pairs = self._pairs(found, shift)
-        if elapsed and (seen is not None or pairs):
+        self._tracks = [track for track in self._tracks if self._may_be_seen_again(track, time)]
+        shift = self._estimate_shift(detections, measured_shift, elapsed)
+        matches = self._associate(detections, shift)
+        if elapsed and (measured_shift is not None or matches):
             self._velocity = shift / elapsed
-        for track in (track for track in self._tracks if not track.standing):
-            track.carry(shift)
-
-        # With so few looks at an object, waiting for a second would miss it.
-        hurried = elapsed >= _ONE_LOOK_SECONDS or max(abs(shift) / self._watched) >= _ONE_LOOK_SHIFT
-        raised = []
-        for item, track in self._sightings(found, pairs):
-            track.seen_at, track.unseen_way = time, 0
-            if item.confidence >= alarms.get(item.label, np.inf):
-                track.confirm(item, elapsed)
-            confirmed = track.sightings > 1 and track.sure_seconds >= _SURE_SECONDS
-            if track.surest and not track.raised and (hurried or confirmed):
-                if any(t.claims(item) for t in self._tracks if track.standing or not t.standing):
-                    continue
-                track.raised = True
-                said = track.surest.model_dump(
-                    include={"label", "class_id", "confidence"}, by_alias=False
-                )
-                raised.append(item.model_copy(update=said))
-        return raised
-
-    def _sightings(
-        self, found: Sequence[Detection], pairs: Sequence[_Pair]
-    ) -> Iterator[tuple[Detection, _Track]]:
-        for pair in pairs:
-            item, track = found[pair.number], pair.track
-            track.box, track.label, track.standing = np.array(item.box), item.label, pair.standing
-            track.sightings += 1
-            yield item, track
-        paired = {pair.number for pair in pairs}
-        for item in (item for number, item in enumerate(found) if number not in paired):
-            if not (whole := self._whole_of(item)):
-                self._tracks.append(whole := _Track(item.label, np.array(item.box)))
-            yield item, whole
-
-    def _shift(self, found: Sequence[Detection], seen: Vector | None, elapsed: float) -> Vector:
-        """Of the likely shifts, that which lays the tracks best on the detections."""
-        usual = None if self._velocity is None else self._velocity * elapsed
-        likely = [(1.0, shift) for shift in (seen, usual) if shift is not None]
-        likely = likely or [(1.0, np.zeros(2))]
-        if seen is None:  # a bare belt shows nothing move but the objects
-            jumps = (
-                (np.subtract(item.box, track.box)).reshape(2, 2).mean(axis=0)
-                for item in found[:4]
-                for track in self._tracks[-4:]
-                if track.label == item.label
-            )
-            likely += [(0.7, jump) for jump in jumps if self._is_possible(jump, usual)]
-
-        def fit(option: tuple[float, Vector]) -> float:
-            return option[0] * sum(pair.gain for pair in self._pairs(found, option[1]))
-
-        return max(likely, key=fit)[1]
-
-    def _is_possible(self, jump: Vector, usual: Vector | None) -> bool:
-        """A belt that is known to run does not leap or turn back."""
-        if usual is None or np.hypot(*usual) < _SLACK * max(self.size):
-            return bool((np.abs(jump) < np.multiply(self.size, 0.5)).all())
-        return bool(np.hypot(*(jump - usual)) < 0.6 * np.hypot(*usual))
-
-    def _pairs(self, found: Sequence[Detection], shift: Vector) -> list[_Pair]:
-        """Each detection's track, the best fits first."""
-        options = []
         for track in self._tracks:
-            slack = _SLACK * max(self.size) + _DRIFT * (track.unseen_way + np.hypot(*shift))
-            moved = (track.box + np.tile(shift, 2)).clip(0, self.size * 2).tolist()
-            anchor = None if track.anchor is None else (track.anchor + np.tile(shift, 2)).tolist()
-            for number, item in enumerate(found):
-                within, iou = _overlaps(moved, item.box, slack)[0], _overlaps(moved, item.box, 0)[1]
-                if (unmoved := _overlaps(track.box.tolist(), item.box, 0)[1]) >= _UNMOVED:
-                    gain, standing = max(0, iou - unmoved), unmoved > iou + 0.1
-                    options.append(_Pair(0.2 + unmoved + gain, gain, number, track, standing))
-                elif anchor and _overlaps(anchor, item.box, slack)[0] < _TETHER:
-                    continue
-                elif within >= _SAME_CLASS if item.label == track.label else iou >= _OTHER_CLASS:
-                    fit = 0.2 * within + iou
-                    options.append(_Pair(fit, fit, number, track, False))
-        pairs: list[_Pair] = []
-        for option in sorted(options, key=lambda option: (-option.track.raised, -option.fit)):
-            if all(
-                option.number != pair.number and option.track is not pair.track for pair in pairs
-            ):
-                pairs.append(option)
-        return pairs
+            if not track.stationary:
+                track.move(shift)
 
-    def _whole_of(self, item: Detection) -> _Track | None:
-        """The object of which this is a second box."""
-        for track in sorted(self._tracks, key=lambda track: not track.raised):
+        region_fraction = max(abs(shift) / self._region_size)
+        sparse_frames = elapsed >= _SPARSE_SECONDS or region_fraction >= _SPARSE_SHIFT
+        alarms = []
+        for detection, track in self._assign(detections, matches):
+            track.last_seen, track.distance_unseen = time, 0
+            if detection.confidence >= thresholds.get(detection.label, np.inf):
+                track.add_confident(detection, elapsed)
+            if track.alarmed or track.last_confident is None:
+                continue
+            confirmed = track.hits > 1 and track.confident_seconds >= _CONFIRM_SECONDS
+            if (confirmed or sparse_frames) and not self._is_duplicate(detection, track):
+                track.alarmed = True
+                alarms.append(_with_class_of(track.last_confident, detection))
+        return alarms
+
+    def _may_be_seen_again(self, track: Track, time: float) -> bool:
+        frame, margin = (0, 0, *self.size), _DRIFT * track.distance_unseen
+        boxes = [box for box in (track.box, track.extent) if box is not None]
+        in_view = any(overlap_of_smaller(box, frame, margin) > 0 for box in boxes)
+        max_age = _MAX_AGE_SECONDS_AFTER_ALARM if track.alarmed else _MAX_AGE_SECONDS
+        return in_view and time - track.last_seen <= max_age
+
+    def _estimate_shift(
+        self, detections: Sequence[Detection], measured: Vector | None, elapsed: float
+    ) -> Vector:
+        """Choose the candidate shift that lays the tracks best on the detections."""
+        predicted = None if self._velocity is None else self._velocity * elapsed
+        candidates = [(1.0, shift) for shift in (measured, predicted) if shift is not None]
+        if not candidates:
+            candidates.append((1.0, np.zeros(2)))
+        if measured is None:  # on a bare belt, only the objects show the movement
+            for shift in self._shifts_between_boxes(detections):
+                if self._is_plausible(shift, predicted):
+                    candidates.append((_BOX_SHIFT_WEIGHT, shift))
+
+        def weighted_support(candidate: tuple[float, Vector]) -> float:
+            weight, shift = candidate
+            return weight * sum(match.support for match in self._associate(detections, shift))
+
+        _, best = max(candidates, key=weighted_support)
+        return best
+
+    def _shifts_between_boxes(self, detections: Sequence[Detection]) -> Iterator[Vector]:
+        """Yield the shifts that would move a track's centre onto a detection of its class."""
+        for detection in detections[:_MAX_CANDIDATES]:
+            for track in self._tracks[-_MAX_CANDIDATES:]:
+                if track.label == detection.label:
+                    corner_shifts = np.subtract(detection.box, track.box).reshape(2, 2)
+                    yield corner_shifts.mean(axis=0)
+
+    def _is_plausible(self, shift: Vector, predicted: Vector | None) -> bool:
+        """Reject a shift by which a running belt would leap or turn back."""
+        if predicted is None or np.hypot(*predicted) < _POSITION_ERROR * max(self.size):
+            return bool((np.abs(shift) < np.multiply(self.size, _MAX_FIRST_SHIFT)).all())
+        return bool(np.hypot(*(shift - predicted)) < _MAX_VELOCITY_CHANGE * np.hypot(*predicted))
+
+    def _associate(self, detections: Sequence[Detection], shift: Vector) -> list[_Match]:
+        """Match detections to tracks one to one, greedily by score.
+
+        Tracks that have raised an alarm choose first, so that no other track repeats the alarm.
+        """
+        candidates = [
+            match for track in self._tracks for match in self._candidates(track, detections, shift)
+        ]
+        candidates.sort(key=lambda match: (not match.track.alarmed, -match.score))
+        matches: list[_Match] = []
+        for candidate in candidates:
+            if not any(
+                candidate.detection_index == match.detection_index or candidate.track is match.track
+                for match in matches
+            ):
+                matches.append(candidate)
+        return matches
+
+    def _candidates(
+        self, track: Track, detections: Sequence[Detection], shift: Vector
+    ) -> Iterator[_Match]:
+        """Yield a match for each detection that could continue the track."""
+        distance = track.distance_unseen + float(np.hypot(*shift))
+        margin = _POSITION_ERROR * max(self.size) + _DRIFT * distance
+        predicted = self._clipped(translated(track.box, shift))
+        anchor = None if track.anchor is None else translated(track.anchor, shift)
+        for index, detection in enumerate(detections):
+            box = detection.box
+            moved_iou, unmoved_iou = iou(predicted, box), iou(track.box, box)
+            if unmoved_iou >= _UNMOVED_IOU:
+                gain = max(0, moved_iou - unmoved_iou)
+                score = _OVERLAP_WEIGHT + unmoved_iou + gain
+                stationary = unmoved_iou > moved_iou + _STATIONARY_IOU_LEAD
+                yield _Match(index, track, score, support=gain, stationary=stationary)
+                continue
+            if anchor is not None and overlap_of_smaller(anchor, box, margin) < MIN_ANCHOR_OVERLAP:
+                continue
+            overlap = overlap_of_smaller(predicted, box, margin)
+            if detection.label == track.label:
+                close_enough = overlap >= _SAME_CLASS_OVERLAP
+            else:
+                close_enough = moved_iou >= _OTHER_CLASS_IOU
+            if close_enough:
+                score = _OVERLAP_WEIGHT * overlap + moved_iou
+                yield _Match(index, track, score, support=score, stationary=False)
+
+    def _clipped(self, box: Box) -> Box:
+        width, height = self.size
+        x0, y0, x1, y1 = np.clip(box, 0, (width, height, width, height)).tolist()
+        return x0, y0, x1, y1
+
+    def _assign(
+        self, detections: Sequence[Detection], matches: Sequence[_Match]
+    ) -> Iterator[tuple[Detection, Track]]:
+        """Yield each detection with its track, which is updated or started as it is yielded."""
+        for match in matches:
+            detection, track = detections[match.detection_index], match.track
+            track.box, track.label = detection.box, detection.label
+            track.stationary = match.stationary
+            track.hits += 1
+            yield detection, track
+        matched = {match.detection_index for match in matches}
+        for index, detection in enumerate(detections):
+            if index not in matched:
+                yield detection, self._track_containing(detection) or self._start_track(detection)
+
+    def _track_containing(self, detection: Detection) -> Track | None:
+        """Find the track for whose object an unmatched detection is a second box."""
+        for track in sorted(self._tracks, key=lambda track: not track.alarmed):
             box = track.box if track.anchor is None else track.anchor
-            within, iou = _overlaps(box.tolist(), item.box, 0)
-            if within >= _PART_OF if item.label == track.label else iou >= _OTHER_CLASS:
+            if detection.label == track.label:
+                same_object = overlap_of_smaller(box, detection.box) >= _PART_OVERLAP
+            else:
+                same_object = iou(box, detection.box) >= _OTHER_CLASS_IOU
+            if same_object:
                 return track
         return None
 
-    def _may_return(self, track: _Track, time: float) -> bool:
-        slack = _DRIFT * track.unseen_way
-        boxes = [box.tolist() for box in (track.box, track.reach) if box is not None]
-        in_view = any(_overlaps(box, (0, 0, *self.size), slack)[0] > 0 for box in boxes)
-        return in_view and time - track.seen_at <= _FORGET_SECONDS[track.raised]
+    def _start_track(self, detection: Detection) -> Track:
+        track = Track(detection.label, detection.box)
+        self._tracks.append(track)
+        return track
+
+    def _is_duplicate(self, detection: Detection, track: Track) -> bool:
+        """Tell whether another track's alarm has already reported this detection's object.
+
+        A stationary track never suppresses a moving one, or a smear on the lens would hide
+        everything that passes behind it.
+        """
+        others = [other for other in self._tracks if track.stationary or not other.stationary]
+        return any(other.has_reported(detection) for other in others)
 
 
-def _overlaps(a: Sequence[float], b: Sequence[float], slack: float) -> tuple[float, float]:
-    """What two grown boxes share, of the smaller and of their union."""
-    across, down = (max(0, min(a[n + 2], b[n + 2]) - max(a[n], b[n]) + 2 * slack) for n in (0, 1))
-    areas = [(box[2] - box[0] + 2 * slack) * (box[3] - box[1] + 2 * slack) for box in (a, b)]
-    return across * down / (min(areas) + 1e-6), across * down / (sum(areas) - across * down + 1e-6)
+def _with_class_of(confident: Detection, latest: Detection) -> Detection:
+    """Return the latest box, with the class and confidence of the last confident detection."""
+    return latest.model_copy(
+        update={
+            "label": confident.label,
+            "class_id": confident.class_id,
+            "confidence": confident.confidence,
+        }
+    )

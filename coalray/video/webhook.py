@@ -1,4 +1,4 @@
-"""Events to a URL, in order, from a thread of their own."""
+"""Posts events to a URL in order, from a thread, so that a slow receiver delays no alarm."""
 
 import threading
 import time
@@ -8,39 +8,46 @@ from collections.abc import Callable
 import httpx
 
 from coalray.errors import UserError
-from coalray.video.sources import shown
+from coalray.video.sources import redact
 
-_MOST_WAITING = 10_000
-_PATIENCE_SECONDS, _FAREWELL_SECONDS, _LONGEST_PAUSE = 3600, 10, 15
-_MOST_SERVER_ERRORS = 8
+_MAX_WAITING = 10_000
+_TIMEOUT_SECONDS = 5
+_RETRY_FOR_SECONDS = 3600
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 15
+_CLOSE_SECONDS = 10
+_MAX_INTERNAL_ERRORS = 8
+"""An event that gets status 500 this often is dropped, or it would block all later events."""
+_NO_ANSWER = 0
+_TEMPORARY_STATUSES = _NO_ANSWER, 408, 429
 
 
 class Webhook(threading.Thread):
-    def __init__(self, url: str, say: Callable[[str], None]) -> None:
+    def __init__(self, url: str, warn: Callable[[str], None]) -> None:
         super().__init__(daemon=True)
         if not url.startswith(("http://", "https://")):
             raise UserError("--webhook takes an http:// or https:// address.")
-        self._url, self._say = url, say
+        self._url, self._warn = url, warn
         self._waiting: deque[tuple[float, str]] = deque()
         self._changed = threading.Condition()
         self.start()
 
     def post(self, event: str) -> None:
         with self._changed:
-            if len(self._waiting) >= _MOST_WAITING:
-                del self._waiting[1]  # the first is on its way
-                self._say("The webhook is too far behind, and misses an old event.")
+            if len(self._waiting) >= _MAX_WAITING:
+                del self._waiting[1]  # the first one is being delivered
+                self._warn("The webhook is too far behind, and misses an old event.")
             self._waiting.append((time.monotonic(), event))
             self._changed.notify_all()
 
     def close(self) -> int:
-        """Gives the number of events that are still not sent, after a short wait."""
+        """Wait briefly for the queue to empty, and return the number of events left unsent."""
         with self._changed:
-            self._changed.wait_for(lambda: not self._waiting, _FAREWELL_SECONDS)
+            self._changed.wait_for(lambda: not self._waiting, _CLOSE_SECONDS)
             return len(self._waiting)
 
     def run(self) -> None:
-        with httpx.Client(timeout=5, headers={"Content-Type": "application/json"}) as client:
+        headers = {"Content-Type": "application/json"}
+        with httpx.Client(timeout=_TIMEOUT_SECONDS, headers=headers) as client:
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._waiting)
@@ -49,24 +56,27 @@ class Webhook(threading.Thread):
                     self._waiting.popleft()
                     self._changed.notify_all()
 
-    def _deliver(self, client: httpx.Client, queued: float, event: str) -> None:
-        """An outage is sat out. An event that the receiver chokes on must not block the next."""
-        pause, server_errors, name = 0.25, 0, f"The webhook at {shown(self._url)}"
+    def _deliver(self, client: httpx.Client, queued_at: float, event: str) -> None:
+        """Post one event, retrying with exponential backoff while the failure may be temporary."""
+        name = f"The webhook at {redact(self._url)}"
+        pause, internal_errors = _FIRST_PAUSE_SECONDS, 0
         while True:
             try:
                 status = client.post(self._url, content=event).status_code
             except (httpx.HTTPError, httpx.InvalidURL):
-                status = 0
+                status = _NO_ANSWER
             if 200 <= status < 300:
                 return
-            server_errors += status == 500
-            fault = f"answers {status}" if status else "gives no answer"
-            passing = status in (0, 408, 429) or (
-                status >= 500 and server_errors < _MOST_SERVER_ERRORS
+            if status == 500:
+                internal_errors += 1
+            fault = "gives no answer" if status == _NO_ANSWER else f"answers {status}"
+            temporary = status in _TEMPORARY_STATUSES or (
+                status >= 500 and internal_errors < _MAX_INTERNAL_ERRORS
             )
-            if not passing or time.monotonic() - queued > _PATIENCE_SECONDS:
-                return self._say(f"{name} {fault}, and misses an event.")
-            if pause == 0.25:
-                self._say(f"{name} {fault}. Trying on.")
+            if not temporary or time.monotonic() - queued_at > _RETRY_FOR_SECONDS:
+                self._warn(f"{name} {fault}, and misses an event.")
+                return
+            if pause == _FIRST_PAUSE_SECONDS:
+                self._warn(f"{name} {fault}. Trying on.")
             time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

@@ -13,25 +13,28 @@ from PIL import Image
 from coalray.data.images import decode
 from coalray.serving.access import digest
 from coalray.serving.api import create_api
-from coalray.video.pictures import Film, Snapshots
+from coalray.video.pictures import Snapshots, VideoWriter
 from coalray.video.sources import Camera, Frame
 from tests.processes import COALRAY, background, coalray, free_port, wait_until
 from tests.serving.servers import RtspCamera, serving
 
 
 @pytest.fixture(scope="module")
-def shown_for(photo):
-    """The overfitted model knows its photos only as they are, so this belt creeps."""
+def belt_frame(photo):
+    """Give frame n of a belt that hardly moves, since the model knows only the unmoved photo."""
     picture = decode(photo[0])
-    return lambda n: picture.transform(picture.size, 0, (1, 0, 0, 0, 1, n % 3), fillcolor="gray")
+    return lambda n: picture.transform(
+        picture.size, Image.Transform.AFFINE, (1, 0, 0, 0, 1, n % 3), fillcolor="gray"
+    )
 
 
 @pytest.fixture(scope="module")
-def clip(shown_for, tmp_path_factory):
+def clip(belt_frame, tmp_path_factory):
     """Two seconds of belt, and two of black."""
-    with closing(Film(path := tmp_path_factory.mktemp("clip") / "belt: 1.mp4")) as film:
+    path = tmp_path_factory.mktemp("clip") / "belt: 1.mp4"
+    with closing(VideoWriter(path)) as video:
         for n in range(40):
-            film.add(n / 10, shown_for(n) if n < 20 else Image.new("RGB", (320, 240)))
+            video.add(n / 10, belt_frame(n) if n < 20 else Image.new("RGB", (320, 240)))
     return path
 
 
@@ -72,9 +75,9 @@ def test_a_file_gives_alarms_snapshots_a_video_and_a_webhook_that_is_retried(
         assert sum(1 for _ in video.decode(video=0)) >= 20
 
 
-def test_a_folder_through_an_endpoint_and_the_region(detector, shown_for, tmp_path):
+def test_a_folder_through_an_endpoint_and_the_region(detector, belt_frame, tmp_path):
     for n in range(12):
-        shown_for(n).save(tmp_path / f"{n}.png")
+        belt_frame(n).save(tmp_path / f"{n}.png")
     with serving(create_api(detector, digest(b"secret"))) as url:
         command = url, tmp_path, "--fps=5", "--snapshot-mb=0", "--alarm=coal"
         assert "Set COALRAY_API_KEY" in watch(*command)[0].stderr
@@ -100,11 +103,11 @@ def test_a_mistake_is_named(overfitted, clip, tmp_path, arguments, cause):
 
 
 def test_a_camera_that_drops_and_goes_black_says_so_and_is_dialled_again(
-    overfitted, shown_for, tmp_path
+    overfitted, belt_frame, tmp_path
 ):
     state = ["belt"]
     pictures = {
-        "belt": shown_for,
+        "belt": belt_frame,
         "gone": lambda _: None,
         "black": lambda _: Image.new("RGB", (320, 240)),
     }
@@ -121,13 +124,14 @@ def test_a_camera_that_drops_and_goes_black_says_so_and_is_dialled_again(
         closing(camera.listener),
         background(*command, stdout=file, stderr=subprocess.STDOUT, env=environment) as process,
     ):
-        for state[0], last in (
+        for sent, expected in (
             ("belt", "alarm"),
             ("gone", "lost"),
             ("black", "black"),
             ("belt", "-ok"),
         ):
-            wait_until(lambda last=last: f'{last}"' in log.read_text(), process, 60)
+            state[0] = sent
+            wait_until(lambda expected=expected: f'{expected}"' in log.read_text(), process, 60)
         process.terminate()
         assert process.wait(30) == 0
     assert camera.connections > 1 and "hunter2" not in log.read_text()
