@@ -1,4 +1,4 @@
-"""`coalray cluster`: the same work on Kubernetes, where the chart is installed."""
+"""`coalray cluster`: trains and serves on a Kubernetes cluster that has the chart installed."""
 
 import shlex
 import sys
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 app = Typer(help="Train and serve on Kubernetes.", no_args_is_help=True, rich_markup_mode=None)
 
-Context = Annotated[str | None, Option(help="Of the kubeconfig. By default its current one.")]
+Context = Annotated[str | None, Option(help="A kubeconfig context. By default the current one.")]
 Namespace = Annotated[str | None, Option("--namespace", "-n", help="By default the context's.")]
 Name = Annotated[str, Option("--release", help="The name that helm install was given.")]
 Job = Annotated[str | None, Argument(metavar="[JOB]", help="By default the newest.")]
@@ -39,11 +39,16 @@ def _release(context: str | None, namespace: str | None, name: str) -> "Release"
     return Release(api.Namespace(context, namespace), name)
 
 
-def _next(command: str, context: str | None, namespace: str | None, name: str) -> str:
-    given = {"--context": context, "-n": namespace, "--release": name != "coalray" and name}
-    return " ".join(
-        [f"coalray cluster {command}", *(f"{k} {shlex.quote(v)}" for k, v in given.items() if v)]
-    )
+def _command_line(command: str, context: str | None, namespace: str | None, name: str) -> str:
+    """Spell out a command to suggest, with the options that choose the same release."""
+    words = ["coalray cluster", command]
+    if context:
+        words += ["--context", shlex.quote(context)]
+    if namespace:
+        words += ["-n", shlex.quote(namespace)]
+    if name != "coalray":
+        words += ["--release", shlex.quote(name)]
+    return " ".join(words)
 
 
 @app.command()
@@ -55,7 +60,7 @@ def submit(
     out: Annotated[
         str | None, Option(metavar="RUN", help="An s3:// address. By default job.out.")
     ] = None,
-    script: Annotated[Script, Option(help="Of those in jobs/.")] = "run",
+    script: Annotated[Script, Option(help="Which script in jobs/ to run.")] = "run",
     preset: Preset = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -74,13 +79,11 @@ def submit(
     from coalray.store.local import LocalFolder
 
     check_minutes(minutes)
-    overrides, release = (
-        overrides_from(config, assignments, seed),
-        _release(context, namespace, name),
-    )
-    usual = release.usual_job
-    overrides = read_overrides(usual.settings or {}) | overrides
-    preset, out = preset or usual.preset, out or usual.out
+    overrides = overrides_from(config, assignments, seed)
+    release = _release(context, namespace, name)
+    default = release.default_job
+    overrides = read_overrides(default.settings or {}) | overrides
+    preset, out = preset or default.preset, out or default.out
     settings = resolve_early(preset, overrides)
     places = {
         "--out": out,
@@ -93,19 +96,20 @@ def submit(
                 f"{what} must be an s3:// address: pods cannot see this machine's disk."
             )
     release.check_free(out)
-    data = data or usual.data
-    if isinstance(folder := open_folder(data), LocalFolder):
-        photos, root = len(index_dataset(folder, settings.data).photos), open_folder(release.root)
-        data = str(upload_data(folder, root, track))
+    data = data or default.data
+    folder = open_folder(data)
+    if isinstance(folder, LocalFolder):
+        photos = len(index_dataset(folder, settings.data).photos)
+        data = str(upload_data(folder, open_folder(release.root), track))
         print(f"The {photos} photos are in {data}.")
     elif not folder.files():
         raise UserError(f"{data} holds no files. Give a folder of labelled photos to upload.")
     job = JobFile(
-        data=data, out=out, preset=preset, minutes=minutes or usual.minutes, settings=overrides
+        data=data, out=out, preset=preset, minutes=minutes or default.minutes, settings=overrides
     )
     started = release.submit(script, job)
     print(f"Started {started} in {release.namespace}. It trains into {out}.")
-    print(f"Follow it: {_next('status', context, namespace, name)}")
+    print(f"Follow it: {_command_line('status', context, namespace, name)}")
 
 
 @app.command()
@@ -123,14 +127,16 @@ def status(
     if json:
         print(found.model_dump_json(indent=1))
         return
-    for kind, state in [*(("Job", one) for one in found.jobs), ("Service", found.service)]:
-        if state:
-            print(f"{kind} {state.name}: {state.state}  {state.address}")
-            print("".join(f"  {reason}\n" for reason in state.reasons), end="")
-    if not found.jobs and not found.service:
-        print(
-            f"There is nothing yet. Start with: {_next('submit PHOTOS', context, namespace, name)}"
-        )
+    states = [("Job", state) for state in found.jobs]
+    if found.service:
+        states.append(("Service", found.service))
+    for kind, state in states:
+        print(f"{kind} {state.name}: {state.state}  {state.address}")
+        for reason in state.reasons:
+            print(f"  {reason}")
+    if not states:
+        command = _command_line("submit PHOTOS", context, namespace, name)
+        print(f"There is nothing yet. Start with: {command}")
 
 
 @app.command()
@@ -144,13 +150,11 @@ def logs(
     """Print a job's output."""
     release = _release(context, namespace, name)
     job = release.job(job)["metadata"]["name"]
-    pods = [
-        p for p in release.namespace.pods(f"job-name={job}") if p["status"]["phase"] != "Pending"
-    ]
+    pods = release.namespace.pods(f"job-name={job}")
+    pods = [pod for pod in pods if pod["status"]["phase"] != "Pending"]
     if not pods:
-        raise UserError(
-            f"{job} has no output now. `{_next('status', context, namespace, name)}` says why."
-        )
+        command = _command_line("status", context, namespace, name)
+        raise UserError(f"{job} has no output now. `{command}` says why.")
     for chunk in release.namespace.log(pods[-1]["metadata"]["name"], follow):
         sys.stdout.buffer.write(chunk)
         sys.stdout.flush()
@@ -164,12 +168,14 @@ def stop(
     from coalray.kube.release import is_active
 
     release = _release(context, namespace, name)
-    found, active = release.job(job), [one for one in release.jobs() if is_active(one)]
-    if not job and len(active) > 1:
-        raise UserError(
-            f"Name the job to stop: {', '.join(j['metadata']['name'] for j in active)}."
-        )
-    found = active[0] if active and not job else found
+    found = release.job(job)
+    if not job:  # an active job is meant, even if a newer one has ended
+        active = [one for one in release.jobs() if is_active(one)]
+        if len(active) > 1:
+            names = ", ".join(one["metadata"]["name"] for one in active)
+            raise UserError(f"Name the job to stop: {names}.")
+        if active:
+            found = active[0]
     if is_active(found):
         release.stop(found)
         print(f"Stopped {found['metadata']['name']}. The same submit goes on from its checkpoints.")
@@ -189,4 +195,4 @@ def deploy(
     copy = str(upload_model(open_folder(model), open_folder(release.root)))
     release.deploy(copy)
     print(f"The service {name} in {release.namespace} is changing to {copy}.")
-    print(f"Follow it: {_next('status', context, namespace, name)}")
+    print(f"Follow it: {_command_line('status', context, namespace, name)}")

@@ -1,4 +1,4 @@
-"""One namespace of a Kubernetes cluster, whose refusals come back as plain messages."""
+"""A client for one Kubernetes namespace, which turns the API's errors into plain messages."""
 
 import json
 from collections.abc import Iterator
@@ -12,8 +12,10 @@ from kubernetes import client, config
 from coalray.errors import UserError
 
 Resource = dict[str, Any]
-_RAY = "ray.io", "v1"
-_TIMEOUT = 5, 30
+_RAY_API = "ray.io", "v1"
+"""The group and version of KubeRay's resources."""
+_TIMEOUT_SECONDS = 5, 30
+"""The time to connect, and the time to read a reply."""
 
 
 class Namespace:
@@ -21,9 +23,8 @@ class Namespace:
         try:
             path = config.KUBE_CONFIG_DEFAULT_LOCATION
             merged = config.kube_config.KubeConfigMerger(path).config
-            contexts = (
-                {c["name"]: c for c in (merged.value.get("contexts") or ())} if merged else {}
-            )
+            entries = merged.value.get("contexts") if merged else None
+            contexts = {entry["name"]: entry for entry in entries or ()}
             if not contexts:
                 raise UserError(f"There is no kubeconfig with a context at {path}. Set KUBECONFIG.")
             context = context or merged.value.get("current-context")
@@ -48,39 +49,39 @@ class Namespace:
         return f"the namespace '{self.name}' of the context '{self.context}'"
 
     def config_map(self, name: str) -> Resource | None:
-        return self._call(self._core.read_namespaced_config_map, name, self.name, absent=True)
+        return self._call(self._core.read_namespaced_config_map, name, self.name, missing_ok=True)
 
     def pods(self, selector: str) -> list[Resource]:
-        """The oldest first."""
+        """List the pods that match a label selector, oldest first."""
         reply = self._call(self._core.list_namespaced_pod, self.name, label_selector=selector)
-        return _by_age(reply["items"])
+        return _oldest_first(reply["items"])
 
     def log(self, pod: str, follow: bool) -> Iterator[bytes]:
-        with self._explained():
+        with self._as_user_errors():
             yield from self._core.read_namespaced_pod_log(
                 pod, self.name, follow=follow, _preload_content=False
             ).stream()
 
     def jobs(self, selector: str) -> list[Resource]:
-        """The oldest first."""
+        """List the RayJobs that match a label selector, oldest first."""
         listing = self._custom.list_namespaced_custom_object
-        return _by_age(
-            self._call(listing, *_RAY, self.name, "rayjobs", label_selector=selector)["items"]
+        return _oldest_first(
+            self._call(listing, *_RAY_API, self.name, "rayjobs", label_selector=selector)["items"]
         )
 
     def create_job(self, job: Resource) -> Resource:
         create = self._custom.create_namespaced_custom_object
-        return self._call(create, *_RAY, self.name, "rayjobs", job, field_validation="Strict")
+        return self._call(create, *_RAY_API, self.name, "rayjobs", job, field_validation="Strict")
 
     def patch_job(self, name: str, changes: Resource) -> None:
         self._patch("rayjobs", name, changes, _content_type="application/merge-patch+json")
 
     def service(self, name: str) -> Resource | None:
         get = self._custom.get_namespaced_custom_object
-        return self._call(get, *_RAY, self.name, "rayservices", name, absent=True)
+        return self._call(get, *_RAY_API, self.name, "rayservices", name, missing_ok=True)
 
     def apply_service(self, service: Resource) -> None:
-        """In Helm's name, so that Helm's next apply finds no other owner of any field."""
+        """Apply a RayService with Helm as its field manager, so `helm upgrade` has no conflict."""
         self._patch(
             "rayservices",
             service["metadata"]["name"],
@@ -93,44 +94,44 @@ class Namespace:
     def _patch(self, plural: str, name: str, body: Resource, **options: Any) -> None:
         patch = self._custom.patch_namespaced_custom_object
         self._call(
-            patch, *_RAY, self.name, plural, name, body, field_validation="Strict", **options
+            patch, *_RAY_API, self.name, plural, name, body, field_validation="Strict", **options
         )
 
-    def _call(self, method: Any, *arguments: Any, absent: bool = False, **options: Any) -> Any:
-        """absent: give None for an object that does not exist."""
-        with self._explained():
+    def _call(self, method: Any, *arguments: Any, missing_ok: bool = False, **options: Any) -> Any:
+        """Call the API and parse its reply. With `missing_ok`, an absent object gives None."""
+        with self._as_user_errors():
             try:
                 reply = method(
-                    *arguments, _preload_content=False, _request_timeout=_TIMEOUT, **options
+                    *arguments, _preload_content=False, _request_timeout=_TIMEOUT_SECONDS, **options
                 )
             except client.ApiException as error:
-                if absent and error.status == 404 and _message(error):
+                if missing_ok and error.status == 404 and _message(error):
                     return None
                 raise
             return json.loads(reply.data)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_user_errors(self) -> Iterator[None]:
         try:
             yield
         except client.ApiException as error:
-            raise UserError(self._cause(error)) from error
+            raise UserError(self._explain(error)) from error
         except urllib3.exceptions.HTTPError as error:
-            raise UserError(self._silence(error)) from error
+            raise UserError(self._explain_unreachable(error)) from error
 
-    def _cause(self, error: Any) -> str:
+    def _explain(self, error: Any) -> str:
         message = _message(error)
         if not error.status:
-            return self._silence(error.reason)
+            return self._explain_unreachable(error.reason)
         if error.status == 401:
             return f"The context '{self.context}' is not logged in. Renew its credentials."
         if error.status == 403:
             return f"Permission denied: {message}. Ask to be added to the chart's `users`."
-        if error.status == 404 and not message:  # a kind that does not exist has no Status
+        if error.status == 404 and not message:  # only an unknown kind gives no message
             return f"The context '{self.context}' has no KubeRay. Install it, or check --context."
         return f"Kubernetes refused: {message or error.reason}."
 
-    def _silence(self, cause: object) -> str:
+    def _explain_unreachable(self, cause: object) -> str:
         what = "an untrusted certificate" if "CERTIFICATE" in str(cause) else "no answer"
         return (
             f"There is {what} from {self._server}, the context '{self.context}'. Check --context."
@@ -144,5 +145,5 @@ def _message(error: Any) -> str | None:
         return None
 
 
-def _by_age(resources: list[Resource]) -> list[Resource]:
+def _oldest_first(resources: list[Resource]) -> list[Resource]:
     return sorted(resources, key=lambda resource: resource["metadata"]["creationTimestamp"])

@@ -1,4 +1,4 @@
-"""What a job or the service is doing, and what it waits for, from its own status and its pods'."""
+"""Explains what a job or the service is doing, from its own status and that of its pods."""
 
 from collections import Counter
 
@@ -25,7 +25,10 @@ _ADVICE = {
     "ConfigError": "Create the Secret, or correct its name in the chart's values.",
     "OOMKilled": "Raise its memory in the chart's values.",
 }
-_ON_ITS_WAY = "ContainerCreating", "PodInitializing", "Completed"
+"""A blocked pod gets the advice of the first of these texts that its reason contains."""
+_NORMAL_REASONS = "ContainerCreating", "PodInitializing", "Completed"
+_MESSAGE_LINES, _MESSAGE_CHARACTERS = 5, 300
+"""How much is shown of the end of a job's message, and of the service's."""
 
 
 class State(BaseModel):
@@ -43,13 +46,14 @@ class Status(BaseModel):
 
 def status_of(release: Release, job: str | None) -> Status:
     namespace, service = release.namespace, release.namespace.service(release.name)
+    jobs = [release.job(job)] if job else release.jobs()
     return Status(
-        jobs=[_job(namespace, one) for one in ([release.job(job)] if job else release.jobs())],
-        service=_service(namespace, service) if service else None,
+        jobs=[_job_state(namespace, one) for one in jobs],
+        service=_service_state(namespace, service) if service else None,
     )
 
 
-def _job(namespace: Namespace, job: Resource) -> State:
+def _job_state(namespace: Namespace, job: Resource) -> State:
     name, status = job["metadata"]["name"], job.get("status", {})
     state = _STATES.get(status.get("jobDeploymentStatus"), "pending")
     if status.get("jobStatus") in ("FAILED", "STOPPED") and state == "finished":
@@ -58,66 +62,81 @@ def _job(namespace: Namespace, job: Resource) -> State:
     if job["spec"].get("suspend"):
         state = "stopped"
     elif state == "failed":
-        reasons = status.get("message", "").strip().splitlines()[-5:]
+        reasons = status.get("message", "").strip().splitlines()[-_MESSAGE_LINES:]
     elif not status:
         reasons = [_NO_OPERATOR]
     elif state != "finished":
-        if failed := status.get("failed"):
-            reasons.append(f"This is try {failed + 1}. It goes on from the checkpoints.")
-        reasons += _cluster_waits(namespace, status) + _waits(namespace.pods(f"job-name={name}"))
-        reasons = reasons or ["Its Ray cluster is starting."] * (state == "pending")
+        failures = status.get("failed")
+        if failures:
+            reasons.append(f"This is try {failures + 1}. It goes on from the checkpoints.")
+        reasons += _cluster_problems(namespace, status)
+        reasons += _pod_problems(namespace.pods(f"job-name={name}"))
+        if state == "pending" and not reasons:
+            reasons = ["Its Ray cluster is starting."]
     return State(name=name, state=state, address=job_file_of(job).out, reasons=reasons)
 
 
-def _service(namespace: Namespace, service: Resource) -> State:
+def _service_state(namespace: Namespace, service: Resource) -> State:
     status = service.get("status", {})
     reasons = [] if status else [_NO_OPERATOR]
-    for cluster in (status.get(f"{which}ServiceStatus", {}) for which in ("active", "pending")):
-        reasons += _cluster_waits(namespace, cluster)
-        reasons += [
-            f"{application['status']}: {application.get('message', '').strip()[-300:]}"
-            for application in cluster.get("applicationStatuses", {}).values()
-            if application.get("status", "RUNNING") != "RUNNING"
-        ]
+    for key in "activeServiceStatus", "pendingServiceStatus":
+        cluster = status.get(key, {})
+        reasons += _cluster_problems(namespace, cluster)
+        for application in cluster.get("applicationStatuses", {}).values():
+            if application.get("status", "RUNNING") != "RUNNING":
+                message = application.get("message", "").strip()[-_MESSAGE_CHARACTERS:]
+                reasons.append(f"{application['status']}: {message}")
     ready = any(
-        c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())
+        condition["type"] == "Ready" and condition["status"] == "True"
+        for condition in status.get("conditions", ())
     )
-    current = status.get("observedGeneration") == service["metadata"]["generation"]
-    state = "pending" if not ready else "serving" if current and not reasons else "changing"
+    up_to_date = status.get("observedGeneration") == service["metadata"]["generation"]
+    if not ready:
+        state = "pending"
+    elif up_to_date and not reasons:
+        state = "serving"
+    else:
+        state = "changing"
     return State(
         name=service["metadata"]["name"], state=state, address=model_of(service), reasons=reasons
     )
 
 
-def _cluster_waits(namespace: Namespace, status: Resource) -> list[str]:
-    if not (cluster := status.get("rayClusterName")):
+def _cluster_problems(namespace: Namespace, status: Resource) -> list[str]:
+    cluster = status.get("rayClusterName")
+    if not cluster:
         return []
     refused = [
         f"Its pods cannot be created: {condition['message']}"
         for condition in status.get("rayClusterStatus", {}).get("conditions", ())
         if condition["type"] == "ReplicaFailure" and condition["status"] == "True"
     ]
-    return refused + _waits(namespace.pods(f"ray.io/cluster={cluster}"))
+    return refused + _pod_problems(namespace.pods(f"ray.io/cluster={cluster}"))
 
 
-def _waits(pods: list[Resource]) -> list[str]:
-    held = Counter(
-        (pod["spec"]["containers"][0]["name"], why) for pod in pods if (why := _hindrance(pod))
-    )
-    return [
-        f"{count} {role} {'pod waits' if count == 1 else 'pods wait'}: {why.rstrip('.: ')}. "
-        + next((advice for sign, advice in _ADVICE.items() if sign in why), "")
-        for (role, why), count in held.items()
-    ]
+def _pod_problems(pods: list[Resource]) -> list[str]:
+    """Describe the blocked pods, in one line for all those of one role and reason."""
+    blocked: Counter[tuple[str, str]] = Counter()
+    for pod in pods:
+        reason = _why_blocked(pod)
+        if reason:
+            role = pod["spec"]["containers"][0]["name"]
+            blocked[role, reason] += 1
+    lines = []
+    for (role, reason), count in blocked.items():
+        pods_wait = "pod waits" if count == 1 else "pods wait"
+        advice = next((advice for text, advice in _ADVICE.items() if text in reason), "")
+        lines.append(f"{count} {role} {pods_wait}: {reason.rstrip('.: ')}. {advice}")
+    return lines
 
 
-def _hindrance(pod: Resource) -> str | None:
+def _why_blocked(pod: Resource) -> str | None:
     status = pod.get("status", {})
     for condition in status.get("conditions", ()):
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
             return f"{condition.get('reason')}: {condition.get('message', '')}"
     for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
         state = container["state"].get("waiting") or container["state"].get("terminated")
-        if state and state.get("reason") not in _ON_ITS_WAY:
+        if state and state.get("reason") not in _NORMAL_REASONS:
             return f"{state.get('reason')}: {state.get('message', '')}"
     return None

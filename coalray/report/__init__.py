@@ -1,1 +1,1 @@
-"""What a run shows of itself: its results, its report and the live dashboard."""
+"""Presents a run: its stored results, its HTML report and the live dashboard."""

@@ -1,4 +1,4 @@
-"""Every chart, as SVG."""
+"""Draws the report's charts as SVG."""
 
 import functools
 import io
@@ -10,15 +10,17 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from coalray.evaluation.coco import RECALLS, Evaluation
 from coalray.evaluation.scores import Scores
-from coalray.report.results import BASELINE, Comparison
+from coalray.report.results import BASELINE, Comparison, in_words
 from coalray.training.history import History
 
 P = ParamSpec("P")
 
-# The viewer sets the text, so class names in any script show, and none is read as a formula.
+# Text stays text in the SVG, so that the viewer's fonts can show class names in any script.
+# A name with dollar signs must not be read as a formula.
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "coalray",
@@ -27,23 +29,30 @@ _STYLE = {
     "axes.spines.right": False,
 }
 _SIZE = 4.6, 3.4
+_LOSS_POINTS = 25
+"""A loss curve is smoothed by averaging it down to this many points."""
+_DARK_CELL = 0.6
+"""A cell of the confusion matrix that holds more than this fraction of its row needs white text."""
 
 
 def _svg(draw: Callable[P, Figure]) -> Callable[P, bytes]:
+    """Make a function that draws a figure return the figure as SVG, in the report's style."""
+
     @functools.wraps(draw)
     def chart(*arguments: P.args, **options: P.kwargs) -> bytes:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            draw(*arguments, **options).savefig(
-                text := io.BytesIO(), format="svg", bbox_inches="tight", metadata={"Date": None}
-            )
-        return text.getvalue()
+            svg = io.BytesIO()
+            figure = draw(*arguments, **options)
+            figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
+        return svg.getvalue()
 
     return chart
 
 
 def _lines(lines: Mapping[str, tuple[object, object]], **labels: object) -> Figure:
-    axes: Axes = (figure := Figure(_SIZE)).subplots()
+    figure = Figure(_SIZE)
+    axes: Axes = figure.subplots()
     drawn = [axes.plot(*points, clip_on=False)[0] for points in lines.values()]  # type: ignore[arg-type]
     axes.legend(drawn, lines, loc="upper left", bbox_to_anchor=(0, -0.17), ncols=2, frameon=False)
     axes.set(**labels)
@@ -71,7 +80,7 @@ def losses(histories: Mapping[str, History]) -> Figure:
         points = np.array(
             [(p["step"], p["confidence"] + p["localisation"]) for p in history.losses]
         )
-        parts = np.array_split(points, min(len(points), 25))
+        parts = np.array_split(points, min(len(points), _LOSS_POINTS))
         curves[arm] = tuple(np.transpose([part.mean(axis=0) for part in parts]))
     return _lines(curves, xlabel="Step", ylabel="Loss", title="Each on its own training images")
 
@@ -79,16 +88,14 @@ def losses(histories: Mapping[str, History]) -> Figure:
 @_svg
 def confusion(scores: Scores) -> Figure:
     tallies = scores.confusion
-    rows = [
-        [*(t.found if other == name else t.taken_for.get(other, 0) for other in tallies), t.missed]
-        for name, t in tallies.items()
-    ]
-    counts = np.array([*rows, [*(tally.false_alarms for tally in tallies.values()), 0]])
-    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
-    axes = (figure := Figure((1 + 0.6 * len(counts),) * 2)).subplots()
-    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    counts = _confusion_counts(scores)
+    fractions = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    side = 1 + 0.6 * len(counts)
+    figure = Figure((side, side))
+    axes = figure.subplots()
+    axes.pcolormesh(fractions, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
     for row, column in zip(*counts.nonzero(), strict=True):
-        ink = "white" if shares[row, column] > 0.6 else "black"
+        ink = "white" if fractions[row, column] > _DARK_CELL else "black"
         axes.text(column + 0.5, row + 0.5, counts[row, column], ha="center", va="center", color=ink)
     middles = np.arange(len(counts)) + 0.5
     axes.set_xticks(middles, [*tallies, "(missed)"], rotation=40, ha="right")
@@ -98,12 +105,27 @@ def confusion(scores: Scores) -> Figure:
     return figure
 
 
+def _confusion_counts(scores: Scores) -> NDArray[np.int_]:
+    """Count objects by true class (rows) and detected class (columns).
+
+    The last column holds the misses, and the last row the false alarms.
+    """
+    rows = []
+    for label, tally in scores.confusion.items():
+        detected_as = {**tally.taken_for, label: tally.found}
+        rows.append([detected_as.get(other, 0) for other in scores.confusion] + [tally.missed])
+    rows.append([tally.false_alarms for tally in scores.confusion.values()] + [0])
+    return np.array(rows)
+
+
 @_svg
 def gains(comparison: Comparison) -> Figure:
+    """Draw each difference in AP between two arms, with its confidence interval."""
     rows = comparison.differences
-    axes = (figure := Figure((_SIZE[0], 0.6 + 0.3 * len(rows)))).subplots()
+    figure = Figure((_SIZE[0], 0.6 + 0.3 * len(rows)))
+    axes = figure.subplots()
     for place, row in enumerate(rows):
-        colour = "gray" if not row.clear else "tab:green" if row.low > 0 else "tab:red"
+        colour = {"better": "tab:green", "worse": "tab:red"}.get(in_words(row), "gray")
         axes.hlines(place, row.low, row.high, colour, linewidth=2)
         axes.plot(row.ap, place, "o", color=colour)
     axes.axvline(0, color="black", linewidth=0.8)
@@ -115,6 +137,7 @@ def gains(comparison: Comparison) -> Figure:
 
 @_svg
 def amounts(comparison: Comparison) -> Figure:
+    """Draw AP against the number of generated images, which an arm's name gives after an `@`."""
     arms = [arm for name, arm in comparison.arms.items() if name == BASELINE or "@" in name]
     points = [arm.synthetic_images for arm in arms], [arm.ap for arm in arms]
     figure = _lines({"mean, and each seed": points}, xlabel="Generated images added", ylabel="AP")

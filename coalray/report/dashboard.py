@@ -1,4 +1,4 @@
-"""TensorBoard on loopback, kept in step with a run folder."""
+"""Runs TensorBoard on loopback, and keeps it up to date with a run folder."""
 
 import logging
 import tempfile
@@ -18,12 +18,12 @@ _REFRESH_SECONDS = 5
 def run_dashboard(
     run: Folder, port: int, ready: Callable[[str], None], warn: Callable[[str], None]
 ) -> None:
-    """Until it is interrupted. `ready` is given the address."""
+    """Serve the dashboard until interrupted. `ready` is called with its URL once it listens."""
     logging.getLogger("tensorboard").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="coalray-dashboard-") as events:
         mirror = EventMirror(run, Path(events))
         board = program.TensorBoard()
-        # The default loader is a second server, with a port of its own.
+        # TensorBoard's fast loader would start a second server, with a port of its own.
         board.configure(
             logdir=events,
             host="127.0.0.1",
@@ -37,12 +37,13 @@ def run_dashboard(
             ready(board.launch())
         except program.TensorBoardServerException as error:
             raise UserError(f"Cannot listen on 127.0.0.1:{port}. Change --port.") from error
-        said = None
+        last_warning = None
         while True:
             try:
                 mirror.update()
-                said = None
-            except (UserError, FileNotFoundError) as error:  # an outage must not end the watch
-                if str(error) != said:
-                    warn(said := str(error))
+                last_warning = None
+            except (UserError, FileNotFoundError) as error:  # an outage must not end the dashboard
+                if str(error) != last_warning:
+                    last_warning = str(error)
+                    warn(last_warning)
             time.sleep(_REFRESH_SECONDS)

@@ -1,4 +1,4 @@
-"""`report.html`: one file, with its pictures inside and no script."""
+"""Renders `report.html`, a single file that embeds its pictures and has no script."""
 
 import base64
 from collections.abc import Callable
@@ -25,22 +25,27 @@ REPORT = "report.html"
 
 @dataclass(frozen=True)
 class Model:
+    """What the report shows of the delivered detector."""
+
     metrics: RunMetrics
     evaluation: Evaluation
     read: Callable[[int], bytes]
-    """One of the evaluation's photos."""
+    """Reads one of the evaluation's photos by its index."""
     histories: dict[str, History]
+    """The training history of each arm."""
 
 
 @dataclass(frozen=True)
 class Findings:
+    """Everything that the report shows."""
+
     stamp: str
-    """A fingerprint of the rest."""
+    """A fingerprint of the report's inputs, which tells whether a stored report is up to date."""
     name: str
     data: DatasetSummary
     generators: list[tuple[Folder, GeneratorManifest]]
     skipped: dict[str, str]
-    """Why a class has no generator."""
+    """For each class without a generator, the reason."""
     synthetic: Folder | None
     model: Model | None
     comparison: Comparison | None
@@ -87,7 +92,8 @@ def _model(model: Model, findings: Findings) -> dict[str, Any]:
 def _generator(folder: Folder, manifest: GeneratorManifest) -> dict[str, Any]:
     def first_rows(name: str) -> bytes:
         sheet = decode(manifest.read(folder, name))
-        return encode(sheet.crop((0, 0, sheet.width, min(sheet.height, sheet.width // 4 + 3))))
+        height = min(sheet.height, sheet.width // 4 + 3)  # 3 px complete the margin
+        return encode(sheet.crop((0, 0, sheet.width, height)))
 
     return {
         "title": manifest.spec.title,
@@ -104,5 +110,6 @@ def _synthetic(folder: Folder) -> dict[str, Any] | None:
 
 
 def _inline(picture: bytes) -> str:
+    """Return an SVG or a JPEG as a data URL."""
     kind = "svg+xml" if picture.startswith(b"<") else "jpeg"
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

@@ -1,10 +1,11 @@
-"""An evaluation as pictures: curves, the confusion matrix, and the worst mistakes."""
+"""Draws an evaluation: precision-recall curves, the confusion matrix, and the worst mistakes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
+from coalray.data.boxes import Box
 from coalray.data.drawing import caption, sheet, with_boxes
 from coalray.data.images import decode, encode
 from coalray.evaluation.coco import Evaluation
@@ -12,52 +13,60 @@ from coalray.evaluation.confusion import Match, worst_false_alarms, worst_misses
 from coalray.report import charts
 
 SHEETS = {"misses.jpg": worst_misses, "false-alarms.jpg": worst_false_alarms}
-_WORST = 12
+_MISTAKES_SHOWN, _COLUMNS = 12, 4
 _CELL = 400, 300
-_TRUTH, _GIVEN = 2, 0
-"""Indices of two colours."""
+_TRUTH_COLOUR, _PREDICTION_COLOUR = 2, 0
+_CONTEXT = 1.8
+"""A close-up shows at least this many times its box's width and height."""
+_MAX_MAGNIFICATION = 2
 
 
 def pictures(evaluation: Evaluation, read: Callable[[int], bytes]) -> dict[str, bytes]:
-    """By file name. read: a photo by its index. A sheet with nothing to show is left out."""
+    """Return the pictures by file name, leaving out any sheet that has no mistake to show.
+
+    `read` gives one of the evaluation's photos by its index.
+    """
     files = {
         "curves.svg": charts.precision_against_recall(evaluation),
         "confusion.svg": charts.confusion(evaluation.scores()),
     }
     for name, worst in SHEETS.items():
-        if shown := [
-            _close_up(v, read(v.photo), evaluation.classes)
-            for v in worst(evaluation.matches)[:_WORST]
-        ]:
-            files[name] = encode(sheet(shown, min(4, len(shown)), _CELL))
+        mistakes = worst(evaluation.matches)[:_MISTAKES_SHOWN]
+        close_ups = [_close_up(match, read(match.photo), evaluation.classes) for match in mistakes]
+        if close_ups:
+            files[name] = encode(sheet(close_ups, min(_COLUMNS, len(close_ups)), _CELL))
     return files
 
 
 def _close_up(match: Match, data: bytes, classes: list[str]) -> Image.Image:
+    """Crop the photo around a mistake, and draw the predicted box and the true box on it."""
+    prediction, truth = match.prediction, match.truth
     boxes = []
-    if found := match.prediction:
-        boxes.append(
-            (
-                found.box,
-                _GIVEN,
-                f"said {caption(found.label, found.class_id)} {found.confidence:.2f}",
-            )
-        )
-    if truth := match.truth:
+    if prediction:
+        name = caption(prediction.label, prediction.class_id)
+        text = f"said {name} {prediction.confidence:.2f}"
+        boxes.append((prediction.box, _PREDICTION_COLOUR, text))
+    if truth:
         name = caption(truth.label, classes.index(truth.label))
-        boxes.append((truth.box, _TRUTH, f"{name}, got {match.confidence:.2f}"))
+        boxes.append((truth.box, _TRUTH_COLOUR, f"{name}, got {match.confidence:.2f}"))
     photo = decode(data)
-    window = _around(boxes[-1][0], photo.size)
-    scale = min(_CELL[0] / (window[2] - window[0]), _CELL[1] / (window[3] - window[1]))
-    size = (max(1, round(scale * side)) for side in np.subtract(window[2:], window[:2]))
-    view = photo.resize((next(size), next(size)), box=window)
-    moved = [((np.subtract(b, window[:2] * 2) * scale).tolist(), n, text) for b, n, text in boxes]
-    return with_boxes(view, moved)
+    subject, _, _ = boxes[-1]  # the true box, if there is one
+    left, top, right, bottom = window = _window_around(subject, photo.size)
+    width, height = right - left, bottom - top
+    scale = min(_CELL[0] / width, _CELL[1] / height)
+    size = max(1, round(scale * width)), max(1, round(scale * height))
+    in_window = [
+        ((np.subtract(box, (left, top, left, top)) * scale).tolist(), colour, text)
+        for box, colour, text in boxes
+    ]
+    return with_boxes(photo.resize(size, box=window), in_window)
 
 
-def _around(box: Sequence[float], photo: tuple[int, int]) -> tuple[float, float, float, float]:
-    """A window of the cell's shape, as far as the photo allows, with the box well inside."""
-    zoom = max(*(1.8 * np.subtract(box[2:], box[:2]) / _CELL), 0.5)
-    sides = np.minimum(zoom * np.array(_CELL), photo)
-    left, top = ((np.add(box[:2], box[2:]) - sides) / 2).clip(0, photo - sides).tolist()
-    return left, top, min(photo[0], left + sides[0]), min(photo[1], top + sides[1])
+def _window_around(box: Box, photo_size: tuple[int, int]) -> Box:
+    """Return a window centred on the box and shaped like a cell, as far as the photo allows."""
+    box_size = np.subtract(box[2:], box[:2])
+    cells = max(*(_CONTEXT * box_size / _CELL), 1 / _MAX_MAGNIFICATION)
+    size = np.minimum(cells * np.array(_CELL), photo_size)
+    centre = np.add(box[:2], box[2:]) / 2
+    left, top = (centre - size / 2).clip(0, photo_size - size).tolist()
+    return left, top, min(photo_size[0], left + size[0]), min(photo_size[1], top + size[1])

@@ -1,4 +1,4 @@
-"""`metrics.json` and `compare.json`, and what they say in words."""
+"""The schemas of `metrics.json` and `compare.json`, and phrases that describe their contents."""
 
 from typing import ClassVar
 
@@ -19,31 +19,36 @@ _TRAINED_ON = {
 
 
 def trained_on(arm: str) -> str:
+    """Describe an arm's training data. An arm with `@N` in its name adds N generated images."""
     return _TRAINED_ON.get(arm) or f"real photos and {arm.partition('@')[2]} generated images"
 
 
 def in_words(gain: Difference) -> str:
-    return "no clear difference" if not gain.clear else "better" if gain.low > 0 else "worse"
+    if not gain.clear:
+        return "no clear difference"
+    return "better" if gain.low > 0 else "worse"
 
 
 class RunMetrics(Document):
     FILE: ClassVar[str] = "metrics.json"
 
     dataset: str
+    """The folder of the dataset, within the run."""
     detectors: dict[str, str]
-    """Both the folders in the run that these figures are of."""
+    """The folder of each arm's detector, within the run."""
     recipe: str
-    """A fingerprint of their settings, but for the steps and the mix."""
+    """A fingerprint of the detectors' settings, apart from the steps and the mix of images."""
     delivered: str
+    """The arm whose detector became the run's model."""
     val: dict[str, Scores]
     synthetic_gain: Difference | None
-    """On validation, of the best arm with synthetic images over `traditional`."""
+    """The best synthetic arm's gain in AP over `traditional`, on the validation photos."""
     test: Scores | None
-    """Of the delivered model alone."""
+    """The delivered model's scores on the test photos. No other arm is scored on them."""
 
 
 class ArmResult(AveragePrecision):
-    """Means over the seeds."""
+    """One arm's scores, averaged over the seeds."""
 
     per_class: dict[str, AveragePrecision]
     ap_by_seed: list[float]
@@ -52,6 +57,8 @@ class ArmResult(AveragePrecision):
 
 
 class Contrast(Difference):
+    """The AP of `arm` minus that of `over`."""
+
     arm: str
     over: str
 
@@ -71,4 +78,4 @@ class Comparison(Document):
     arms: dict[str, ArmResult]
     differences: list[Contrast]
     winner: str
-    """By the mean AP on validation."""
+    """The arm with the highest mean AP on the validation photos."""

@@ -1,4 +1,4 @@
-"""What a run found, in sentences for someone who will not read the tables."""
+"""Summarises a run in sentences, for someone who will not read the tables."""
 
 from typing import NamedTuple
 
@@ -21,18 +21,19 @@ class ClassRow(NamedTuple):
     found: int
     false_alarms: int
     trained_on: int
+    """The number of its objects in the training photos."""
     ap: float | None
 
 
 def class_rows(scores: Scores, data: DatasetSummary) -> list[ClassRow]:
     return [
         ClassRow(
-            name,
-            row.objects,
-            scores.confusion[name].found,
-            scores.false_alarms(name),
-            data.by_split["train"].get(name, 0),
-            row.ap,
+            name=name,
+            objects=row.objects,
+            found=scores.confusion[name].found,
+            false_alarms=scores.false_alarms(name),
+            trained_on=data.by_split["train"].get(name, 0),
+            ap=row.ap,
         )
         for name, row in scores.per_class.items()
         if name in data.boxes
@@ -41,21 +42,22 @@ def class_rows(scores: Scores, data: DatasetSummary) -> list[ClassRow]:
 
 def headline(rows: list[ClassRow]) -> str:
     found, objects = sum(row.found for row in rows), sum(row.objects for row in rows)
-    share = f" ({found / objects:.0%})" if objects else ""
-    return f"The model found {found} of {objects} objects{share}."
+    percentage = f" ({found / objects:.0%})" if objects else ""
+    return f"The model found {found} of {objects} objects{percentage}."
 
 
 def on_synthesis(metrics: RunMetrics, comparison: Comparison | None) -> str:
-    gain: Difference | None = metrics.synthetic_gain
-    tried, where = {arm: s.ap or 0 for arm, s in metrics.val.items()}, "validation photos"
-    if comparison and comparison.recipe != metrics.recipe:
-        comparison = None
-    if comparison:
-        tried = {name: arm.val_ap for name, arm in comparison.arms.items()}
-        where = "test photos" if comparison.split == "test" else where
-    best = max(sorted(tried.keys() & _ADDED.keys()), key=tried.__getitem__, default=None)
-    if comparison and best:
-        gain = next(d for d in comparison.differences if (d.arm, d.over) == (best, BASELINE))
+    """Say whether synthetic images helped. A comparison with the run's settings is preferred."""
+    gain: Difference | None
+    if comparison and comparison.recipe == metrics.recipe:
+        best = _best_synthetic_arm({name: arm.val_ap for name, arm in comparison.arms.items()})
+        contrasts = {(row.arm, row.over): row for row in comparison.differences}
+        gain = contrasts[best, BASELINE] if best else None
+        where = "test photos" if comparison.split == "test" else "validation photos"
+    else:
+        best = _best_synthetic_arm({name: scores.ap or 0 for name, scores in metrics.val.items()})
+        gain = metrics.synthetic_gain
+        where = "validation photos"
     if not (gain and best):
         return "Synthetic images were not compared with real photos alone."
     answer = {"better": "helped", "worse": "did harm"}.get(
@@ -68,27 +70,43 @@ def on_synthesis(metrics: RunMetrics, comparison: Comparison | None) -> str:
     )
 
 
+def _best_synthetic_arm(ap_by_arm: dict[str, float]) -> str | None:
+    synthetic = sorted(arm for arm in ap_by_arm if arm in _ADDED)
+    return max(synthetic, key=lambda arm: ap_by_arm[arm], default=None)
+
+
 def on_photos(rows: list[ClassRow]) -> str:
-    """A class that was never trained on comes first, then the one that is missed most."""
+    """Name the class that most needs photos: one with none in training, or the most missed."""
 
-    def need(row: ClassRow) -> tuple[bool, float, int]:
-        return row.trained_on > 0, (row.found + 1) / (row.objects + 2), row.trained_on
+    def rank(row: ClassRow) -> tuple[bool, float, int]:
+        # Laplace smoothing keeps a class with one missed object from looking like the worst.
+        recall = (row.found + 1) / (row.objects + 2)
+        return row.trained_on > 0, recall, row.trained_on
 
-    worst = min(rows, key=need)
-    seen = f"The model missed {worst.objects - worst.found} of {worst.objects}"
+    worst = min(rows, key=rank)
+    if worst.objects:
+        evidence = f"The model missed {worst.objects - worst.found} of {worst.objects}"
+    else:
+        evidence = "No held-out photo shows one"
     return (
         f"More photos are most needed of {worst.name}. "
-        f"{seen if worst.objects else 'No held-out photo shows one'}, and it had "
-        f"{worst.trained_on} to learn from."
+        f"{evidence}, and it had {worst.trained_on} to learn from."
     )
 
 
 def cautions(rows: list[ClassRow], metrics: RunMetrics, data: DatasetSummary) -> list[str]:
-    few = ", ".join(row.name for row in rows if row.objects < _FEW_OBJECTS)
-    possible = {
-        "There are no test photos. These figures are from the validation photos, on which the "
-        "model and its thresholds were chosen, so they are too hopeful.": not metrics.test,
-        "No photo shows a clear belt, so false alarms on one are unmeasured.": not data.negatives,
-        f"Fewer than {_FEW_OBJECTS} objects of {few} were held out, so those are rough.": few,
-    }
-    return [text for text, holds in possible.items() if holds]
+    """List the reasons why the report's figures may mislead."""
+    sentences = []
+    if not metrics.test:
+        sentences.append(
+            "There are no test photos. These figures are from the validation photos, on which the "
+            "model and its thresholds were chosen, so they are too hopeful."
+        )
+    if not data.negatives:
+        sentences.append("No photo shows a clear belt, so false alarms on one are unmeasured.")
+    rare = ", ".join(row.name for row in rows if row.objects < _FEW_OBJECTS)
+    if rare:
+        sentences.append(
+            f"Fewer than {_FEW_OBJECTS} objects of {rare} were held out, so those are rough."
+        )
+    return sentences
