@@ -1,4 +1,4 @@
-"""`coalray serve` beside the same model in process. The client shares the machine's cores."""
+"""Compares `coalray serve` with the same model in process. The client shares the same cores."""
 
 import asyncio
 import os
@@ -19,8 +19,16 @@ from benchmarks.testbed import free_port, kill_tree
 from benchmarks.watching import memory
 from coalray.inference.detector import Detector
 
-_CLIENTS, _ROUNDS, _ROUND_REQUESTS, _LONE_REQUESTS = 12, 5, 400, 40
-_OVERLOAD, _OVERLOAD_SECONDS = 5, 10
+_CLIENTS = 12
+_ROUNDS = 5
+_ROUND_REQUESTS, _LONE_REQUESTS = 400, 40
+_OVERLOAD_FACTOR, _OVERLOAD_SECONDS = 5, 10
+_RECOVERED_SECONDS = 0.05
+"""The server has recovered from an overload when it answers this quickly again."""
+_WARM_UP_SECONDS = 25
+"""This gives the autoscaler time to add replicas."""
+_MAX_IDLE_SECONDS = 4
+"""The server may have closed a connection that has been idle for longer."""
 
 
 class Reply(NamedTuple):
@@ -29,7 +37,7 @@ class Reply(NamedTuple):
 
 
 class Client:
-    """Bare HTTP on kept connections, since a library's client would take a fifth of a core."""
+    """A minimal keep-alive HTTP client. A library's client would take a fifth of a core."""
 
     def __init__(self, port: int, photos: Sequence[bytes]) -> None:
         head = b"POST /detect HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
@@ -37,10 +45,10 @@ class Client:
         self._idle: list[tuple[float, asyncio.StreamReader, asyncio.StreamWriter]] = []
 
     async def post(self) -> Reply:
-        """Status 0 is a broken connection."""
+        """Send the next photo. A broken connection gives status 0."""
         started = time.perf_counter()
         try:
-            if self._idle and started - self._idle[-1][0] < 4:  # or the server may have closed it
+            if self._idle and started - self._idle[-1][0] < _MAX_IDLE_SECONDS:
                 _, reader, writer = self._idle.pop()
             else:
                 reader, writer = await asyncio.open_connection("127.0.0.1", self._port)
@@ -50,7 +58,8 @@ class Client:
         except (OSError, EOFError):
             return Reply(0, time.perf_counter() - started)
         self._idle.append((time.perf_counter(), reader, writer))
-        return Reply(int(head[9:12]), time.perf_counter() - started)
+        status = int(head.split()[1])
+        return Reply(status, time.perf_counter() - started)
 
     async def burst(self, requests: int, clients: int) -> list[Reply]:
         async def one_client() -> list[Reply]:
@@ -60,12 +69,14 @@ class Client:
         return [reply for part in parts for reply in part]
 
     async def per_second(self, requests: int) -> float:
-        started, replies = time.perf_counter(), await self.burst(requests, _CLIENTS)
+        started = time.perf_counter()
+        replies = await self.burst(requests, _CLIENTS)
         return sum(reply.status == 200 for reply in replies) / (time.perf_counter() - started)
 
 
 def measure(model: str, photos: Sequence[bytes], requests: int) -> dict[str, Any]:
-    command = [sys.executable, "-m", "coalray", "serve", model, f"--port={(port := free_port())}"]
+    port = free_port()
+    command = [sys.executable, "-m", "coalray", "serve", model, f"--port={port}"]
     server = psutil.Popen(command, stdout=sys.stderr)
     try:
         return asyncio.run(_measure(server, Client(port, photos), model, photos, requests))
@@ -81,12 +92,12 @@ async def _measure(
             sys.exit(1)
         await asyncio.sleep(0.5)
     figures = await _lone(client, Detector.load(model), photos)
-    warm_until = time.monotonic() + 25  # for the replicas that the load brings
+    warm_until = time.monotonic() + _WARM_UP_SECONDS
     while time.monotonic() < warm_until:
         await client.per_second(_ROUND_REQUESTS)
     figures |= await _throughput(client, Detector.load(model, threads=1), photos)
     figures["replicas"] = len(replicas_of(server))
-    figures |= await _overload(client, _OVERLOAD * figures["http_per_second"])
+    figures |= await _overload(client, _OVERLOAD_FACTOR * figures["http_per_second"])
     held = [memory(server)]
     for _ in range(4):
         await client.burst(requests // 4, _CLIENTS)
@@ -96,47 +107,56 @@ async def _measure(
 
 
 async def _lone(client: Client, detector: Detector, photos: Sequence[bytes]) -> dict[str, Any]:
-    """In process, the photo has every core."""
-    here, there = [], []
+    """Measure the latency of one photo at a time. In process, that photo has every core."""
+    in_process, over_http = [], []
     for _ in range(_ROUNDS):
         for photo in photos[:_LONE_REQUESTS]:
             started = time.perf_counter()
             detector.detect(photo)
-            here.append(time.perf_counter() - started)
-        there += [reply.seconds for reply in await client.burst(_LONE_REQUESTS, 1)]
-    ours, theirs = (1000 * statistics.median(seconds) for seconds in (here, there))
-    figures = {"lone_in_process_ms": ours, "lone_http_ms": theirs, "lone_extra_ms": theirs - ours}
+            in_process.append(time.perf_counter() - started)
+        over_http += [reply.seconds for reply in await client.burst(_LONE_REQUESTS, 1)]
+    in_process_ms = 1000 * statistics.median(in_process)
+    http_ms = 1000 * statistics.median(over_http)
+    figures = {
+        "lone_in_process_ms": in_process_ms,
+        "lone_http_ms": http_ms,
+        "lone_extra_ms": http_ms - in_process_ms,
+    }
     return {name: round(value, 1) for name, value in figures.items()}
 
 
 async def _throughput(
     client: Client, detector: Detector, photos: Sequence[bytes]
 ) -> dict[str, Any]:
-    """In process, each core works on a photo of its own, which is the quickest way."""
-    here, there = [], []
+    """Measure photos per second. In process, each core takes its own photo, which is fastest."""
+    in_process, over_http = [], []
     for _ in range(_ROUNDS):
         started = time.perf_counter()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(detector.detect, islice(cycle(photos), _ROUND_REQUESTS)))
-        here.append(_ROUND_REQUESTS / (time.perf_counter() - started))
-        there.append(await client.per_second(_ROUND_REQUESTS))
+        in_process.append(_ROUND_REQUESTS / (time.perf_counter() - started))
+        over_http.append(await client.per_second(_ROUND_REQUESTS))
+    ratios = [http / local for http, local in zip(over_http, in_process, strict=True)]
     return {
-        "in_process_per_second": round(statistics.median(here)),
-        "http_per_second": round(statistics.median(there)),
-        "http_over_in_process": round(statistics.median(map(float.__truediv__, there, here)), 2),
+        "in_process_per_second": round(statistics.median(in_process)),
+        "http_per_second": round(statistics.median(over_http)),
+        "http_over_in_process": round(statistics.median(ratios), 2),
     }
 
 
 async def _overload(client: Client, rate: float) -> dict[str, Any]:
-    """Requests go out by the clock, whether or not earlier ones have been answered."""
+    """Send requests at a fixed rate, whether or not earlier ones have been answered."""
     started, sent = time.perf_counter(), []
     for number in range(int(rate * _OVERLOAD_SECONDS)):
         await asyncio.sleep(started + number / rate - time.perf_counter())
         sent.append(asyncio.create_task(client.post()))
     ended = time.perf_counter()
-    while (reply := await client.post()).status != 200 or reply.seconds > 0.05:
-        pass
-    recovery, replies = time.perf_counter() - ended, await asyncio.gather(*sent)
+    while True:
+        reply = await client.post()
+        if reply.status == 200 and reply.seconds <= _RECOVERED_SECONDS:
+            break
+    recovery = time.perf_counter() - ended
+    replies = await asyncio.gather(*sent)
     refusals = [1000 * reply.seconds for reply in replies if reply.status == 503] or [0]
     return {
         "overload_sent_per_second": round(len(sent) / (ended - started)),
@@ -164,5 +184,7 @@ def replicas_of(server: psutil.Process) -> list[psutil.Process]:
     found = []
     for process in server.children(recursive=True):
         with suppress(psutil.Error):
-            found += [process] * ("ServeReplica" in " ".join(process.cmdline()[:1]))
+            title = " ".join(process.cmdline()[:1])
+            if "ServeReplica" in title:
+                found.append(process)
     return found

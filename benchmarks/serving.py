@@ -1,4 +1,4 @@
-"""The endpoint under load, and `watch` on clips made from real photos.
+"""Measures the endpoint under load, and `watch` on clips made from real photos.
 
 python -m benchmarks.serving DATA MODEL [--http] [--clips] [--split test] [--json]
 """
@@ -17,11 +17,11 @@ def main() -> None:
     add = parser.add_argument
     add("data")
     add("model")
-    add("--http", action="store_true", help="only the endpoint")
-    add("--clips", action="store_true", help="only the clips")
+    add("--http", action="store_true", help="measure only the endpoint")
+    add("--clips", action="store_true", help="measure only the clips")
     add("--split", choices=["val", "test"], default="test")
-    add("--photos", type=int, default=100, help="in the clips, spread evenly over the split")
-    add("--requests", type=int, default=10_000, help="over which memory is watched")
+    add("--photos", type=int, default=100, help="how many to take, evenly over the split")
+    add("--requests", type=int, default=10_000, help="how many to watch the memory over")
     given = parser.parse_args()
     data = index_dataset(open_folder(given.data))
     photos = data.split(given.split)

@@ -73,6 +73,7 @@ def bind_replica_to_node_address() -> None:
 def with_transport(handle: "DeploymentHandle[Any]", *, grpc: bool) -> "DeploymentHandle[Any]":
     """Return a handle that calls replicas over gRPC, or else by Ray's actor calls.
 
-    Ray's public setting chooses one transport for all calls, and gRPC cannot carry a large photo.
+    gRPC answers a lone photo about 4 ms sooner (see docs/benchmarks.md), but cannot carry a large
+    one. Ray's public setting chooses one transport for all calls.
     """
     return handle.options(_by_reference=not grpc)

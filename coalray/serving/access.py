@@ -1,4 +1,4 @@
-"""Who may use the endpoint."""
+"""Decides who may use the endpoint."""
 
 import hashlib
 import ipaddress
@@ -7,10 +7,11 @@ import secrets
 
 API_KEY = "COALRAY_API_KEY"
 KEY_DIGEST = "COALRAY_API_KEY_SHA256"
-"""What is handed to a Ray cluster, whose dashboard shows a job's environment."""
+"""A Ray cluster gets only the key's digest, because its dashboard shows a job's environment."""
 
 
 def key_digest() -> str | None:
+    """Return the digest of the API key in the environment, or None if there is no key."""
     key = os.environ.get(API_KEY)
     return digest(key.encode()) if key else os.environ.get(KEY_DIGEST)
 
@@ -26,10 +27,16 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def refusal(authorization: bytes, arrived_at: str, wanted: str | None) -> str | None:
-    """Without a key, only requests that arrive on a loopback address are answered."""
-    if not wanted:
-        return None if is_loopback(arrived_at) else f"Off loopback, the server needs {API_KEY} set."
-    scheme, _, given = authorization.partition(b" ")
-    right = scheme.lower() == b"bearer" and secrets.compare_digest(digest(given.strip()), wanted)
-    return None if right else "Send the API key as a bearer token."
+def reason_to_refuse(authorization: bytes, server_host: str, key_digest: str | None) -> str | None:
+    """Check a request's Authorization header, and return None if the request may pass.
+
+    A server without a key answers only requests that arrive on a loopback address.
+    """
+    if not key_digest:
+        if is_loopback(server_host):
+            return None
+        return f"Off loopback, the server needs {API_KEY} set."
+    scheme, _, key = authorization.partition(b" ")
+    if scheme.lower() == b"bearer" and secrets.compare_digest(digest(key.strip()), key_digest):
+        return None
+    return "Send the API key as a bearer token."

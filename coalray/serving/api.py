@@ -1,8 +1,9 @@
-"""The routes. A plain FastAPI application, which Ray Serve then replicates."""
+"""The endpoint's routes, as a FastAPI application that runs in each Ray Serve replica."""
 
 import asyncio
 import math
 import threading
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from importlib.resources import files
@@ -18,14 +19,14 @@ from coalray import __version__
 from coalray.data.detections import Detections
 from coalray.data.images import BadPhotoError, PhotoTooLargeError, peek
 from coalray.inference.detector import Detector
-from coalray.serving.batching import Batcher
+from coalray.inference.preprocessing import Preprocessed
 from coalray.serving.gate import Gate
 
-AT_ONCE = 8
-"""Requests in one replica, and so the largest batch."""
+MAX_ONGOING_REQUESTS = 8
+"""How many requests a replica works on at once, which is also the largest batch."""
 
 _LARGE_PIXELS = 10_000_000
-"""Such photos are decoded one at a time, or a few would exhaust a replica's memory."""
+"""Larger photos are decoded one at a time, or a few would exhaust a replica's memory."""
 _BINARY = {"type": "string", "format": "binary"}
 _PHOTO_BODY = {
     "required": True,
@@ -36,7 +37,7 @@ _PHOTO_BODY = {
         },
     },
 }
-_CAUSES = {
+_ERROR_STATUSES = {
     400: "Not a photo",
     401: "The key is missing or wrong",
     408: "The photo arrived too slowly",
@@ -53,36 +54,67 @@ class Refusal(BaseModel):
     detail: str
 
 
-def create_api(detector: Detector, key: str | None) -> FastAPI:
-    """key: its digest."""
+DetectOne = Callable[[Preprocessed, float | None], Awaitable[str]]
+"""Takes a photo and a confidence, and gives the detections as JSON."""
+
+
+def detect_batch(
+    detector: Detector, photos: list[Preprocessed], confidences: list[float | None]
+) -> list[str]:
+    """Run the model once on all the photos, and return each one's detections as JSON."""
+    outputs = detector.forward(photos)
+    return [
+        detector.postprocess(photo, output, confidence).model_dump_json()
+        for photo, output, confidence in zip(photos, outputs, confidences, strict=True)
+    ]
+
+
+def create_api(
+    detector: Detector, key_digest: str | None, detect_batched: DetectOne | None = None
+) -> FastAPI:
+    """Build the application.
+
+    A replica passes its `serve.batch` method as `detect_batched`. That decorator works only inside
+    a replica, so elsewhere each photo runs alone.
+    """
     api = FastAPI(title="coalray", version=__version__, redoc_url=None)
-    api.add_middleware(Gate, key=key)
+    api.add_middleware(Gate, key_digest=key_digest)
     page = (files("coalray.serving") / "page.html").read_bytes()
-    guess, threads = Batcher(detector.forward, AT_ONCE), ThreadPoolExecutor(AT_ONCE)
+    decoders = ThreadPoolExecutor(MAX_ONGOING_REQUESTS)
     one_large_photo = threading.Lock()
 
-    def find(photo: bytes, confidence: float | None) -> str:
-        """Decoding comes before the batch, so that a bad photo fails alone."""
-        with one_large_photo if math.prod(peek(photo).size) > _LARGE_PIXELS else nullcontext():
-            preprocessed = detector.card.preprocessing.preprocess(photo)
-        return detector.postprocess(preprocessed, guess(preprocessed), confidence).model_dump_json()
+    def preprocess(photo: bytes) -> Preprocessed:
+        is_large = math.prod(peek(photo).size) > _LARGE_PIXELS
+        with one_large_photo if is_large else nullcontext():
+            return detector.card.preprocessing.preprocess(photo)
+
+    async def detect_alone(photo: Preprocessed, confidence: float | None) -> str:
+        (reply,) = await asyncio.to_thread(detect_batch, detector, [photo], [confidence])
+        return reply
+
+    detect_one = detect_batched or detect_alone
 
     @api.post(
         "/detect",
         response_model=Detections,
-        responses={n: {"model": Refusal, "description": text} for n, text in _CAUSES.items()},
+        responses={
+            status: {"model": Refusal, "description": text}
+            for status, text in _ERROR_STATUSES.items()
+        },
         openapi_extra={"requestBody": _PHOTO_BODY},
     )
     async def detect(
         request: Request, confidence: Annotated[float | None, Query(ge=0, le=1)] = None
     ) -> Response:
         """Find objects in a photo, sent as the body or as the multipart field `file`."""
+        # An exception fails a whole batch, so a photo is decoded before it joins one.
         try:
-            work = threads.submit(find, await _photo(request), confidence)
-            return Response(await asyncio.wrap_future(work), media_type="application/json")
+            data = await _read_photo(request)
+            photo = await asyncio.wrap_future(decoders.submit(preprocess, data))
         except BadPhotoError as error:
             status = 413 if isinstance(error, PhotoTooLargeError) else 400
             raise HTTPException(status, f"Cannot use the photo: {error}.") from error
+        return Response(await detect_one(photo, confidence), media_type="application/json")
 
     @api.get("/health")
     async def health() -> dict[str, str]:
@@ -100,12 +132,13 @@ def create_api(detector: Detector, key: str | None) -> FastAPI:
     return api
 
 
-async def _photo(request: Request) -> bytes:
+async def _read_photo(request: Request) -> bytes:
     if not request.headers.get("Content-Type", "").lower().startswith("multipart/form-data"):
         return await request.body()
     try:
         async with request.form() as form:
-            if isinstance(file := form.get("file"), UploadFile):
+            file = form.get("file")
+            if isinstance(file, UploadFile):
                 return await file.read()
     except (StarletteError, ValueError) as error:
         raise BadPhotoError("the multipart body is malformed") from error

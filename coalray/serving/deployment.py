@@ -1,5 +1,7 @@
 """The Ray Serve application."""
 
+import asyncio
+
 import ray
 from fastapi import FastAPI
 from pydantic import BaseModel, PositiveFloat, PositiveInt
@@ -8,14 +10,17 @@ from starlette.types import Message, Scope
 
 from coalray.inference.card import ONNX, ModelCard, find_model
 from coalray.inference.detector import Detector, has_cuda
+from coalray.inference.preprocessing import Preprocessed
 from coalray.ray_backend import compat
 from coalray.serving.access import key_digest
-from coalray.serving.api import AT_ONCE, create_api
+from coalray.serving.api import MAX_ONGOING_REQUESTS, create_api, detect_batch
 from coalray.serving.gate import MAX_QUEUE
 from coalray.serving.proxy import DEPLOYMENT
 from coalray.store.address import open_folder
 
-_SHARE_OF_A_GPU = 0.25
+_GPUS_PER_REPLICA = 0.25
+_REPLICAS_PER_GPU = 2
+"""These take half of a GPU, which leaves room for their replacements during an update."""
 
 
 class Scaling(BaseModel):
@@ -23,7 +28,8 @@ class Scaling(BaseModel):
     max_replicas: PositiveInt | None = None
     """By default one for each core, or two for each GPU."""
     cpus: PositiveFloat = 0.5
-    """What a replica asks of Ray. It uses a whole core, and half leaves room for its successor."""
+    """The CPUs that a replica reserves. It uses a whole core, but reserving half of one lets its
+    replacement start beside it during an update."""
 
 
 class Arguments(Scaling):
@@ -32,31 +38,39 @@ class Arguments(Scaling):
 
 
 def application(arguments: Arguments) -> serve.Application:
-    return bind(*tried(arguments.model), arguments)
+    """Build the application for `serve run`, `serve deploy` and a RayService."""
+    card, graph = load_checked_model(arguments.model)
+    return bind(card, graph, arguments)
 
 
-def tried(address: str) -> tuple[ModelCard, bytes]:
-    """A model that has loaded and answered here, so that a broken one reaches no replica."""
+def load_checked_model(address: str) -> tuple[ModelCard, bytes]:
+    """Read a model and run it once here, so that a broken one never reaches a replica."""
     folder, card = find_model(open_folder(address))
-    Detector(card, graph := card.read(folder, ONNX), threads=1)
+    graph = card.read(folder, ONNX)
+    Detector(card, graph, threads=1)
     return card, graph
 
 
 def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
-    """Replicas get the model itself, so they need no storage and never see a later one."""
-    key, resources = key_digest(), ray.cluster_resources() if ray.is_initialized() else {}
+    """Build the application for one model.
+
+    Replicas get the model's bytes and not its address, so they need no access to storage, and all
+    serve the same model even if the folder changes.
+    """
+    key = key_digest()
+    resources = ray.cluster_resources() if ray.is_initialized() else {}
     gpus = int(resources.get("GPU", 0)) if has_cuda() else 0
-    most = scaling.max_replicas or 2 * gpus or int(resources.get("CPU", 1))
+    max_replicas = scaling.max_replicas or _REPLICAS_PER_GPU * gpus or int(resources.get("CPU", 1))
 
     @serve.deployment(
         name=DEPLOYMENT,
-        ray_actor_options={"num_cpus": scaling.cpus, "num_gpus": _SHARE_OF_A_GPU if gpus else 0},
-        max_ongoing_requests=AT_ONCE,
+        ray_actor_options={"num_cpus": scaling.cpus, "num_gpus": _GPUS_PER_REPLICA if gpus else 0},
+        max_ongoing_requests=MAX_ONGOING_REQUESTS,
         max_queued_requests=2 * MAX_QUEUE,
         backpressure_config={"retry_after_s": 1},
         autoscaling_config={
             "min_replicas": scaling.min_replicas,
-            "max_replicas": max(most, scaling.min_replicas),
+            "max_replicas": max(max_replicas, scaling.min_replicas),
             "target_ongoing_requests": 3,
             "look_back_period_s": 15,
             "upscale_delay_s": 3,
@@ -69,13 +83,22 @@ def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
     class Replica:
         def __init__(self) -> None:
             compat.bind_replica_to_node_address()
-            self._api = create_api(Detector(card, graph, threads=1), key)
+            self._detector = Detector(card, graph, threads=1)
+            self._api = create_api(self._detector, key, self._detect_batched)  # type: ignore[misc, arg-type]
+
+        # A batch holds whatever arrived while the last one ran, so a lone request never waits.
+        # Ray's type hints cover only a method with one argument.
+        @serve.batch(max_batch_size=MAX_ONGOING_REQUESTS, batch_wait_timeout_s=0)  # type: ignore[arg-type]
+        async def _detect_batched(  # type: ignore[misc]
+            self, photos: list[Preprocessed], confidences: list[float | None]
+        ) -> list[str]:
+            return await asyncio.to_thread(detect_batch, self._detector, photos, confidences)
 
         def __serve_build_asgi_app__(self) -> FastAPI:
             return self._api
 
         async def answer(self, scope: Scope, body: bytes) -> list[Message]:
-            """A whole request at once, from `proxy.py`."""
+            """Answer a whole request in one call, for the shortcut in proxy.py."""
             messages: list[Message] = []
 
             async def receive() -> Message:

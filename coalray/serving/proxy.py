@@ -1,4 +1,4 @@
-"""What coalray adds to Ray's proxy: the gate, and a shorter way from it to a replica."""
+"""Middleware for Ray Serve's HTTP proxy: the gate, and a shortcut from it to the replicas."""
 
 import asyncio
 import contextvars
@@ -20,64 +20,77 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coalray.ray_backend import compat
 from coalray.serving.access import key_digest
-from coalray.serving.gate import RAYS_PROBE, Gate
+from coalray.serving.gate import RAY_HEALTH_PATH, Gate
 
 APPLICATION, DEPLOYMENT = "coalray", "detector"
-_PASSED_ON = "type", "method", "scheme", "server", "path", "query_string", "headers"
-_LOOK_SECONDS = 2
-_MOST_OVER_GRPC = 3 * 2**20
-"""It is quicker than an actor call, but Ray limits a message to 4 MiB."""
+_FORWARDED_SCOPE_KEYS = "type", "method", "scheme", "server", "path", "query_string", "headers"
+_LOOKUP_INTERVAL_SECONDS = 2
+_MAX_GRPC_BYTES = 3 * 2**20
+"""gRPC is faster than an actor call, but Ray limits a gRPC message to 4 MiB."""
 
 
 def middleware() -> list[Middleware]:
-    """For RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH."""
-    for name in "grpc_proxy", "https_proxy", "http_proxy":  # or gRPC would send the photos there
+    """Build the middleware. RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH names this function."""
+    # gRPC would otherwise send the photos to the replicas through the proxy that these name.
+    for name in "grpc_proxy", "https_proxy", "http_proxy":
         os.environ.pop(name, None)
-    return [Middleware(_guarded)]
+    return [Middleware(_gate_and_shortcut)]
 
 
-def _guarded(app: ASGIApp) -> ASGIApp:
+def _gate_and_shortcut(app: ASGIApp) -> ASGIApp:
     return Gate(_Shortcut(app), key_digest())
 
 
 class _Shortcut:
-    """The gate holds the whole photo, so one call will do. Ray would stream it, in five."""
+    """Sends a /detect request to a replica in one call, where Ray would stream it in five.
+
+    That is possible because the gate has already received the whole body.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._handle: DeploymentHandle[Any] | None = None
-        self._looked_at, self._healthy = -math.inf, True
+        self._looked_up_at, self._healthy = -math.inf, True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("path") == RAYS_PROBE:
-            await self._app(scope, receive, partial(self._overhear, send))
-        # A proxy that is draining must count its requests, or it would end beneath them.
-        elif scope.get("path") == "/detect" and self._healthy and (handle := self._replicas()):
-            request = {name: scope[name] for name in _PASSED_ON}
-            call = _answer(handle, request, (await receive())["body"])
-            for message in await _unless_the_client_goes(call, receive):
-                await send(message)
-        else:
+        path = scope.get("path")
+        if path == RAY_HEALTH_PATH:
+            await self._app(scope, receive, partial(self._note_health, send))
+            return
+        # A draining proxy reports itself unhealthy, and ends when it counts no more requests.
+        # It cannot count those that take the shortcut, so they must then go Ray's way.
+        handle = self._find_handle() if path == "/detect" and self._healthy else None
+        if handle is None:
             await self._app(scope, receive, send)
+            return
+        request = {key: scope[key] for key in _FORWARDED_SCOPE_KEYS}
+        body = (await receive())["body"]
+        for message in await _cancel_on_disconnect(_call_replica(handle, request, body), receive):
+            await send(message)
 
-    async def _overhear(self, send: Send, message: Message) -> None:
+    async def _note_health(self, send: Send, message: Message) -> None:
         if "status" in message:
             self._healthy = message["status"] == 200
         await send(message)
 
-    def _replicas(self) -> DeploymentHandle[Any] | None:
-        """None until the application is there, or if it was deployed under another name."""
-        if self._handle is None and time.monotonic() - self._looked_at > _LOOK_SECONDS:
-            self._looked_at = time.monotonic()  # looking blocks the proxy
+    def _find_handle(self) -> DeploymentHandle[Any] | None:
+        """Return None until the application is deployed, or if it has another name."""
+        if (
+            self._handle is None
+            and time.monotonic() - self._looked_up_at > _LOOKUP_INTERVAL_SECONDS
+        ):
+            self._looked_up_at = time.monotonic()  # a lookup blocks the proxy, so it must be rare
             with suppress(KeyError):
                 found = serve.get_deployment_handle(DEPLOYMENT, APPLICATION)
                 self._handle = compat.with_transport(found.options(method_name="answer"), grpc=True)
         return self._handle
 
 
-async def _answer(handle: DeploymentHandle[Any], request: Scope, body: bytes) -> list[Message]:
-    """Nothing if the replica dies, as from Ray's proxy. The gate then asks again."""
-    if len(body) > _MOST_OVER_GRPC:
+async def _call_replica(
+    handle: DeploymentHandle[Any], request: Scope, body: bytes
+) -> list[Message]:
+    """Return the reply's messages, or none if the replica dies. The gate then tries again."""
+    if len(body) > _MAX_GRPC_BYTES:
         handle = compat.with_transport(handle, grpc=False)
     call = handle.remote(request, body)
     try:
@@ -89,15 +102,16 @@ async def _answer(handle: DeploymentHandle[Any], request: Scope, body: bytes) ->
         return []
 
 
-async def _unless_the_client_goes(
+async def _cancel_on_disconnect(
     call: Coroutine[None, None, list[Message]], receive: Receive
 ) -> list[Message]:
-    # Ray keeps a request's details in the context, and those of the last one must not be taken.
+    """Await the call, but cancel it and return no messages if the client disconnects first."""
+    # Ray keeps a request's details in context variables, and an earlier request's must not leak in.
     answer = asyncio.create_task(call, context=contextvars.Context())
-    gone = asyncio.ensure_future(receive())
+    disconnect = asyncio.ensure_future(receive())
     try:
-        await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([answer, disconnect], return_when=asyncio.FIRST_COMPLETED)
         return answer.result() if answer.done() else []
     finally:
-        gone.cancel()
+        disconnect.cancel()
         answer.cancel()

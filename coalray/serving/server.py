@@ -1,11 +1,10 @@
-"""`coalray serve`: the application on a cluster, following its model, until it is interrupted."""
+"""`coalray serve`: runs the application, and redeploys it whenever its model changes."""
 
 import logging
 import os
 import socket
 import time
 from collections.abc import Callable
-from functools import partial
 
 import ray
 from ray import serve
@@ -15,7 +14,7 @@ from coalray.inference.card import ModelCard, find_model
 from coalray.inference.detector import has_cuda
 from coalray.ray_backend.connect import connect, is_embedded
 from coalray.serving.access import API_KEY, KEY_DIGEST, is_loopback, key_digest
-from coalray.serving.deployment import Scaling, bind, tried
+from coalray.serving.deployment import Scaling, bind, load_checked_model
 from coalray.serving.proxy import APPLICATION
 from coalray.store.address import open_folder
 
@@ -26,20 +25,23 @@ ENVIRONMENT = {
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
 }
 _QUIET = {"log_level": "WARNING", "enable_access_log": False}
-_LOOK_SECONDS = 2
+_POLL_SECONDS = 2
 
 Say = Callable[[str], None]
 
 
 def run_server(
-    model: str, host: str, port: int, scaling: Scaling, ready: Callable[[], None], say: Say
+    model: str, host: str, port: int, scaling: Scaling, on_ready: Callable[[], None], say: Say
 ) -> None:
     key = key_digest()
     if not key and not is_loopback(host):
         raise UserError(f"Others could reach {host}. Set {API_KEY}, which clients must then send.")
-    card, graph = tried(model)
-    _check_free(host, port)
-    with connect(ENVIRONMENT | ({KEY_DIGEST: key} if key else {})):
+    card, graph = load_checked_model(model)
+    _check_port_is_free(host, port)
+    environment = dict(ENVIRONMENT)
+    if key:
+        environment[KEY_DIGEST] = key
+    with connect(environment):
         if serve.status().proxies:
             raise UserError(
                 "Ray Serve already runs on the cluster at RAY_ADDRESS, and this would replace what "
@@ -50,38 +52,39 @@ def run_server(
         logging.getLogger("ray.serve").disabled = True
         serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
         try:
-            (deploy := partial(_deploy, scaling))(card, graph)
-            ready()
-            _follow(model, card, deploy, say)
+            _deploy(card, graph, scaling)
+            on_ready()
+            _redeploy_on_change(model, card, scaling, say)
         finally:
             if not is_embedded():
                 serve.shutdown()
 
 
-def _deploy(scaling: Scaling, card: ModelCard, graph: bytes) -> None:
+def _deploy(card: ModelCard, graph: bytes, scaling: Scaling) -> None:
     serve.run(bind(card, graph, scaling), name=APPLICATION, logging_config=_QUIET)
 
 
-def _follow(
-    model: str, served: ModelCard, deploy: Callable[[ModelCard, bytes], None], say: Say
-) -> None:
-    """A folder that is still being copied into looks broken, so a refusal is never final."""
-    said = None
+def _redeploy_on_change(model: str, served: ModelCard, scaling: Scaling, say: Say) -> None:
+    """Poll the model for ever. A broken one is tried again, since it may be only half copied."""
+    last_cause = None
     while True:
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
         try:
-            if find_model(open_folder(model))[1] != served:
-                card, graph = tried(model)
-                deploy(card, graph)
+            _, latest = find_model(open_folder(model))
+            if latest != served:
+                card, graph = load_checked_model(model)
+                _deploy(card, graph, scaling)
                 served = card
                 say(f"Now serving the new model in {model}.")
-            said = None
+            last_cause = None
         except (UserError, RuntimeError) as error:
-            if (cause := str(error).splitlines()[0]) != said:
-                say(f"The earlier model goes on serving. {(said := cause)}")
+            cause = str(error).splitlines()[0]
+            if cause != last_cause:
+                say(f"The earlier model goes on serving. {cause}")
+                last_cause = cause
 
 
-def _check_free(host: str, port: int) -> None:
+def _check_port_is_free(host: str, port: int) -> None:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()

@@ -14,7 +14,8 @@ import uvicorn
 def serving(application):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(uvicorn.Config(application, log_level="critical"))
-        (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        thread.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
@@ -27,6 +28,8 @@ class RtspCamera(threading.Thread):
 
     SDP = b"v=0\r\ns=belt\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\n"
     SDP += b"a=rtpmap:96 H264/90000\r\na=control:a\r\n"
+    RTP_VERSION_2, PAYLOAD_TYPE, END_OF_FRAME = 128, 96, 128
+    TICKS_PER_FRAME = 90_000 // 25
 
     def __init__(self, picture):
         super().__init__(daemon=True)
@@ -61,12 +64,16 @@ class RtspCamera(threading.Thread):
         encoder.options = {"preset": "ultrafast", "tune": "zerolatency", "threads": "1", "qp": "30"}
         while True:
             self.sent += 1
-            if not (picture := self.picture(self.sent)):
+            picture = self.picture(self.sent)
+            if not picture:
                 return
             data = b"".join(map(bytes, encoder.encode(av.VideoFrame.from_image(picture))))
             units = [unit.rstrip(b"\0") for unit in data.split(b"\0\0\1")[1:]]
             for unit in units:
-                marked, sequence = 96 | 128 * (unit is units[-1]), sequence + 1
-                packet = struct.pack("!BBHII", 128, marked, sequence, 3600 * self.sent, 1) + unit
+                sequence += 1
+                marker = self.END_OF_FRAME if unit is units[-1] else 0
+                timestamp = self.TICKS_PER_FRAME * self.sent
+                header = self.RTP_VERSION_2, self.PAYLOAD_TYPE | marker, sequence, timestamp, 1
+                packet = struct.pack("!BBHII", *header) + unit
                 client.sendall(struct.pack("!cBH", b"$", 0, len(packet)) + packet)
             time.sleep(0.04)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
@@ -94,7 +95,8 @@ def test_off_loopback_only_health_and_the_page_are_open_without_the_key(
 
 
 def test_too_many_pixels_are_refused(client):
-    Image.new("1", (9000, 9000)).save(file := io.BytesIO(), "PNG")
+    file = io.BytesIO()
+    Image.new("1", (9000, 9000)).save(file, "PNG")
     assert client.post("/detect", content=file.getvalue()).status_code == 413
 
 
@@ -122,13 +124,28 @@ def test_schemathesis_finds_no_server_error(detector, tmp_path):
     )
 
 
+def assert_requests_at_once_get_their_own_answers(client, photo):
+    """Send requests that can share a batch, and return how many of them succeeded."""
+    data, objects = photo
+    kinds = [("/detect", data), ("/detect?confidence=1", data), ("/detect", b"no photo")]
+    with ThreadPoolExecutor(12) as pool:
+        sent = [pool.submit(client.post, path, content=body) for path, body in kinds * 4]
+    replies = [request.result() for request in sent]
+    for reply in replies[0::3]:
+        assert_on_the_objects(reply, objects)
+    assert [reply.json()["predictions"] for reply in replies[1::3]] == [[]] * 4
+    assert [reply.status_code for reply in replies[2::3]] == [400] * 4
+    return 8
+
+
 @pytest.mark.ray
 @pytest.mark.xdist_group("fixed ports")
 def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
     overfitted, photo, tmp_path
 ):
     model, log = shutil.copytree(overfitted[0], tmp_path / "model"), tmp_path / "log"
-    url, statuses, stop = f"http://127.0.0.1:{(port := free_port())}", [], threading.Event()
+    port = free_port()
+    url, statuses, stop = f"http://127.0.0.1:{port}", [], threading.Event()
     client = httpx.Client(
         base_url=url, trust_env=False, timeout=60, headers={"Authorization": "Bearer k"}
     )
@@ -153,6 +170,7 @@ def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
         wait_for_http(f"{url}/health", server)
         assert_on_the_objects(client.post("/detect", content=photo[0]), photo[1])
         assert_on_the_objects(client.post("/detect", content=photo[0] + bytes(5 << 20)), photo[1])
+        successes = 2 + assert_requests_at_once_get_their_own_answers(client, photo)
         pids = {process.pid for process in server.children(recursive=True)}
         listening = [s for s in psutil.net_connections() if s.pid in pids and s.status == "LISTEN"]
         assert len(listening) > 3 and [s for s in listening if not is_loopback(s.laddr)] == []
@@ -164,7 +182,8 @@ def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
             )
             assert raw.recv(12) == b"HTTP/1.1 413"
 
-        (asking := threading.Thread(target=keep_asking, daemon=True)).start()
+        asking = threading.Thread(target=keep_asking, daemon=True)
+        asking.start()
         put(b"not a network", 0.11)
         wait_until(lambda: "goes on serving. model.onnx does not run" in log.read_text(), server)
         put((overfitted[0] / "model.onnx").read_bytes(), 0.12)
@@ -181,7 +200,8 @@ def test_coalray_serve_fails_no_request_through_new_models_and_a_killed_replica(
         assert (
             set(statuses[:before]) == {200} and set(statuses) <= {200, 503} and statuses[-1] == 200
         )
-        counted = f'coalray_request_seconds_count{{status="200"}} {statuses.count(200) + 2}.0'
+        successes += statuses.count(200)
+        counted = f'coalray_request_seconds_count{{status="200"}} {successes}.0'
         assert counted in client.get("/metrics").text
 
         family = server.children(recursive=True)

@@ -1,7 +1,6 @@
-"""The gate before an application that does what each test needs of a replica."""
+"""The gate, in front of a small application that stands in for Ray's proxy and replicas."""
 
 import asyncio
-import threading
 from contextlib import suppress
 
 import httpx
@@ -9,8 +8,6 @@ import pytest
 from starlette.responses import JSONResponse, PlainTextResponse
 
 from coalray.serving import gate
-from coalray.serving.batching import Batcher
-from tests.processes import wait_until
 
 FOUND = JSONResponse({"predictions": [{"class": 'a"b'}] * 2})
 
@@ -89,36 +86,14 @@ def test_a_dead_replicas_request_is_asked_again_and_rays_errors_become_json(
 
     async def proxy(scope, receive, send):
         assert (await receive())["body"] == b"photo"
-        if (fate := to_come.pop(0)) == "hangs":
+        fate = to_come.pop(0)
+        if fate == "hangs":
             with suppress(asyncio.CancelledError):  # as Ray's proxy does
                 await asyncio.sleep(60)
-        elif fate != "dies":
-            await (FOUND if fate == "answers" else PlainTextResponse("no", 404))(
-                scope, receive, send
-            )
+        elif fate == "answers":
+            await FOUND(scope, receive, send)
+        elif fate == "starting":
+            await PlainTextResponse("no", 404)(scope, receive, send)
 
     reply = asyncio.run(client_of(proxy).post("/detect", content=b"photo"))
     assert (reply.status_code, "detail" in reply.json(), to_come) == (status, status != 200, [])
-
-
-def test_a_lone_call_runs_at_once_and_those_that_arrive_meanwhile_share_batches():
-    batches, go, results = [], threading.Event(), {}
-
-    def double(items):
-        batches.append(len(items))
-        assert go.wait(30)
-        return [2 * item for item in items]
-
-    batcher = Batcher(double, 4)
-    threads = [
-        threading.Thread(target=lambda n=n: results.update({n: batcher(n)})) for n in range(7)
-    ]
-    threads[0].start()
-    wait_until(lambda: batches)
-    for thread in threads[1:]:
-        thread.start()
-    wait_until(lambda: len(batcher._waiting) == 6)
-    go.set()
-    for thread in threads:
-        thread.join()
-    assert (batches, results) == ([1, 4, 2], {n: 2 * n for n in range(7)})

@@ -7,7 +7,7 @@ from starlette.responses import PlainTextResponse
 
 from coalray.serving import proxy
 
-SCOPE = dict.fromkeys(proxy._PASSED_ON) | {"type": "http", "path": "/detect"}
+SCOPE = dict.fromkeys(proxy._FORWARDED_SCOPE_KEYS) | {"type": "http", "path": "/detect"}
 
 
 async def ask(shortcut, scope):
