@@ -44,7 +44,7 @@ TABLE_7: dict[str, dict[str, object]] = {
     "TMRC-SSD": _NARROW,
     "default": {},
 }
-"""By name, how each departs from the `cpu` preset."""
+"""The settings in which each variant differs from the `cpu` preset."""
 
 
 def _row(title: str, scores: Scores) -> dict[str, Any]:
@@ -55,8 +55,8 @@ def _row(title: str, scores: Scores) -> dict[str, Any]:
 def accuracy(
     data: DatasetIndex, minutes: float, overrides: Overrides, peer: Peer | None, out: Path
 ) -> list[dict[str, Any]]:
-    """On the test split. coalray's minutes include its start, export and scoring; YOLO's do not."""
-    on_cores = "--preset=cpu", "--set=cluster.gpus_per_worker=0"  # as the peer is
+    """Train, and score on test. Only coalray's minutes include start-up, export and scoring."""
+    on_cores = "--preset=cpu", "--set=cluster.gpus_per_worker=0"  # The peer trains on cores too.
     options = *on_cores, *(f"--set={name}={json.dumps(value)}" for name, value in overrides.items())
     watch(
         "train-detector",
@@ -90,7 +90,7 @@ def _train(job: DetectorJob, threads: int = 1, device: str = "cpu") -> None:
 
 
 def table7(data: DatasetIndex, overrides: Overrides, work: Path) -> list[dict[str, Any]]:
-    """At equal steps, on validation. They are timed once all are trained."""
+    """Train the variants for equal steps, score them on validation, and then time them."""
     jobs = {
         name: _job(
             data, "cpu", {f"detector.{k}": v for k, v in own.items()} | dict(overrides), work

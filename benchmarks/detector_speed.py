@@ -1,4 +1,4 @@
-"""From JPEG bytes to boxes: against YOLO, by runtime, and on a GPU."""
+"""The time from JPEG bytes to boxes: beside YOLO's, on each runtime, and on a GPU."""
 
 import os
 import statistics
@@ -18,27 +18,31 @@ from coalray.config.overrides import resolve
 from coalray.data.detections import Detections
 from coalray.data.index import DatasetIndex
 from coalray.detector.export import export
-from coalray.detector.models.tmrc_ssd.network import TMRCSSD
-from coalray.inference.card import ONNX, ModelCard
+from coalray.detector.models.build import build_detector
+from coalray.detector.models.protocol import as_module
+from coalray.inference.card import ONNX, ONNX_INPUT, ModelCard
 from coalray.inference.detector import Detector, open_session
-from coalray.inference.postprocessing import select
+from coalray.inference.postprocessing import Candidates, Postprocessing
 from coalray.inference.preprocessing import Preprocessing
 from coalray.inference.scorer import evaluate
 from coalray.store.address import open_folder
 
-_PHOTOS, _ROUNDS = 20, 9
+_PHOTOS = 20
+_ROUNDS = 9
+_CALIBRATION_PHOTOS = 64
 _YOLO = Preprocessing(width=320, height=192, fit="pad")
-_YOLO_CONFIDENCE = np.array(0.25, np.float32)
+_YOLO_POSTPROCESSING = Postprocessing(box_voting=False)
+_YOLO_CONFIDENCE = 0.25
 
 
 def milliseconds(
-    rivals: Mapping[str, Callable[[bytes], object]], data: DatasetIndex
+    detectors: Mapping[str, Callable[[bytes], object]], data: DatasetIndex
 ) -> dict[str, list[float]]:
-    """Each one's mean time for a photo, in each round. They take turns, after a warm-up."""
+    """Measure each detector's mean time for a photo in each round. They warm up and take turns."""
     photos = [data.read(photo) for photo in data.split("val")[:_PHOTOS]]
-    times: dict[str, list[float]] = {name: [] for name in rivals}
+    times: dict[str, list[float]] = {name: [] for name in detectors}
     for _ in range(1 + _ROUNDS):
-        for name, detect in rivals.items():
+        for name, detect in detectors.items():
             started = time.perf_counter()
             for photo in photos:
                 detect(photo)
@@ -50,21 +54,23 @@ def _ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
     return round(statistics.median(a / b for a, b in zip(ours, theirs, strict=True)), 2)
 
 
-def _yolo(session: Any, classes: list[str], photo: bytes) -> Detections:
-    """With coalray's own decoding and suppression, which are quicker than Ultralytics'."""
+def _yolo(session: Any, thresholds: dict[str, float], photo: bytes) -> Detections:
+    """Run YOLO with coalray's own decoding and NMS, which are quicker than Ultralytics'."""
     preprocessed = _YOLO.preprocess(photo)
     images = np.multiply(
         preprocessed.pixels.transpose(2, 0, 1)[None], 1 / 255, dtype=np.float32, order="C"
     )
     rows = session.run(None, {"images": images})[0][0]
-    boxes = np.vstack([rows[:2] - rows[2:4] / 2, rows[:2] + rows[2:4] / 2]).T / (_YOLO.size * 2)
-    return select(boxes, rows[4:].T, preprocessed, classes, _YOLO_CONFIDENCE, average=False)
+    centres, sizes, scores = rows[:2], rows[2:4], rows[4:]
+    boxes = np.vstack([centres - sizes / 2, centres + sizes / 2]).T / np.tile(_YOLO.size, 2)
+    return _YOLO_POSTPROCESSING.postprocess(Candidates(boxes, scores.T), preprocessed, thresholds)
 
 
 def against_yolo(card: ModelCard, graph: bytes, yolo: bytes, data: DatasetIndex) -> dict[str, Any]:
     figures: dict[str, Any] = {"input": card.preprocessing.size}
+    thresholds = dict.fromkeys(card.classes, _YOLO_CONFIDENCE)
     for threads, suffix in (0, ""), (1, "_on_one_thread"):
-        theirs = partial(_yolo, open_session(yolo, threads), card.classes)
+        theirs = partial(_yolo, open_session(yolo, threads), thresholds)
         times = milliseconds(
             {"coalray": Detector(card, graph, threads).detect, "yolo": theirs}, data
         )
@@ -74,7 +80,7 @@ def against_yolo(card: ModelCard, graph: bytes, yolo: bytes, data: DatasetIndex)
 
 
 def runtimes(card: ModelCard, graph: bytes, data: DatasetIndex) -> list[dict[str, Any]]:
-    """AP is on validation. OpenVINO, which coalray does not depend on, must be installed."""
+    """Time each runtime and score it on validation. OpenVINO must be installed separately."""
     eight_bits = _quantised(card, graph, data)
     detectors = {
         "ONNX Runtime, float32": Detector(card, graph),
@@ -92,7 +98,7 @@ def runtimes(card: ModelCard, graph: bytes, data: DatasetIndex) -> list[dict[str
 
 
 def _quantised(card: ModelCard, graph: bytes, data: DatasetIndex) -> bytes:
-    """The convolutions, by channel, calibrated on training photos."""
+    """Quantise the convolutions to int8 by channel, calibrating them on training photos."""
     import onnx
     from onnxruntime import quantization
 
@@ -102,13 +108,16 @@ def _quantised(card: ModelCard, graph: bytes, data: DatasetIndex) -> bytes:
     ]
 
     photos = data.split("train")
-    spread = photos[:: max(1, len(photos) // 64)]
-    inputs = ({"photos": card.preprocessing.preprocess(data.read(p)).pixels[None]} for p in spread)
+    spread = photos[:: max(1, len(photos) // _CALIBRATION_PHOTOS)]
+    inputs = (
+        {ONNX_INPUT: card.preprocessing.preprocess(data.read(p)).pixels[None]} for p in spread
+    )
     with tempfile.TemporaryDirectory() as work:
-        (path := Path(work, "model.onnx")).write_bytes(graph)
+        path, smaller = Path(work, "model.onnx"), Path(work, "int8.onnx")
+        path.write_bytes(graph)
         quantization.quantize_static(
             path,
-            smaller := Path(work, "int8.onnx"),
+            smaller,
             SimpleNamespace(get_next=lambda: next(inputs, None)),
             op_types_to_quantize=["Conv", "Relu", "Add", "Concat", "MaxPool", "Resize"],
             nodes_to_exclude=exact,
@@ -119,7 +128,8 @@ def _quantised(card: ModelCard, graph: bytes, data: DatasetIndex) -> bytes:
 
 
 def _on_openvino(card: ModelCard, graph: bytes, eight_bits: bytes) -> dict[str, Detector]:
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it reports on import
+    # Importing OpenVINO would otherwise send telemetry.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
     core, detectors = openvino.Core(), {}
@@ -127,28 +137,34 @@ def _on_openvino(card: ModelCard, graph: bytes, eight_bits: bytes) -> dict[str, 
     if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
         kinds["bfloat16"] = graph, "bf16"
     for name, (source, precision) in kinds.items():
-        (model := core.read_model(source)).reshape([1, *card.preprocessing.size[::-1], 3])
+        model = core.read_model(source)
+        model.reshape([1, card.preprocessing.height, card.preprocessing.width, 3])
         hints = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": os.cpu_count()}
         request = core.compile_model(model, "CPU", hints).create_infer_request()
-        detector = detectors[f"OpenVINO, {name}"] = Detector(card, graph)
-        detector._session = SimpleNamespace(
-            run=lambda _, inputs, request=request: request.infer(inputs).to_tuple()
-        )
+        detector = Detector(card, graph)
+        detector._session = SimpleNamespace(run=partial(_run_openvino, request))
+        detectors[f"OpenVINO, {name}"] = detector
     return detectors
+
+
+def _run_openvino(request: Any, output_names: list[str], inputs: dict[str, Any]) -> list[Any]:
+    """Stand in for ONNX Runtime's `InferenceSession.run`."""
+    outputs = request.infer(inputs)
+    return [outputs[name] for name in output_names]
 
 
 @torch.inference_mode()
 def paper_network(device: torch.device) -> dict[str, Any]:
-    """Untrained, in PyTorch at float16 and batch 1, with the copies to and from the device."""
-    network = TMRCSSD(resolve("paper").detector, 5, (300, 300)).eval()
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    """Time the untrained network in PyTorch at float16 and batch 1, with the copies both ways."""
+    network = build_detector(resolve("paper").detector, class_count=5, size=(300, 300))
+    as_module(network).eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     photo = torch.randint(256, (1, 300, 300, 3), dtype=torch.uint8)
     held = photo.to(device)
     outputs: list[torch.Tensor] = []
 
     def run() -> None:
         with torch.autocast(device.type, torch.float16, cache_enabled=False):
-            outputs[:] = network.detect(held)
+            outputs[:] = network.detect(held.permute(0, 3, 1, 2).float())
 
     def rate(detect: Callable[[], None], frames: int) -> float:
         started = time.perf_counter()
@@ -161,7 +177,8 @@ def paper_network(device: torch.device) -> dict[str, Any]:
 
     rate(run, 10)
     eager = rate(run, 200)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
         run()
     return {
         "device": torch.cuda.get_device_name(),
@@ -171,12 +188,17 @@ def paper_network(device: torch.device) -> dict[str, Any]:
 
 
 def paper_model(data: DatasetIndex, work: Path) -> dict[str, Any]:
-    """The same as it is delivered, from JPEG bytes to boxes. A GPU needs onnxruntime-gpu."""
+    """Time the exported network from JPEG bytes to boxes. A GPU needs onnxruntime-gpu."""
     settings, folder = resolve("paper").detector, open_folder(work / "paper")
     preprocessing = Preprocessing(width=300, height=300, fit="stretch")
-    network = TMRCSSD(settings, len(data.classes), preprocessing.size)
+    network = build_detector(settings, len(data.classes), preprocessing.size)
     card = export(
-        network, settings, data.classes, preprocessing, [data.read(data.photos[0])], folder
+        network,
+        settings,
+        classes=data.classes,
+        preprocessing=preprocessing,
+        examples=[data.read(data.photos[0])],
+        folder=folder,
     )
     detector = Detector(card, card.read(folder, ONNX))
     times = milliseconds({"paper": detector.detect}, data)["paper"]

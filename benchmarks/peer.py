@@ -1,4 +1,4 @@
-"""YOLO11n on the same photos and splits, and through the same scoring, as coalray."""
+"""Training and scoring YOLO11n on the same photos and splits as coalray, by the same code."""
 
 import json
 import subprocess
@@ -18,7 +18,7 @@ from coalray.store.address import open_folder
 @dataclass(frozen=True)
 class Peer:
     python: str
-    """Of an environment that has ultralytics and onnx."""
+    """The interpreter of an environment that has ultralytics and onnx."""
     weights: Path | None
 
     @property
@@ -27,7 +27,8 @@ class Peer:
 
     def scores(self, data: DatasetIndex, minutes: float, work: Path) -> Scores:
         photos, others = data.split("test"), data.split("train") + data.split("val")
-        if not (results := work / "test/predictions.json").exists():
+        results = work / "test/predictions.json"
+        if not results.exists():
             write_dataset(data.samples(photos + others), data.classes, "yolo", open_folder(work))
             self._run(work, f"--minutes={minutes}")
         found = [
@@ -54,7 +55,8 @@ class Peer:
 
 
 def _detection(row: dict[str, Any], classes: list[str]) -> Detection:
-    (left, top, width, height), number = row["bbox"], row["category_id"] - 1
+    left, top, width, height = row["bbox"]
+    number = row["category_id"] - 1
     place = {"x": left + width / 2, "y": top + height / 2, "width": width, "height": height}
     names = {"class": classes[number], "class_id": number}
     return Detection.model_validate({**place, **names, "confidence": row["score"]})

@@ -30,16 +30,13 @@ def train(model: Any, work: Path, minutes: float) -> None:
 def export(model: Any, work: Path, classes: int) -> None:
     from ultralytics.nn.tasks import DetectionModel
 
-    if classes != len(model.names):  # COCO's 80 would make its head, and its suppression, slower
-        source, model.model = (
-            model.model,
-            DetectionModel(model.model.yaml, nc=classes, verbose=False),
-        )
+    if classes != len(model.names):  # COCO's 80 classes would slow its head and its NMS.
+        source = model.model
+        model.model = DetectionModel(source.yaml, nc=classes, verbose=False)
         model.model.load(source, verbose=False)
         model.model.args, model.model.task = source.args, "detect"
-    Path(model.export(format="onnx", imgsz=(192, _SIDE), simplify=False)).replace(
-        work / "yolo.onnx"
-    )
+    exported = model.export(format="onnx", imgsz=(192, _SIDE), simplify=False)
+    Path(exported).replace(work / "yolo.onnx")
 
 
 def main() -> None:

@@ -1,14 +1,15 @@
-"""What a detector found in a photo: the one type from the network to the endpoint's reply."""
+"""What a detector found in a photo. Scoring, video and the endpoint all use this type."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from coalray.data.boxes import Box
 
 MAX_DETECTIONS = 300
+"""The most detections that are reported for one photo."""
 
 
 class Detection(BaseModel):
-    """`x` and `y` are the box's centre, in the upright photo's pixels."""
+    """A found object. `x` and `y` are its box's centre, in the upright photo's pixels."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
@@ -22,8 +23,8 @@ class Detection(BaseModel):
 
     @property
     def box(self) -> Box:
-        across, down = self.width / 2, self.height / 2
-        return self.x - across, self.y - down, self.x + across, self.y + down
+        half_width, half_height = self.width / 2, self.height / 2
+        return self.x - half_width, self.y - half_height, self.x + half_width, self.y + half_height
 
 
 class ImageSize(BaseModel):

@@ -1,4 +1,4 @@
-"""A trained network to a model folder."""
+"""Exporting a trained network to a model folder: its ONNX graph, its weights and its card."""
 
 import copy
 import io
@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from coalray.config.settings import NetworkSettings
-from coalray.detector.models.tmrc_ssd.modules import AFM
-from coalray.detector.models.tmrc_ssd.network import TMRCSSD
+from coalray.detector.models.protocol import DetectorNetwork, as_module
+from coalray.detector.outputs import DecodedOutputs
 from coalray.errors import StageError
-from coalray.inference.card import ONNX, WEIGHTS, ModelCard, Postprocessing
+from coalray.evaluation.thresholds import DEFAULT_THRESHOLD
+from coalray.inference.card import ONNX, ONNX_INPUT, WEIGHTS, ModelCard
 from coalray.inference.detector import open_session
 from coalray.inference.preprocessing import Preprocessing
 from coalray.store.folder import Folder
@@ -23,75 +23,84 @@ from coalray.store.snapshots import snapshot
 from coalray.training.checkpoints import serialize
 
 _TOLERANCE = 0.005
+"""The absolute and the relative difference that is allowed between ONNX Runtime and PyTorch."""
 
 
-class _Detect(nn.Module):
-    def __init__(self, network: TMRCSSD) -> None:
+class InferenceNetwork(nn.Module):
+    """A copy of a network on the CPU, which takes (B, H, W, 3) bytes as the ONNX graph does."""
+
+    def __init__(self, network: DetectorNetwork) -> None:
         super().__init__()
-        self.network = copy.deepcopy(network).cpu().eval()
-        # The exporter folds BatchNorm into every other convolution by itself.
-        for module in self.network.modules():
-            if isinstance(module, AFM):
-                module.deconv = fuse_conv_bn_eval(module.deconv, module.norm, transpose=True)
-                module.add_module("norm", nn.Identity())
+        self.network = copy.deepcopy(network)
+        self.cpu().eval()
 
-    def forward(self, photos: Tensor) -> tuple[Tensor, Tensor]:
-        return self.network.detect(photos)
-
-
-def to_onnx(network: TMRCSSD) -> bytes:
-    width, height = network.size
-    graph = io.BytesIO()
-    # The tracing exporter takes a second where the newer one takes most of a minute of a run's
-    # budget. Its warnings are about that choice, and about the fixed input size.
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            _Detect(network).eval(),
-            (torch.zeros(1, height, width, 3, dtype=torch.uint8),),
-            graph,  # type: ignore[arg-type]
-            input_names=["photos"],
-            output_names=["boxes", "scores"],
-            dynamic_axes={name: {0: "batch"} for name in ("photos", "boxes", "scores")},
-            opset_version=18,
-            dynamo=False,
-        )
-    return graph.getvalue()
-
-
-@torch.no_grad()
-def check(graph: bytes, network: TMRCSSD, photos: Tensor) -> None:
-    """Both on the CPU, since a GPU rounds differently."""
-    expected = copy.deepcopy(network).cpu().eval().detect(photos)
-    given = open_session(graph, threads=1, gpu=False).run(None, {"photos": photos.numpy()})
-    for name, ours, theirs in zip(("boxes", "scores"), expected, given, strict=True):
-        if not np.allclose(theirs, ours.numpy(), _TOLERANCE, _TOLERANCE):
-            raise StageError(
-                f"the exported model's {name} differ from PyTorch's by up to "
-                f"{np.abs(theirs - ours.numpy()).max():.3g}: try another detector.backbone"
-            )
+    def forward(self, photos: Tensor) -> DecodedOutputs:
+        return self.network.detect(photos.permute(0, 3, 1, 2).float())
 
 
 def export(
-    network: TMRCSSD,
+    network: DetectorNetwork,
     settings: NetworkSettings,
+    *,
     classes: Sequence[str],
     preprocessing: Preprocessing,
     examples: Sequence[bytes],
     folder: Folder,
 ) -> ModelCard:
-    """Write the model's files. The folder becomes a model when the card is saved beside them."""
-    graph = to_onnx(network)
-    check(
-        graph,
-        network,
-        torch.tensor(np.stack([preprocessing.preprocess(e).pixels for e in examples])),
-    )
+    """Write the model's files, after checking the graph on the example photos.
+
+    The folder becomes a model only when the caller saves the returned card in it.
+    """
+    graph, output_names = to_onnx(network)
+    photos = np.stack([preprocessing.preprocess(example).pixels for example in examples])
+    check(graph, network, torch.tensor(photos))
+    weights = serialize(as_module(network).state_dict())
     return ModelCard(
-        files=write_files(folder, {WEIGHTS: serialize(network.state_dict()), ONNX: graph}),
+        files=write_files(folder, {WEIGHTS: weights, ONNX: graph}),
         classes=list(classes),
         preprocessing=preprocessing,
-        thresholds=dict.fromkeys(classes, 0.5),
+        thresholds=dict.fromkeys(classes, DEFAULT_THRESHOLD),
         network=snapshot(settings, NetworkSettings),
-        outputs=["boxes", "scores"],
-        postprocessing=Postprocessing(box_voting=settings.head == "points"),
+        outputs=output_names,
+        postprocessing=network.postprocessing,
     )
+
+
+def to_onnx(network: DetectorNetwork) -> tuple[bytes, list[str]]:
+    """Return the network's ONNX graph, and the names of the graph's outputs."""
+    module = InferenceNetwork(network)
+    module.network.fuse_for_export()
+    width, height = network.size
+    example = torch.zeros(1, height, width, 3, dtype=torch.uint8)
+    with torch.no_grad():
+        output_names = list(module(example)._fields)
+    graph = io.BytesIO()
+    # The tracing exporter takes a second, where the newer one takes most of a minute of a run's
+    # budget. Its warnings are about that choice, and about the fixed input size.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module,
+            (example,),
+            graph,  # type: ignore[arg-type]
+            input_names=[ONNX_INPUT],
+            output_names=output_names,
+            dynamic_axes={name: {0: "batch"} for name in (ONNX_INPUT, *output_names)},
+            opset_version=18,
+            dynamo=False,
+        )
+    return graph.getvalue(), output_names
+
+
+@torch.no_grad()
+def check(graph: bytes, network: DetectorNetwork, photos: Tensor) -> None:
+    """Raise if the graph and the network disagree. Both run on the CPU, as GPUs round otherwise."""
+    expected = InferenceNetwork(network)(photos)._asdict()
+    session = open_session(graph, threads=1, gpu=False)
+    actual = session.run(list(expected), {ONNX_INPUT: photos.numpy()})
+    for name, from_onnx in zip(expected, actual, strict=True):
+        from_torch = expected[name].numpy()
+        if not np.allclose(from_onnx, from_torch, rtol=_TOLERANCE, atol=_TOLERANCE):
+            raise StageError(
+                f"the exported model's {name} differ from PyTorch's by up to "
+                f"{np.abs(from_onnx - from_torch).max():.3g}: try another detector.backbone"
+            )

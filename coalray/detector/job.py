@@ -1,4 +1,4 @@
-"""One detector, from shards to its finished folder."""
+"""The job that trains one detector on shards, exports it and scores it on validation."""
 
 import math
 import statistics
@@ -14,7 +14,8 @@ from coalray.data.detections import Detections
 from coalray.data.shards import Shards
 from coalray.detector.export import export
 from coalray.detector.image_cache import ImageCache
-from coalray.detector.models.tmrc_ssd.network import TMRCSSD
+from coalray.detector.models.build import build_detector
+from coalray.detector.sampler import ClassBalancedSampler
 from coalray.detector.training import DetectorTraining
 from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation
 from coalray.evaluation.scores import Scores
@@ -29,8 +30,11 @@ from coalray.training.history import Trained, TrainingRecord
 from coalray.training.job import Job
 from coalray.training.pretrained import load_weights
 
-_FOUND = "val-detections.json"
 DETECTIONS = TypeAdapter(list[Detections])
+_VAL_DETECTIONS = "val-detections.json"
+_EXPORT_CHECK_PHOTOS = 2
+_SIDE_MULTIPLE = 16
+_MIN_SIDE = 64
 
 
 class DetectorManifest(Trained):
@@ -45,7 +49,7 @@ class DetectorJob(Job[DetectorTraining]):
     classes: list[str]
     preprocessing: Preprocessing
     backbone: Folder | None
-    """Where the pretrained weights lie."""
+    """The folder of the backbone's pretrained weights, if it has any."""
     settings: DetectorSettings
     seed: int
 
@@ -58,54 +62,78 @@ class DetectorJob(Job[DetectorTraining]):
         return self.folder / "model"
 
     def prepare(self, distributed: DistributedContext) -> DetectorTraining:
-        def bank(shards: Shards) -> ImageCache:
-            photos, balance = shards.samples("train"), self.settings.balance
-            return ImageCache(photos, self.classes, self.preprocessing, balance, distributed.device)
-
         weights = load_weights(self.backbone)
         torch.manual_seed(self.seed)
-        network = TMRCSSD(self.settings, len(self.classes), self.preprocessing.size, weights)
-        synthetic = bank(self.synthetic) if self.synthetic else None
+        network = build_detector(self.settings, len(self.classes), self.preprocessing.size, weights)
         return DetectorTraining(
-            self.settings, network, bank(self.dataset), synthetic, self.seed, distributed
+            self.settings,
+            network,
+            real=self._sampler(self.dataset, distributed.device),
+            synthetic=self._sampler(self.synthetic, distributed.device) if self.synthetic else None,
+            seed=self.seed,
+            distributed=distributed,
         )
 
     def finish(self, training: DetectorTraining, record: TrainingRecord) -> None:
-        """Scores come from the exported model, through the code that serves it."""
-        examples = [sample.image for sample in islice(self.dataset.samples("val"), 2)]
+        """Export the model, then choose its thresholds and score it on validation.
+
+        The detections come from the exported graph, through the same code that serves it.
+        """
+        examples = islice(self.dataset.samples("val"), _EXPORT_CHECK_PHOTOS)
         card = export(
-            training.model, self.settings, self.classes, self.preprocessing, examples, self.model
+            training.ema_network,
+            self.settings,
+            classes=self.classes,
+            preprocessing=self.preprocessing,
+            examples=[sample.image for sample in examples],
+            folder=self.model,
         )
         detector = Detector(card, card.read(self.model, ONNX), torch.get_num_threads())
-        found = [detector.detect(s.image, SCORING_CONFIDENCE) for s in self.dataset.samples("val")]
-        evaluation = self._against_validation(found, card)
+        detections = [
+            detector.detect(sample.image, SCORING_CONFIDENCE)
+            for sample in self.dataset.samples("val")
+        ]
+        evaluation = self._evaluate(detections, card)
         card.calibration = evaluation.calibration()
-        evaluation.thresholds = card.thresholds = card.calibration.balanced()
+        card.thresholds = card.calibration.balanced()
+        evaluation.thresholds = card.thresholds
         card.scores["val"] = evaluation.scores()
         card.save(self.model)
         DetectorManifest(
-            files=write_files(self.folder, {_FOUND: DETECTIONS.dump_json(found)}),
+            files=write_files(self.folder, {_VAL_DETECTIONS: DETECTIONS.dump_json(detections)}),
             settings=snapshot(self.settings),
             val=card.scores["val"],
             training=record,
         ).save(self.folder)
 
     def validation(self) -> Evaluation:
-        """Of the finished detector."""
-        found = DetectorManifest.load(self.folder).read(self.folder, _FOUND)
-        return self._against_validation(DETECTIONS.validate_json(found), ModelCard.load(self.model))
+        """Evaluate the detections on validation that the finished job stored."""
+        stored = DetectorManifest.load(self.folder).read(self.folder, _VAL_DETECTIONS)
+        return self._evaluate(DETECTIONS.validate_json(stored), ModelCard.load(self.model))
 
-    def _against_validation(self, found: list[Detections], card: ModelCard) -> Evaluation:
+    def _sampler(self, shards: Shards, device: torch.device) -> ClassBalancedSampler:
+        cache = ImageCache(shards.samples("train"), self.classes, self.preprocessing, device)
+        return ClassBalancedSampler(cache, self.settings.balance)
+
+    def _evaluate(self, detections: list[Detections], card: ModelCard) -> Evaluation:
         truth = [sample.instances for sample in self.dataset.samples("val")]
-        return Evaluation(truth, found, card.thresholds)
+        return Evaluation(truth, detections, card.thresholds)
 
 
 def preprocessing_for(
     photos: Iterable[tuple[int, int]], settings: DetectorSettings
 ) -> Preprocessing:
-    """The network's input, for training photos of these widths and heights."""
+    """Choose the network's input for training photos of these widths and heights."""
     if not settings.keep_shape:
         return Preprocessing(width=settings.size, height=settings.size, fit="stretch")
-    stretch = math.sqrt(statistics.median(width / height for width, height in photos))
-    width, height = (16 * max(4, round(settings.size * s / 16)) for s in (stretch, 1 / stretch))
-    return Preprocessing(width=width, height=height, fit="pad")
+    aspect_ratio = statistics.median(width / height for width, height in photos)
+    stretch = math.sqrt(aspect_ratio)  # The input keeps about `size` x `size` pixels.
+    return Preprocessing(
+        width=_round_side(settings.size * stretch),
+        height=_round_side(settings.size * (1 / stretch)),
+        fit="pad",
+    )
+
+
+def _round_side(pixels: float) -> int:
+    return max(_MIN_SIDE, _SIDE_MULTIPLE * round(pixels / _SIDE_MULTIPLE))

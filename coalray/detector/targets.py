@@ -1,14 +1,18 @@
-"""What a batch of images should give, as both losses take it."""
+"""The labels of a batch of training images, in the form that every loss takes."""
 
 from typing import NamedTuple
 
 from torch import Tensor
 
-BACKGROUND, IGNORED = 0, -1
+BACKGROUND = 0
+IGNORED = -1
+"""The label of a region that counts neither as an object nor as background."""
 
 
 class Targets(NamedTuple):
+    """The objects of B images. Every image has M rows, and the unused ones are padding."""
+
     boxes: Tensor
-    """(B, M, 4): x0, y0, x1, y1 as shares of the image."""
+    """(B, M, 4): x0, y0, x1, y1 as fractions of the image's width and height."""
     labels: Tensor
-    """(B, M): a class from 1, `IGNORED`, or `BACKGROUND` where the row is padding."""
+    """(B, M): a class numbered from 1, or `IGNORED`, or `BACKGROUND` for padding."""

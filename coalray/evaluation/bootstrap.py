@@ -1,4 +1,7 @@
-"""How much of a difference in AP is the luck of the photos and of the seeds."""
+"""The paired bootstrap (Efron, 1979), which tells a real gain in AP from the luck of the photos.
+
+The photos are resampled with replacement many times, and both models are scored on each resample.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,13 +13,14 @@ from pydantic import BaseModel, computed_field
 from coalray.evaluation.coco import Evaluation
 from coalray.evaluation.scores import Scores
 
-_DRAWS = 500
+_RESAMPLES = 500
+_INTERVAL_QUANTILES = (0.025, 0.975)
 
 
 class Resampled(NamedTuple):
     scores: Scores
     aps: NDArray[np.float64]
-    """On each draw of the photos. The draws are the same for every model, which pairs them."""
+    """The AP on each resample. Every model gets the same resamples, which makes them paired."""
 
 
 class Difference(BaseModel):
@@ -30,20 +34,22 @@ class Difference(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def clear(self) -> bool:
-        """The interval knows nothing of a lucky seed, so every seed must agree with it."""
+        """Whether the interval excludes zero and every seed agrees, as one seed can be lucky."""
         return min(self.low, *self.by_seed) > 0 or max(self.high, *self.by_seed) < 0
 
 
 def resample(evaluation: Evaluation) -> Resampled:
+    """Score a model on all the photos, and on each resample of them."""
     count = evaluation.photos
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _DRAWS)
+    probabilities = np.full(count, 1 / count)
+    weights = np.random.default_rng(0).multinomial(count, probabilities, _RESAMPLES)
     return Resampled(evaluation.scores(), evaluation.resampled_ap(weights))
 
 
 def difference(new: Sequence[Resampled], base: Sequence[Resampled]) -> Difference:
-    """Of the means over seeds, which come in the same order."""
+    """Compare two models by their mean over seeds. Both list the seeds in the same order."""
     pairs = list(zip(new, base, strict=True))
-    drawn = np.mean([ours.aps - theirs.aps for ours, theirs in pairs], axis=0)
-    low, high = np.quantile(drawn, [0.025, 0.975]).round(4)
+    resampled_gains = np.mean([ours.aps - theirs.aps for ours, theirs in pairs], axis=0)
+    low, high = np.quantile(resampled_gains, _INTERVAL_QUANTILES).round(4)
     gains = np.array([(ours.scores.ap or 0) - (theirs.scores.ap or 0) for ours, theirs in pairs])
     return Difference(ap=gains.mean().round(4), low=low, high=high, by_seed=gains.round(4).tolist())

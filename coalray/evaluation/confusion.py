@@ -1,4 +1,4 @@
-"""What a model gets wrong at its thresholds."""
+"""The confusion matrix, and the single mistakes that a model makes at its thresholds."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -6,23 +6,32 @@ from typing import NamedTuple
 from coalray.data.boxes import area, intersection, iou
 from coalray.data.detections import Detection, Detections
 from coalray.data.sample import Instance
-from coalray.evaluation.scores import Tally
+from coalray.evaluation.scores import ClassConfusion
 
-_MATCH = 0.5
+_MATCH_IOU = 0.5
+_IGNORED_FRACTION = 0.5
+"""A detection is no false alarm if this fraction of it lies in an ignored region of its class."""
 
 
 class Match(NamedTuple):
-    """On an object, a detection, or the two together."""
+    """An object with its detection. A miss has no `prediction`, and a false alarm no `truth`."""
 
     photo: int
     truth: Instance | None
     prediction: Detection | None
     confidence: float
-    """The detection's. For an object not found, the most that its class got, however low."""
+    """The detection's confidence.
+
+    For an object that was missed or taken for another class, it is the highest confidence that its
+    own class got there, even below the threshold.
+    """
 
     @property
     def right(self) -> bool:
-        return bool(self.truth and self.prediction and self.truth.label == self.prediction.label)
+        """Whether an object was detected as its own class."""
+        if self.truth is None or self.prediction is None:
+            return False
+        return self.truth.label == self.prediction.label
 
 
 def matches(
@@ -30,58 +39,98 @@ def matches(
     found: Sequence[Detections],
     thresholds: Mapping[str, float],
 ) -> Iterator[Match]:
+    """Match each photo's objects with its detections that reach their class's threshold."""
     for photo, (instances, detections) in enumerate(zip(truth, found, strict=True)):
-        yield from _judge(photo, instances, detections.predictions, thresholds)
+        yield from _match_photo(photo, instances, detections.predictions, thresholds)
 
 
-def _judge(
-    photo: int, instances: Sequence[Instance], guesses: list[Detection], least: Mapping[str, float]
+def _match_photo(
+    photo: int,
+    instances: Sequence[Instance],
+    detections: Sequence[Detection],
+    thresholds: Mapping[str, float],
 ) -> Iterator[Match]:
-    def nearest_miss(item: Instance) -> float:
-        near = (g for g in guesses if g.label == item.label and iou(g.box, item.box) >= _MATCH)
-        return max((guess.confidence for guess in near), default=0)
-
+    """Match greedily, the most confident detection first: within classes, and then across them."""
     objects = [item for item in instances if not item.ignored]
-    spare = [guess for guess in guesses if guess.confidence >= least[guess.label]]
-    for same_class in True, False:
-        for guess in list(spare):
-            candidates = [item for item in objects if (item.label == guess.label) == same_class]
-            best = max(candidates, key=lambda item: iou(item.box, guess.box), default=None)
-            if best and iou(best.box, guess.box) >= _MATCH:
-                objects.remove(best)
-                spare.remove(guess)
-                confidence = guess.confidence if same_class else nearest_miss(best)
-                yield Match(photo, best, guess, confidence)
-    yield from (Match(photo, item, None, nearest_miss(item)) for item in objects)
-    for guess in spare:
-        regions = (item.box for item in instances if item.ignored and item.label == guess.label)
-        if all(area(intersection(guess.box, box)) < _MATCH * area(guess.box) for box in regions):
-            yield Match(photo, None, guess, guess.confidence)
+    unmatched = [item for item in detections if item.confidence >= thresholds[item.label]]
+
+    for detection in list(unmatched):
+        same_class = [item for item in objects if item.label == detection.label]
+        best = _best_overlap(detection, same_class)
+        if best:
+            objects.remove(best)
+            unmatched.remove(detection)
+            yield Match(photo, best, detection, detection.confidence)
+
+    for detection in list(unmatched):
+        other_classes = [item for item in objects if item.label != detection.label]
+        best = _best_overlap(detection, other_classes)
+        if best:
+            objects.remove(best)
+            unmatched.remove(detection)
+            yield Match(photo, best, detection, _highest_confidence(best, detections))
+
+    for item in objects:
+        yield Match(photo, item, None, _highest_confidence(item, detections))
+    for detection in unmatched:
+        if not _in_ignored_region(detection, instances):
+            yield Match(photo, None, detection, detection.confidence)
+
+
+def _best_overlap(detection: Detection, objects: Sequence[Instance]) -> Instance | None:
+    """Find the object that the detection overlaps most, if that is enough for a match."""
+    best = max(objects, key=lambda item: iou(item.box, detection.box), default=None)
+    if best and iou(best.box, detection.box) >= _MATCH_IOU:
+        return best
+    return None
+
+
+def _highest_confidence(item: Instance, detections: Sequence[Detection]) -> float:
+    confidences = [
+        detection.confidence
+        for detection in detections
+        if detection.label == item.label and iou(detection.box, item.box) >= _MATCH_IOU
+    ]
+    return max(confidences, default=0)
+
+
+def _in_ignored_region(detection: Detection, instances: Sequence[Instance]) -> bool:
+    regions = [item.box for item in instances if item.ignored and item.label == detection.label]
+    enough = _IGNORED_FRACTION * area(detection.box)
+    return any(area(intersection(detection.box, region)) >= enough for region in regions)
 
 
 def confusion(
-    judged: Sequence[Match], classes: Sequence[str], thresholds: Mapping[str, float]
-) -> dict[str, Tally]:
-    tallies = {name: Tally(threshold=thresholds.get(name)) for name in classes}
-    for match in judged:
+    all_matches: Sequence[Match], classes: Sequence[str], thresholds: Mapping[str, float]
+) -> dict[str, ClassConfusion]:
+    """Count the matches into a row of the confusion matrix for each class."""
+    rows = {name: ClassConfusion(threshold=thresholds.get(name)) for name in classes}
+    for match in all_matches:
         truth, prediction = match.truth, match.prediction
         if truth and match.right:
-            tallies[truth.label].found += 1
+            rows[truth.label].found += 1
         elif truth and prediction:
-            counts = tallies[truth.label].taken_for
+            counts = rows[truth.label].taken_for
             counts[prediction.label] = counts.get(prediction.label, 0) + 1
         elif truth:
-            tallies[truth.label].missed += 1
+            rows[truth.label].missed += 1
         elif prediction:
-            tallies[prediction.label].false_alarms += 1
-    return tallies
+            rows[prediction.label].false_alarms += 1
+    return rows
 
 
-def worst_misses(judged: Sequence[Match]) -> list[Match]:
-    """The least suspected first, and among equals the largest."""
-    missed = [(v.confidence, -area(v.truth.box), v) for v in judged if v.truth and not v.right]
-    return [match for *_, match in sorted(missed, key=lambda row: row[:2])]
+def worst_misses(all_matches: Sequence[Match]) -> list[Match]:
+    """List the objects that were not found, by rising confidence and then by falling size."""
+
+    def rank(match: Match) -> tuple[float, float]:
+        assert match.truth
+        return match.confidence, -area(match.truth.box)
+
+    misses = [match for match in all_matches if match.truth and not match.right]
+    return sorted(misses, key=rank)
 
 
-def worst_false_alarms(judged: Sequence[Match]) -> list[Match]:
-    return sorted((v for v in judged if not v.truth), key=lambda v: -v.confidence)
+def worst_false_alarms(all_matches: Sequence[Match]) -> list[Match]:
+    """List the detections that match no object, the most confident first."""
+    false_alarms = [match for match in all_matches if not match.truth]
+    return sorted(false_alarms, key=lambda match: -match.confidence)

@@ -1,25 +1,22 @@
-"""`model.json`: all that a model folder says of itself."""
+"""The model card, `model.json`, which holds all that is needed to use a model's files."""
 
 from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from coalray.errors import UserError
 from coalray.evaluation.scores import Scores
 from coalray.evaluation.thresholds import Calibration
+from coalray.inference.postprocessing import Postprocessing
 from coalray.inference.preprocessing import Preprocessing
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, write_files
 from coalray.store.snapshots import Snapshot
 
-ONNX, WEIGHTS = "model.onnx", "model.safetensors"
-
-
-class Postprocessing(BaseModel):
-    """How the network's candidate boxes become detections."""
-
-    nms_iou: float = 0.45
-    box_voting: bool
+ONNX = "model.onnx"
+WEIGHTS = "model.safetensors"
+ONNX_INPUT = "photos"
+"""The name of the graph's input, which takes preprocessed photos as (B, H, W, 3) bytes."""
 
 
 class ModelCard(Manifest):
@@ -30,29 +27,30 @@ class ModelCard(Manifest):
     classes: list[str]
     preprocessing: Preprocessing
     thresholds: dict[str, float]
-    """By class, the least confidence that is reported unless the caller asks for another."""
+    """The lowest confidence that is reported for each class, unless the caller gives another."""
     network: Snapshot
     """The settings from which the PyTorch network can be built again. Prediction reads none."""
     outputs: list[str]
     """The names of the ONNX graph's outputs."""
     postprocessing: Postprocessing
     scores: dict[str, Scores] = Field(default_factory=dict)
-    """By split."""
+    """The model's scores on each split that it was evaluated on."""
     calibration: Calibration | None = None
     """Hits and false alarms on validation, from which other thresholds can be chosen."""
     seen_photos: list[str] = Field(default_factory=list)
     """Fingerprints of the photos that it was trained or chosen on, so that scoring avoids them."""
 
     def copy_model(self, source: Folder, target: Folder) -> None:
-        """The files in `source`, with this card."""
+        """Copy the model's files from `source` to `target`, and save this card beside them."""
         write_files(target, {name: self.read(source, name) for name in self.files})
         self.save(target)
 
 
 def find_model(folder: Folder) -> tuple[Folder, ModelCard]:
-    """The model in a model folder or a run folder."""
+    """Find the model in a model folder or a run folder, and return its own folder and its card."""
     for candidate in folder, folder / "model":
-        if card := ModelCard.find(candidate):
+        card = ModelCard.find(candidate)
+        if card:
             return candidate, card
     raise UserError(
         f"There is no model in {folder}: looked for model.json and model/model.json. "

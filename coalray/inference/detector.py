@@ -1,4 +1,4 @@
-"""Prediction from a model folder. Needs neither torch nor Ray."""
+"""The detector that users and the endpoint call, which runs a model folder on ONNX Runtime."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +9,8 @@ from PIL import Image
 
 from coalray.data.detections import Detections
 from coalray.errors import UserError
-from coalray.inference.card import ONNX, ModelCard, find_model
-from coalray.inference.postprocessing import Floats, select
+from coalray.inference.card import ONNX, ONNX_INPUT, ModelCard, find_model
+from coalray.inference.postprocessing import Candidates
 from coalray.inference.preprocessing import Preprocessed
 from coalray.store.address import open_folder
 from coalray.store.folder import Folder
@@ -23,54 +23,73 @@ def has_cuda() -> bool:
 
 
 def open_session(graph: bytes, threads: int, gpu: bool = True) -> onnxruntime.InferenceSession:
-    """On a GPU if ONNX Runtime was installed with CUDA and finds one."""
+    """Open a graph, on a GPU if ONNX Runtime was installed with CUDA and finds one."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between photos
-    cuda = [_CUDA] if gpu and has_cuda() else []
-    if cuda:
-        onnxruntime.preload_dlls()  # those that pip installed, which are on no search path
-    return onnxruntime.InferenceSession(graph, options, [*cuda, "CPUExecutionProvider"])
+    # Without this, the threads would keep their cores busy while they wait for the next photo.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    providers = ["CPUExecutionProvider"]
+    if gpu and has_cuda():
+        onnxruntime.preload_dlls()  # CUDA libraries that pip installed are on no search path.
+        providers.insert(0, _CUDA)
+    return onnxruntime.InferenceSession(graph, options, providers)
 
 
 class Detector:
-    """Finds objects in photos. Safe to call from several threads."""
+    """Finds objects in photos. It is safe to call from several threads."""
 
     def __init__(self, card: ModelCard, graph: bytes, threads: int = 0) -> None:
-        """Tries the model once, which also warms it. threads: for one photo; 0 takes every core."""
+        """Open the model and try it once, which also warms it up.
+
+        `threads` is the number of threads that work on one photo. 0 takes every core.
+        """
         self.card = card
+        for name in Candidates._fields:
+            if name not in card.outputs:
+                raise UserError(f"{card.FILE} lists no output named {name}, which detection needs.")
         try:
             self._session = open_session(graph, threads)
-            ((_, scores),) = self.forward([card.preprocessing.preprocess(Image.new("RGB", (8, 8)))])
-        except Exception as error:  # ONNX Runtime's errors share no base class
+            blank = card.preprocessing.preprocess(Image.new("RGB", (8, 8)))
+            scores = self.forward([blank])[0].scores
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
             raise UserError(f"{ONNX} does not run: {str(error).splitlines()[0]:.200}") from error
-        named = scores.shape[1] == len(card.classes) and set(card.classes) == set(card.thresholds)
-        if not (named and np.isfinite(scores).all()):
+        scores_fit = scores.shape[1] == len(card.classes) and np.isfinite(scores).all()
+        thresholds_fit = set(card.thresholds) == set(card.classes)
+        if not (scores_fit and thresholds_fit):
             raise UserError(
                 f"{ONNX} does not give a score for each class and threshold in {card.FILE}."
             )
 
     @classmethod
     def load(cls, model: Folder | Path | str, threads: int = 0) -> "Detector":
-        """From a model folder or a run folder, local or `s3://`."""
+        """Load the model in a model folder or a run folder, which may be local or `s3://`."""
         folder, card = find_model(model if isinstance(model, Folder) else open_folder(model))
         return cls(card, card.read(folder, ONNX), threads)
 
     def detect(self, photo: bytes | Image.Image, confidence: float | None = None) -> Detections:
-        """photo: a file's bytes, or an upright picture. confidence: in place of the model's own."""
+        """Find the objects in a photo, given as a file's bytes or as an upright picture.
+
+        A `confidence` replaces the model's own threshold for every class.
+        """
         preprocessed = self.card.preprocessing.preprocess(photo)
         return self.postprocess(preprocessed, self.forward([preprocessed])[0], confidence)
 
-    def forward(self, batch: Sequence[Preprocessed]) -> list[tuple[Floats, Floats]]:
-        """For each photo, the network's boxes and scores."""
-        outputs = self._session.run(None, {"photos": np.stack([one.pixels for one in batch])})
-        return list(zip(*outputs, strict=True))
+    def forward(self, batch: Sequence[Preprocessed]) -> list[Candidates]:
+        """Run the network, and return each photo's candidate boxes."""
+        pixels = np.stack([photo.pixels for photo in batch])
+        arrays = self._session.run(self.card.outputs, {ONNX_INPUT: pixels})
+        outputs = dict(zip(self.card.outputs, arrays, strict=True))
+        return [
+            Candidates(boxes=outputs["boxes"][index], scores=outputs["scores"][index])
+            for index in range(len(batch))
+        ]
 
     def postprocess(
-        self, preprocessed: Preprocessed, guesses: tuple[Floats, Floats], confidence: float | None
+        self, preprocessed: Preprocessed, candidates: Candidates, confidence: float | None
     ) -> Detections:
-        own = [self.card.thresholds[name] for name in self.card.classes]
-        least = np.array(own if confidence is None else confidence, dtype=np.float32)
-        return select(
-            *guesses, preprocessed, self.card.classes, least, self.card.postprocessing.box_voting
-        )
+        """Turn one photo's candidates into detections, as the model's card says."""
+        thresholds = {
+            name: self.card.thresholds[name] if confidence is None else confidence
+            for name in self.card.classes
+        }
+        return self.card.postprocessing.postprocess(candidates, preprocessed, thresholds)

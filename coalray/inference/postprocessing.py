@@ -1,82 +1,87 @@
-"""A detection, from the network's raw output to the endpoint's reply. Needs no torch."""
+"""Turning the network's candidate boxes into detections in the photo's own pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
 
-from coalray.data.detections import MAX_DETECTIONS, Detection, Detections, ImageSize
+from coalray.data.detections import Detection, Detections, ImageSize
+from coalray.inference.nms import MIN_VOTING_FRACTION, box_voting, nms
 from coalray.inference.preprocessing import Preprocessed
 
-Floats = NDArray[np.float32]
-
-_NMS_IOU = 0.45
-_MAX_CANDIDATES = 10_000
-_LEAST_VOICE = 0.5
-"""Of the winner's confidence, for a say in its box. So no threshold moves a box."""
+_MAX_BOXES_BEFORE_NMS = 10_000
 
 
-def select(
-    boxes: Floats,
-    scores: Floats,
-    preprocessed: Preprocessed,
-    classes: Sequence[str],
-    least: Floats,
-    average: bool,
-) -> Detections:
-    """From every guess's box (A, 4), in shares of the input, and scores (A, C) to the objects.
+class Candidates(NamedTuple):
+    """The network's outputs for one photo. The fields are named as the ONNX graph's outputs are."""
 
-    average: give for each the mean of the boxes that agree on it, not the most confident alone.
-    """
-    size = preprocessed.original
-    places, class_ids = np.nonzero(scores >= (_LEAST_VOICE * least if average else least))
-    order = np.argsort(-scores[places, class_ids], kind="stable")[:_MAX_CANDIDATES]
-    places, class_ids = places[order], class_ids[order]
-    confidences = scores[places, class_ids]
-    beyond = np.divide(preprocessed.pixels.shape[1::-1], preprocessed.filled)
-    pixels = (boxes[places] * np.tile(beyond, 2)).clip(0, 1) * np.tile(size, 2)
-    reported = confidences >= np.broadcast_to(least, len(classes))[class_ids]
-    predictions = []
-    for index, mean in merge(pixels, confidences, class_ids, reported):
-        x0, y0, x1, y1 = mean if average else pixels[index].tolist()
-        fields = {
-            "x": round((x0 + x1) / 2, 2),
-            "y": round((y0 + y1) / 2, 2),
-            "width": round(x1 - x0, 2),
-            "height": round(y1 - y0, 2),
-            "confidence": round(float(confidences[index]), 5),
-            "class": classes[class_ids[index]],
-            "class_id": int(class_ids[index]),
-        }
-        predictions.append(Detection.model_validate(fields))
-    return Detections(image=ImageSize(width=size[0], height=size[1]), predictions=predictions)
+    boxes: NDArray[np.float32]
+    """(N, 4): x0, y0, x1, y1 as fractions of the input's width and height."""
+    scores: NDArray[np.float32]
+    """(N, classes): each class's confidence."""
 
 
-def merge(
-    boxes: NDArray[np.floating],
-    confidences: NDArray[np.floating],
-    class_ids: NDArray[np.integer],
-    reported: NDArray[np.bool_],
-) -> list[tuple[int, list[float]]]:
-    """Non-maximum suppression within each class, of boxes sorted by falling confidence.
+class Postprocessing(BaseModel):
+    """How the network's candidate boxes become detections."""
 
-    Gives the index of each winner among the `reported`, and the mean of the boxes that it beat,
-    which lies closer to the object than its own.
-    """
-    x0, y0, x1, y1 = np.ascontiguousarray(boxes.T)
-    areas = (x1 - x0) * (y1 - y0)
-    alive = (x1 > x0) & (y1 > y0)
-    kept: list[tuple[int, list[float]]] = []
-    while (open_ := alive & reported).any() and len(kept) < MAX_DETECTIONS:
-        best = int(open_.argmax())
-        rivals = np.flatnonzero(alive & (class_ids == class_ids[best]))
-        across = np.minimum(x1[rivals], x1[best]) - np.maximum(x0[rivals], x0[best])
-        down = np.minimum(y1[rivals], y1[best]) - np.maximum(y0[rivals], y0[best])
-        shared = np.maximum(across, 0) * np.maximum(down, 0)
-        iou = shared / (areas[rivals] + areas[best] - shared)
-        beaten, iou = rivals[iou > _NMS_IOU], iou[iou > _NMS_IOU]
-        voice = (confidences[beaten] + 1e-12) / (confidences[best] + 1e-12)
-        weights = iou * voice**2 * (voice >= _LEAST_VOICE)
-        kept.append((best, (weights @ boxes[beaten] / weights.sum()).tolist()))
-        alive[beaten] = False
-    return kept
+    model_config = ConfigDict(frozen=True)
+
+    nms_iou: float = 0.45
+    """A box is suppressed if its IoU with a more confident box of its class is above this."""
+    box_voting: bool
+    """Whether a detection's box is a weighted mean of the kept box and those it suppressed."""
+
+    def postprocess(
+        self, candidates: Candidates, preprocessed: Preprocessed, thresholds: Mapping[str, float]
+    ) -> Detections:
+        """Apply the thresholds and NMS. `thresholds` lists the classes in the network's order."""
+        classes = list(thresholds)
+        min_scores = np.array(list(thresholds.values()), dtype=np.float32)
+        # A box under its threshold is never reported, but it may still vote.
+        min_admitted = MIN_VOTING_FRACTION * min_scores if self.box_voting else min_scores
+        rows, class_ids = _ranked(candidates.scores, min_admitted)
+        scores = candidates.scores[rows, class_ids]
+        boxes = _in_photo_pixels(candidates.boxes[rows], preprocessed)
+
+        keepable = scores >= min_scores[class_ids]
+        predictions = []
+        for cluster in nms(boxes, class_ids, keepable=keepable, iou_threshold=self.nms_iou):
+            box = box_voting(cluster, boxes, scores) if self.box_voting else boxes[cluster.kept]
+            class_id = int(class_ids[cluster.kept])
+            confidence = float(scores[cluster.kept])
+            predictions.append(_detection(box, confidence, classes[class_id], class_id))
+        width, height = preprocessed.original
+        return Detections(image=ImageSize(width=width, height=height), predictions=predictions)
+
+
+def _ranked(
+    scores: NDArray[np.float32], min_scores: NDArray[np.floating]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the row and the class of each score that is high enough, the highest first."""
+    rows, class_ids = np.nonzero(scores >= min_scores)
+    order = np.argsort(-scores[rows, class_ids], kind="stable")[:_MAX_BOXES_BEFORE_NMS]
+    return rows[order], class_ids[order]
+
+
+def _in_photo_pixels(boxes: NDArray[np.float32], preprocessed: Preprocessed) -> NDArray[np.float64]:
+    """Undo the letterbox and the resizing, and clip the boxes to the photo."""
+    height, width, _ = preprocessed.pixels.shape
+    input_over_photo = np.divide((width, height), preprocessed.filled)
+    fractions = (boxes * np.tile(input_over_photo, 2)).clip(0, 1)
+    return np.asarray(fractions * np.tile(preprocessed.original, 2))
+
+
+def _detection(box: NDArray[np.float64], confidence: float, label: str, class_id: int) -> Detection:
+    x0, y0, x1, y1 = box.tolist()
+    fields = {
+        "x": round((x0 + x1) / 2, 2),
+        "y": round((y0 + y1) / 2, 2),
+        "width": round(x1 - x0, 2),
+        "height": round(y1 - y0, 2),
+        "confidence": round(confidence, 5),
+        "class": label,
+        "class_id": class_id,
+    }
+    return Detection.model_validate(fields)

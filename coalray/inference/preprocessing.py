@@ -1,4 +1,4 @@
-"""The network's view of a photo, the same in training and serving. Needs no torch."""
+"""Turning a photo into the network's input, in the same way for training and for serving."""
 
 from typing import Literal, NamedTuple
 
@@ -12,9 +12,9 @@ from coalray.data.images import as_rgb, decode_resized
 
 class Preprocessed(NamedTuple):
     pixels: NDArray[np.uint8]
-    """(height, width, 3)."""
+    """The network's input, as (height, width, 3)."""
     filled: tuple[int, int]
-    """The width and height that the photo takes up in them, from the top left."""
+    """The width and height that the photo takes up in the input, from the top left."""
     original: tuple[int, int]
     """The upright photo's own width and height."""
 
@@ -25,7 +25,7 @@ class Preprocessing(BaseModel):
     width: int
     height: int
     fit: Literal["stretch", "pad"]
-    """`pad` keeps the photo's shape, and fills the right or the bottom with its mean colour."""
+    """`stretch` fills the input. `pad` keeps the photo's aspect ratio, and letterboxes it."""
     resample: Literal["bilinear"] = "bilinear"
 
     @property
@@ -33,20 +33,29 @@ class Preprocessing(BaseModel):
         return self.width, self.height
 
     def preprocess(self, photo: bytes | Image.Image) -> Preprocessed:
-        """photo: a file's bytes, or an upright picture."""
+        """Resize a photo, given as a file's bytes or as an upright picture, to the input."""
         if isinstance(photo, Image.Image):
             original = photo.size
-            picture = as_rgb(photo).resize(self._filled(original), Image.Resampling.BILINEAR)
+            picture = as_rgb(photo).resize(self._filled_size(original), Image.Resampling.BILINEAR)
         else:
-            picture, original = decode_resized(photo, self._filled)
-        if (filled := picture.size) != self.size:
-            canvas = Image.new("RGB", self.size, picture.reduce(filled).getpixel((0, 0)))
-            canvas.paste(picture)
-            picture = canvas
-        return Preprocessed(np.asarray(picture), filled, original)
+            picture, original = decode_resized(photo, self._filled_size)
+        pixels = np.asarray(letterbox(picture, self.size))
+        return Preprocessed(pixels, filled=picture.size, original=original)
 
-    def _filled(self, photo: tuple[int, int]) -> tuple[int, int]:
+    def _filled_size(self, original: tuple[int, int]) -> tuple[int, int]:
+        """Return the width and height that a photo of this size takes up in the input."""
         if self.fit == "stretch":
             return self.size
-        scale = min(self.width / photo[0], self.height / photo[1])
-        return max(1, round(photo[0] * scale)), max(1, round(photo[1] * scale))
+        width, height = original
+        scale = min(self.width / width, self.height / height)
+        return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def letterbox(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Pad a picture to this size, on the right and at the bottom, with its mean colour."""
+    if picture.size == size:
+        return picture
+    mean_colour = picture.reduce(picture.size).getpixel((0, 0))
+    canvas = Image.new("RGB", size, mean_colour)
+    canvas.paste(picture)
+    return canvas

@@ -1,3 +1,5 @@
+"""Fitting a small detector to four drawn photos, which gives the tests a real model."""
+
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -6,7 +8,7 @@ from coalray.config.overrides import resolve
 from coalray.data.demo import draw_demo
 from coalray.data.index import index_dataset
 from coalray.detector.export import export
-from coalray.detector.models.tmrc_ssd.network import TMRCSSD
+from coalray.detector.models.build import build_detector
 from coalray.detector.targets import Targets
 from coalray.inference.detector import Detector
 from coalray.inference.preprocessing import Preprocessing
@@ -14,42 +16,58 @@ from coalray.inference.scorer import evaluate
 from coalray.store.address import open_folder
 
 PREPROCESSING = Preprocessing(width=96, height=96, fit="pad")
+STEPS = 150
 
 
 def overfit(path, overrides=None):
+    """Return the folders of the model and of its photos."""
     draw_demo(open_folder(path / "photos"), photos=4)
-    data, settings = (
-        index_dataset(open_folder(path / "photos")),
-        resolve("smoke", overrides).detector,
-    )
-    torch.manual_seed(0)
-    network = TMRCSSD(settings, len(data.classes), PREPROCESSING.size)
+    data = index_dataset(open_folder(path / "photos"))
     files = [data.read(photo) for photo in data.photos]
-    images = (
-        torch.tensor(np.stack([PREPROCESSING.preprocess(f).pixels for f in files]))
-        .movedim(-1, 1)
-        .float()
-    )
-    rows = [
-        [[*np.divide(i.box, p.width), data.classes.index(i.label) + 1] for i in p.objects]
-        for p in data.photos
-    ]
-    table = pad_sequence([torch.tensor(own).float().view(-1, 5) for own in rows], batch_first=True)
-    targets = Targets(table[..., :4], table[..., 4].long())
-    optimizer = torch.optim.Adam(network.parameters(), 0.01, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 150)
-    for step in range(150):
-        # With four images, BatchNorm's running variance differs much from the batch's own.
-        network.train(step < 80)
-        optimizer.zero_grad()
-        sum(network.heads.loss(*network(images), targets)).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
-        optimizer.step()
-        schedule.step()
+    pixels = np.stack([PREPROCESSING.preprocess(file).pixels for file in files])
+
+    settings = resolve("smoke", overrides).detector
+    torch.manual_seed(0)
+    network = build_detector(settings, len(data.classes), PREPROCESSING.size)
+    fit(network, torch.tensor(pixels).movedim(-1, 1).float(), targets_of(data))
+
     folder = open_folder(path / "model")
-    card = export(network, settings, data.classes, PREPROCESSING, files, folder)
+    card = export(
+        network,
+        settings,
+        classes=data.classes,
+        preprocessing=PREPROCESSING,
+        examples=files,
+        folder=folder,
+    )
     card.save(folder)
     card.calibration = evaluate(Detector.load(folder), data, data.photos).calibration()
     card.thresholds = card.calibration.balanced()
     card.save(folder)
     return path / "model", path / "photos"
+
+
+def targets_of(data):
+    tables = []
+    for photo in data.photos:
+        # Letterboxing scales each photo's width to the side of the square input.
+        rows = [
+            [*np.divide(item.box, photo.width), data.classes.index(item.label) + 1]
+            for item in photo.objects
+        ]
+        tables.append(torch.tensor(rows).float().view(-1, 5))
+    table = pad_sequence(tables, batch_first=True)
+    return Targets(boxes=table[..., :4], labels=table[..., 4].long())
+
+
+def fit(network, images, targets):
+    optimizer = torch.optim.Adam(network.parameters(), 0.01, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
+    for step in range(STEPS):
+        # With four images, BatchNorm's running variance differs much from the batch's own.
+        network.train(step < 80)
+        optimizer.zero_grad()
+        network.losses(images, targets).total.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+        optimizer.step()
+        schedule.step()

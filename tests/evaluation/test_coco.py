@@ -1,15 +1,11 @@
 import numpy as np
 import pytest
-import torch
-from torchvision.ops import batched_nms
 
 from coalray.data.detections import Detection, Detections, ImageSize
 from coalray.data.sample import Instance
 from coalray.evaluation.bootstrap import difference, resample
 from coalray.evaluation.coco import Evaluation
 from coalray.evaluation.confusion import worst_false_alarms, worst_misses
-from coalray.inference.postprocessing import merge, select
-from coalray.inference.preprocessing import Preprocessed
 
 CLASSES = ["iron", "wood"]
 THRESHOLDS = dict.fromkeys(CLASSES, 0.5)
@@ -50,11 +46,11 @@ def test_average_precision(truth, detections, ap50):
     assert scores.per_class["iron"].ap50 is None
 
 
-def test_sizes_are_shares_of_the_photo():
+def test_sizes_are_fractions_of_the_photo():
     small, medium, large = (0, 0, 30, 30), (0, 0, 32, 32), (30, 30, 95, 95)
     truth = [[Instance("wood", box)] for box in (small, medium, large, large)]
-    guesses = [found(("wood", small, 0.9)), found(), found(("wood", large, 0.9)), found()]
-    sizes = Evaluation(truth, guesses, THRESHOLDS).scores().per_size
+    detections = [found(("wood", small, 0.9)), found(), found(("wood", large, 0.9)), found()]
+    sizes = Evaluation(truth, detections, THRESHOLDS).scores().per_size
     assert {name: (row.objects, round(row.ap, 1)) for name, row in sizes.items()} == {
         "small": (1, 1), "medium": (1, 0), "large": (2, 0.5),
     }  # fmt: skip
@@ -62,19 +58,19 @@ def test_sizes_are_shares_of_the_photo():
 
 def test_every_object_and_detection_is_counted_once_at_the_thresholds():
     truth = [[Instance("wood", BOX)]] * 4 + [[Instance("wood", BOX, ignored=True)]]
-    guesses = [
+    detections = [
         found(("iron", BOX, 0.9), ("wood", BOX, 0.8), ("wood", BOX, 0.6)),
         found(("iron", BOX, 0.7), ("wood", BOX, 0.1)),
         found(("wood", BOX, 0.3)),
         found(("wood", ELSEWHERE, 0.95)),
         found(("wood", BOX, 0.99)),
     ]
-    evaluation = Evaluation(truth, guesses, THRESHOLDS)
+    evaluation = Evaluation(truth, detections, THRESHOLDS)
     iron, wood = evaluation.scores().confusion.values()
     assert (wood.found, wood.taken_for, wood.missed, wood.false_alarms) == (1, {"iron": 1}, 2, 2)
     assert (iron.found, iron.missed, iron.false_alarms) == (0, 0, 1)
-    assert [verdict.photo for verdict in worst_misses(evaluation.matches)] == [3, 1, 2]
-    assert [v.confidence for v in worst_false_alarms(evaluation.matches)] == [0.95, 0.9, 0.6]
+    assert [match.photo for match in worst_misses(evaluation.matches)] == [3, 1, 2]
+    assert [m.confidence for m in worst_false_alarms(evaluation.matches)] == [0.95, 0.9, 0.6]
     calibration = evaluation.calibration()
     assert [calibration.at("wood", level)[1:] for level in (0.1, 0.3, 0.7)] == [
         (1, 4, 40), (2, 4, 40), (3, 4, 20),
@@ -86,20 +82,20 @@ def noisy(seed, error):
     truth = [
         [Instance(CLASSES[layout.integers(2)], b) for b in (BOX, ELSEWHERE)] for _ in range(12)
     ]
-    guesses = [
+    detections = [
         found(*((i.label, i.box + noise.normal(0, error, 4), noise.random()) for i in items * 2))
         for items in truth
     ]
-    return truth, guesses
+    return truth, detections
 
 
 def test_resampled_ap_is_what_pycocotools_gives_for_the_resampled_photos():
-    truth, guesses = noisy(1, 3)
+    truth, detections = noisy(1, 3)
     weights = np.random.default_rng(0).multinomial(12, [1 / 12] * 12, 3)
-    resampled = Evaluation(truth, guesses, THRESHOLDS).resampled_ap(weights)
+    resampled = Evaluation(truth, detections, THRESHOLDS).resampled_ap(weights)
     for row, ap in zip(weights, resampled, strict=True):
         drawn = np.repeat(np.arange(12), row)
-        plain = Evaluation([truth[i] for i in drawn], [guesses[i] for i in drawn], THRESHOLDS)
+        plain = Evaluation([truth[i] for i in drawn], [detections[i] for i in drawn], THRESHOLDS)
         assert ap == pytest.approx(plain.scores().ap, abs=1e-4)
 
 
@@ -115,54 +111,8 @@ def test_a_difference_is_clear_only_beyond_the_noise_of_photos_and_of_seeds():
     assert not one_lucky_seed.clear
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_nms_agrees_with_torchvision(seed):
-    random = np.random.default_rng(seed)
-    corners = random.uniform(0, 60, (200, 2))
-    boxes, ids = (
-        np.hstack([corners, corners + random.uniform(5, 40, (200, 2))]),
-        random.integers(3, size=200),
-    )
-    falling = np.linspace(1, 0, 200)
-    winners = [index for index, _ in merge(boxes, falling, ids, falling >= 0)]
-    assert winners == batched_nms(*map(torch.tensor, (boxes, falling, ids)), 0.45).tolist()
-
-
-@pytest.mark.parametrize("least", [0, 0.3, 0.7])
-def test_a_box_is_the_mean_of_those_that_agree_whatever_the_threshold(least):
-    boxes = np.float32([[0, 0, 0.4, 0.4], [0, 0, 0.5, 0.4], [0, 0, 0.6, 0.4]])
-    preprocessed = Preprocessed(np.zeros((64, 64, 3)), (64, 64), (100, 100))
-    (one,) = select(
-        boxes, np.float32([[0.8], [0.6], [0.3]]), preprocessed, ["iron"], np.float32(least), True
-    ).predictions
-    weight = 0.8 * (0.6 / 0.8) ** 2
-    assert one.box == pytest.approx((0, 0, (40 + 50 * weight) / (1 + weight), 40), abs=0.01)
-    assert one.confidence == 0.8
-
-
-def test_selection_gives_centres_in_pixels_above_each_classes_threshold():
-    boxes = np.float32([[0.1, 0.1, 0.3, 0.7], [0.5, 0.5, 0.6, 0.6]])
-    scores = np.float32([[0.0, 0.5], [0.5, 0.0]])
-    padded = Preprocessed(np.zeros((64, 64, 3)), (64, 32), (200, 100))
-    reply = select(boxes, scores, padded, CLASSES, np.float32([0.6, 0.4]), False).model_dump()
-    assert reply == {
-        "image": {"width": 200, "height": 100},
-        "predictions": [
-            {
-                "x": 40,
-                "y": 60,
-                "width": 40,
-                "height": 80,
-                "confidence": 0.5,
-                "class": "wood",
-                "class_id": 1,
-            }
-        ],
-    }
-
-
 def test_every_object_of_a_crowded_photo_counts():
     boxes = [(6 * x, 6 * y, 6 * x + 5, 6 * y + 5) for x in range(15) for y in range(10)]
-    guesses = found(*(("iron", box, 0.9) for box in boxes))
-    evaluation = Evaluation([[Instance("iron", box) for box in boxes]], [guesses], THRESHOLDS)
+    detections = found(*(("iron", box, 0.9) for box in boxes))
+    evaluation = Evaluation([[Instance("iron", box) for box in boxes]], [detections], THRESHOLDS)
     assert (evaluation.scores().ap50, evaluation.calibration().at("iron", 0.5).missed) == (1, 0)

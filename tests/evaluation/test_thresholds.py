@@ -35,7 +35,7 @@ def test_a_model_that_finds_nothing_does_not_report_everything():
 
 def test_a_promise_of_few_misses_holds_nine_times_in_ten():
     random = np.random.default_rng(0)
-    # Confidences are even from 0 to 1, so a threshold is also the true share that it misses.
+    # Confidences are even from 0 to 1, so a threshold is also the true fraction that it misses.
     sets = (
         Calibration(photos=9, curves={"iron": curve(random.random(60), [])}) for _ in range(300)
     )

@@ -3,46 +3,13 @@ import shutil
 
 import onnx
 import pytest
-import safetensors.torch
-import torch
 
 from coalray.data.index import index_dataset
-from coalray.detector.export import check
-from coalray.detector.models.tmrc_ssd.network import TMRCSSD
-from coalray.errors import StageError, UserError
-from coalray.inference.card import ModelCard
+from coalray.errors import UserError
 from coalray.inference.detector import Detector
-from coalray.inference.scorer import evaluate, photos_to_score
+from coalray.inference.postprocessing import Postprocessing
+from coalray.inference.scorer import photos_to_score
 from coalray.store.address import open_folder
-from tests.detector.overfit import overfit
-
-
-@pytest.mark.parametrize("head", ["points", "anchors"])
-def test_the_detector_can_overfit_a_few_images(overfitted, head, tmp_path):
-    as_published = {"detector.head": "anchors", "detector.extra_widths": [16] * 5}
-    as_published["detector.fusion_widths"] = [16] * 4
-    model, photos = overfit(tmp_path, as_published) if head == "anchors" else overfitted
-    data = index_dataset(open_folder(photos))
-    scores = evaluate(Detector.load(model), data, data.photos).scores()
-    assert scores.ap50 > 0.95
-    assert scores.ap > 0.7
-
-
-def test_the_card_and_the_weights_rebuild_the_network_that_was_exported(overfitted):
-    model, _ = overfitted
-    card = ModelCard.load(open_folder(model))
-    network = TMRCSSD(card.network, len(card.classes), card.preprocessing.size).eval()
-    network.load_state_dict(safetensors.torch.load_file(model / "model.safetensors"))
-    photos = torch.randint(100, (3, 96, 96, 3), dtype=torch.uint8)
-    check(graph := (model / "model.onnx").read_bytes(), network, photos)
-    network.heads.layers[0].bias.data[0] += 1
-    with pytest.raises(StageError, match="boxes differ from PyTorch's"):
-        check(graph, network, photos)
-
-
-def test_batch_norm_is_folded_away(overfitted):
-    operations = {node.op_type for node in onnx.load(overfitted[0] / "model.onnx").graph.node}
-    assert operations & {"ConvTranspose", "BatchNormalization"} == {"ConvTranspose"}
 
 
 @pytest.mark.parametrize(
@@ -67,3 +34,37 @@ def test_photos_that_the_model_has_seen_are_not_scored(overfitted):
     detector.card.seen_photos.append(data.photos[0].pixels)
     with pytest.raises(UserError, match="trained or chosen on every photo"):
         photos_to_score(data, detector, None)
+
+
+def test_outputs_are_found_by_their_names(detector, overfitted, photo):
+    model = onnx.load(overfitted[0] / "model.onnx")
+    model.graph.output.reverse()
+    card = detector.card.model_copy(update={"outputs": ["scores", "boxes"]})
+    expected = detector.detect(photo[0])
+    assert expected.predictions
+    assert Detector(detector.card, model.SerializeToString()).detect(photo[0]) == expected
+    assert Detector(card, (overfitted[0] / "model.onnx").read_bytes()).detect(photo[0]) == expected
+
+
+@pytest.mark.parametrize(
+    "outputs, message",
+    [(["boxes"], "lists no output named scores"), (["boxes", "scores", "masks"], "does not run")],
+)
+def test_a_card_whose_outputs_do_not_fit_is_refused(detector, overfitted, outputs, message):
+    card = detector.card.model_copy(update={"outputs": outputs})
+    with pytest.raises(UserError, match=message):
+        Detector(card, (overfitted[0] / "model.onnx").read_bytes())
+
+
+def test_the_card_decides_the_nms_iou_and_box_voting(overfitted, photo):
+    detector = Detector.load(overfitted[0])
+
+    def boxes(**values):
+        detector.card.postprocessing = Postprocessing(**values)
+        return [item.box for item in detector.detect(photo[0], 0.05).predictions]
+
+    plain = boxes(nms_iou=0.45, box_voting=False)
+    voted = boxes(nms_iou=0.45, box_voting=True)
+    assert len(voted) == len(plain)
+    assert voted != plain
+    assert len(boxes(nms_iou=1, box_voting=False)) > len(plain)

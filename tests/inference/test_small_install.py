@@ -15,7 +15,8 @@ from tests.processes import CHECKOUT
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    venv.create(root := tmp_path_factory.mktemp("small"), symlinks=True)
+    root = tmp_path_factory.mktemp("small")
+    venv.create(root, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": root}))
     (packages / "coalray").symlink_to(CHECKOUT / "coalray")
     lines = (CHECKOUT / "requirements-predict.txt").read_text().splitlines()

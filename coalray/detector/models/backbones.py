@@ -1,136 +1,45 @@
-"""What TMRC-SSD sees with: the paper's M-DenseNet (section 3.1), or a pretrained timm model.
+"""What a backbone gives, and the backbone that wraps a pretrained timm model."""
 
-Both give maps at strides 4, 8 and 16. A timm model adds one at stride 32.
-"""
-
+import math
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from coalray.config.settings import NetworkSettings
 from coalray.training.pretrained import Weights, feature_network
 
 _STRIDES = 4, 8, 16, 32
-_SMALL_MAP = 100
-
-
-def conv_bn_relu(
-    inputs: int, outputs: int, kernel: int = 1, stride: int = 1, dilation: int = 1
-) -> nn.Sequential:
-    return nn.Sequential(*conv_bn(inputs, outputs, kernel, stride, dilation), nn.ReLU(inplace=True))
-
-
-def conv_bn(
-    inputs: int, outputs: int, kernel: int = 1, stride: int = 1, dilation: int = 1
-) -> nn.Sequential:
-    padding = dilation * (kernel // 2)
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
-
-
-def _halve() -> nn.MaxPool2d:
-    return nn.MaxPool2d(2, ceil_mode=True)
-
-
-class Stem(nn.Module):
-    """A strided 3x3, a convolution branch beside a max-pool, concatenation, 1x1: 300 to 75."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.entry = conv_bn_relu(3, width, 3, stride=2)
-        self.branch = nn.Sequential(
-            conv_bn_relu(width, width // 2), conv_bn_relu(width // 2, width, 3, stride=2)
-        )
-        self.pool = _halve()
-        self.merge = conv_bn_relu(2 * width, width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.entry(x)
-        return self.merge(torch.cat([self.branch(x), self.pool(x)], dim=1))
-
-
-class DenseLayer(nn.Module):
-    """A 1x1 bottleneck and a 3x3, whose k maps join all that came before."""
-
-    def __init__(self, inputs: int, growth: int) -> None:
-        super().__init__()
-        self.grow = nn.Sequential(
-            conv_bn_relu(inputs, 4 * growth), conv_bn_relu(4 * growth, growth, 3)
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([x, self.grow(x)], dim=1)
+_SMALL_MAP_CELLS = 100
 
 
 class Backbone(nn.Module):
+    """Gives a list of feature maps at strides 4, 8 and 16, and perhaps a fourth at stride 32."""
+
     widths: list[int]
-    """The channels of each map that `forward` gives."""
+    """The channels of each map."""
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
-
-
-class MDenseNet(Backbone):
-    """Table 1. A stage is a dense block and a 1x1 transition with no compression (theta = 1)."""
-
-    def __init__(self, growth: int, layers: tuple[int, int, int, int]) -> None:
-        super().__init__()
-        width, widths = 2 * growth, []
-        self.stem = Stem(width)
-        self.stages = nn.ModuleList()
-        for count in layers:
-            block = [DenseLayer(width + index * growth, growth) for index in range(count)]
-            width += count * growth
-            self.stages.append(nn.Sequential(*block, conv_bn_relu(width, width)))
-            widths.append(width)
-        self.pool = _halve()
-        self.widths = [widths[0], widths[1], widths[3]]
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        stage1 = self.stages[0](self.stem(x))  # (B, 256, 75, 75)
-        stage2 = self.stages[1](self.pool(stage1))  # (B, 512, 38, 38)
-        stage3 = self.stages[2](self.pool(stage2))  # (B, 768, 19, 19)
-        return [stage1, stage2, self.stages[3](stage3)]  # (B, 1024, 19, 19)
-
-
-class _WideDepthwise(nn.Conv2d):
-    """On a CPU, its gradient takes six times as long in bfloat16, and most of a step."""
-
-    @staticmethod
-    def suits(module: nn.Module) -> bool:
-        if type(module) is not nn.Conv2d or module.groups == 1 or not module.weight.requires_grad:
-            return False
-        return module.kernel_size[0] > 3 or module.stride[0] > 1
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and x.is_cpu):
-            return super().forward(x)
-        wide, weight = x.float(), self.weight
-        if x.shape[2] * x.shape[3] <= _SMALL_MAP:  # where channels-last is five times slower too
-            wide, weight = wide.contiguous(), weight.flatten().view(weight.shape)
-        with torch.autocast("cpu", enabled=False):
-            filtered = self._conv_forward(wide, weight, self.bias)
-        return filtered.to(x.dtype).contiguous(memory_format=torch.channels_last)
+    """The normalisation that it expects of RGB values from 0 to 1. The default is ImageNet's."""
 
 
 class TimmBackbone(Backbone):
     def __init__(self, name: str, weights: Weights | None) -> None:
         super().__init__()
         self.features = feature_network(name, weights, _STRIDES)
-        info, config = self.features.feature_info, self.features.pretrained_cfg
-        self.widths, self.mean, self.std = info.channels(), config["mean"], config["std"]
-        # The layers up to stride 4 see edges and colours, the same in any photo, and cost a third
-        # of a step. They keep their pretrained weights and statistics.
-        last = info.module_name()[0].replace(".", "_") + "_"
-        modules = [(f"{path.replace('.', '_')}_", m) for path, m in self.features.named_modules()]
-        end = max((n for n, (path, _) in enumerate(modules) if path.startswith(last)), default=0)
-        self._frozen = [module for _, module in modules[1 : end + 1]]
+        self.widths = self.features.feature_info.channels()
+        self.mean = self.features.pretrained_cfg["mean"]
+        self.std = self.features.pretrained_cfg["std"]
+        # The layers up to stride 4 see edges and colours, which are alike in all photos, and they
+        # cost a third of a step. They keep their pretrained weights and statistics.
+        first_map = self.features.feature_info.module_name()[0]
+        self._frozen = _modules_up_to(self.features, first_map)
         for module in self._frozen:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
-        for module in filter(_WideDepthwise.suits, self.features.modules()):
-            module.__class__ = _WideDepthwise
+        for module in self.features.modules():
+            if _Float32Depthwise.is_faster_than(module):
+                module.__class__ = _Float32Depthwise
         self.train()
 
     def train(self, mode: bool = True) -> Self:
@@ -140,17 +49,60 @@ class TimmBackbone(Backbone):
         return self
 
     def forward(self, x: Tensor) -> list[Tensor]:
+        height, width = int(x.shape[2]), int(x.shape[3])
         maps = []
-        for stride, found in zip(_STRIDES, self.features(x), strict=True):
-            # Some networks round an odd side down, where the neck rounds it up.
-            down, across = (-(-int(x.shape[n]) // stride) - int(found.shape[n]) for n in (2, 3))
-            maps.append(
-                F.pad(found, (0, across, 0, down), "replicate") if across or down else found
-            )
+        for stride, features in zip(_STRIDES, self.features(x), strict=True):
+            # Some networks round an odd side down, whereas the neck rounds it up.
+            missing_rows = math.ceil(height / stride) - int(features.shape[2])
+            missing_columns = math.ceil(width / stride) - int(features.shape[3])
+            if missing_rows or missing_columns:
+                maps.append(F.pad(features, (0, missing_columns, 0, missing_rows), "replicate"))
+            else:
+                maps.append(features)
         return maps
 
 
-def build_backbone(settings: NetworkSettings, weights: Weights | None) -> Backbone:
-    if settings.pretrained:
-        return TimmBackbone(settings.backbone, weights)
-    return MDenseNet(settings.growth, settings.dense_layers)
+def _modules_up_to(network: nn.Module, last_name: str) -> list[nn.Module]:
+    """List the submodules in order, as far as the one with this name and all that it contains."""
+
+    def as_prefix(name: str) -> str:
+        # timm flattens some networks, so that their "stages.0" is called "stages_0".
+        return name.replace(".", "_") + "_"
+
+    _, *submodules = network.named_modules()  # The first is the network itself.
+    end = 0
+    for position, (name, _) in enumerate(submodules, start=1):
+        if as_prefix(name).startswith(as_prefix(last_name)):
+            end = position
+    return [module for _, module in submodules[:end]]
+
+
+class _Float32Depthwise(nn.Conv2d):
+    """A depthwise convolution that trains in float32 on a CPU.
+
+    There, the gradient of a wide or strided one takes six times as long in bfloat16, which would be
+    most of a step.
+    """
+
+    @staticmethod
+    def is_faster_than(module: nn.Module) -> bool:
+        if type(module) is not nn.Conv2d or module.padding_mode != "zeros":
+            return False
+        if module.groups == 1 or not module.weight.requires_grad:
+            return False
+        return module.kernel_size[0] > 3 or module.stride[0] > 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and x.is_cpu):
+            return super().forward(x)
+        inputs, weight = x.float(), self.weight
+        if x.shape[2] * x.shape[3] <= _SMALL_MAP_CELLS:
+            # On a small map the channels-last layout is five times slower too. Either tensor's
+            # strides can select it, and `contiguous` leaves a depthwise weight's as they are.
+            inputs = inputs.contiguous()
+            weight = weight.flatten().view(weight.shape)
+        with torch.autocast("cpu", enabled=False):
+            outputs = F.conv2d(
+                inputs, weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+            )
+        return outputs.to(x.dtype).contiguous(memory_format=torch.channels_last)

@@ -1,101 +1,119 @@
-"""From the pyramid's maps to boxes: with SSD's anchors as published, or from points."""
+"""The heads that predict boxes from feature maps: with SSD's anchors, or anchor-free."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from coalray.detector.anchors import PER_CELL, decode, default_boxes
+from coalray.detector.anchors import ANCHORS_PER_CELL, decode, default_boxes
+from coalray.detector.losses.gfl import gfl_loss
 from coalray.detector.losses.multibox import multibox_loss
-from coalray.detector.losses.task_aligned import BINS, aligned_loss, boxes_at
-from coalray.detector.models.tmrc_ssd.modules import ResidualBlock
+from coalray.detector.models.layers import ResidualBlock
+from coalray.detector.outputs import DecodedOutputs, Losses, RawOutputs
+from coalray.detector.points import BINS, decode_sides, grid_points
 from coalray.detector.targets import Targets
+from coalray.inference.postprocessing import Postprocessing
 
 _BACKGROUND_PRIOR = 5.0
-"""Nearly every place is background. Saying so from the start spares a few hundred steps."""
-_STRIDES = 8, 16, 32
+"""Background starts this many logits ahead of the classes, which saves a few hundred steps."""
+_DISTANCE_PRIOR = -0.35
+"""Each distance bin starts this many logits from the last, for boxes about five strides wide."""
 
 
 class Heads(nn.Module, ABC):
-    """A residual block before each prediction layer (section 3.3.3)."""
+    """For each feature map, a residual block and a prediction layer (TMRC-SSD, section 3.3.3)."""
 
-    def __init__(self, layers: Sequence[nn.Conv2d], places: int, classes: int) -> None:
-        """places, classes: how many of a guess's values say where it is, and what."""
+    postprocessing: ClassVar[Postprocessing]
+
+    def __init__(self, layers: Sequence[nn.Conv2d], box_values: int, class_values: int) -> None:
+        """Take layers that give, for each candidate, its box's values and then its classes'."""
         super().__init__()
         self.blocks = nn.ModuleList(ResidualBlock(layer.in_channels) for layer in layers)
         self.layers = nn.ModuleList(layers)
-        self._split = [places, classes]
+        self._value_counts = [box_values, class_values]
 
-    def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """(B, guesses, places) and (B, guesses, classes), by map, row, column and anchor."""
-        outputs = [
+    def forward(self, maps: Sequence[Tensor]) -> RawOutputs:
+        """Predict the candidates in float32, ordered by map, row, column and anchor."""
+        predictions = [
             layer(block(x)).permute(0, 2, 3, 1)
             for block, layer, x in zip(self.blocks, self.layers, maps, strict=True)
         ]
-        joined = torch.cat([x.flatten(1) for x in outputs], dim=1).float()
-        where, what = joined.view(joined.shape[0], -1, sum(self._split)).split(self._split, dim=2)
-        return where, what
+        joined = torch.cat([x.flatten(1) for x in predictions], dim=1).float()
+        candidates = joined.view(joined.shape[0], -1, sum(self._value_counts))
+        box_logits, class_logits = candidates.split(self._value_counts, dim=2)
+        return RawOutputs(box_logits, class_logits)
 
     @abstractmethod
-    def decode(self, where: Tensor, what: Tensor) -> tuple[Tensor, Tensor]:
-        """Boxes, as shares of the input, and each class's confidence."""
+    def decode(self, outputs: RawOutputs) -> DecodedOutputs: ...
 
     @abstractmethod
-    def loss(self, where: Tensor, what: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
-        """Confidence and localisation."""
+    def loss(self, outputs: RawOutputs, targets: Targets) -> Losses: ...
 
 
-def _prediction(channels: int, kernel: int, bias: Tensor) -> nn.Conv2d:
+def _prediction_layer(channels: int, kernel: int, bias: Tensor) -> nn.Conv2d:
     layer = nn.Conv2d(channels, len(bias), kernel, padding=kernel // 2)
     nn.init.normal_(layer.weight, std=0.01)
-    layer.bias = nn.Parameter(bias)
+    layer.bias = nn.Parameter(bias.clone())
     return layer
 
 
 class AnchorHeads(Heads):
-    """On six maps, each anchor's four offsets and its logits, background first."""
+    """SSD's heads on six maps. An anchor has four offsets, and logits with background first."""
 
+    postprocessing = Postprocessing(box_voting=False)
     anchors: Tensor
 
     def __init__(
-        self, widths: Sequence[int], classes: int, size: tuple[int, int], scales: Sequence[float]
+        self,
+        widths: Sequence[int],
+        class_count: int,
+        size: tuple[int, int],
+        scales: Sequence[float],
     ) -> None:
-        bias = torch.tensor([0.0] * 4 + [_BACKGROUND_PRIOR] + [0.0] * classes)
-        layers = [_prediction(w, 3, bias.tile(n)) for w, n in zip(widths, PER_CELL, strict=True)]
-        super().__init__(layers, 4, 1 + classes)
+        class_bias = torch.zeros(1 + class_count)
+        class_bias[0] = _BACKGROUND_PRIOR
+        bias = torch.cat([torch.zeros(4), class_bias])
+        layers = [
+            _prediction_layer(width, kernel=3, bias=bias.tile(anchors))
+            for width, anchors in zip(widths, ANCHORS_PER_CELL, strict=True)
+        ]
+        super().__init__(layers, box_values=4, class_values=1 + class_count)
         self.register_buffer("anchors", default_boxes(*size, scales), persistent=False)
 
-    def decode(self, where: Tensor, what: Tensor) -> tuple[Tensor, Tensor]:
-        return decode(where, self.anchors), what.softmax(dim=-1)[..., 1:]
+    def decode(self, outputs: RawOutputs) -> DecodedOutputs:
+        return DecodedOutputs(
+            boxes=decode(outputs.box_logits, self.anchors),
+            scores=outputs.class_logits.softmax(dim=-1)[..., 1:],
+        )
 
-    def loss(self, where: Tensor, what: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
-        return multibox_loss(where, what, self.anchors, targets)
+    def loss(self, outputs: RawOutputs, targets: Targets) -> Losses:
+        return multibox_loss(outputs, self.anchors, targets)
 
 
 class PointHeads(Heads):
-    """On three maps, each cell's distance to its box's four sides, and a logit for each class."""
+    """Anchor-free heads on three maps. A cell has distances to four sides, and a logit a class."""
 
+    postprocessing = Postprocessing(box_voting=True)
     points: Tensor
     size: Tensor
 
-    def __init__(self, widths: Sequence[int], classes: int, size: tuple[int, int]) -> None:
-        near_first = (-0.35 * torch.arange(BINS)).tile(4)  # boxes start about five strides wide
-        bias = torch.cat([near_first, torch.full([classes], -_BACKGROUND_PRIOR)])
-        super().__init__([_prediction(w, 1, bias.clone()) for w in widths], 4 * BINS, classes)
-        points = [
-            ((column + 0.5) * stride, (row + 0.5) * stride, stride)
-            for stride in _STRIDES
-            for row in range(math.ceil(size[1] / stride))
-            for column in range(math.ceil(size[0] / stride))
-        ]
-        self.register_buffer("points", torch.tensor(points), persistent=False)
+    def __init__(self, widths: Sequence[int], class_count: int, size: tuple[int, int]) -> None:
+        box_bias = (_DISTANCE_PRIOR * torch.arange(BINS)).tile(4)
+        class_bias = torch.full([class_count], -_BACKGROUND_PRIOR)
+        bias = torch.cat([box_bias, class_bias])
+        layers = [_prediction_layer(width, kernel=1, bias=bias) for width in widths]
+        super().__init__(layers, box_values=4 * BINS, class_values=class_count)
+        self.register_buffer("points", grid_points(*size), persistent=False)
         self.register_buffer("size", torch.tensor(size, dtype=torch.float32), persistent=False)
 
-    def decode(self, where: Tensor, what: Tensor) -> tuple[Tensor, Tensor]:
-        sides = where.reshape(where.shape[0], -1, 4, BINS)
-        return boxes_at(self.points, sides) / self.size.repeat(2), what.sigmoid()
+    def decode(self, outputs: RawOutputs) -> DecodedOutputs:
+        side_logits = outputs.box_logits.reshape(outputs.box_logits.shape[0], -1, 4, BINS)
+        return DecodedOutputs(
+            boxes=decode_sides(side_logits, self.points) / self.size.repeat(2),
+            scores=outputs.class_logits.sigmoid(),
+        )
 
-    def loss(self, where: Tensor, what: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
-        return aligned_loss(where, what, self.points, targets, self.size)
+    def loss(self, outputs: RawOutputs, targets: Targets) -> Losses:
+        return gfl_loss(outputs, self.points, targets, self.size)

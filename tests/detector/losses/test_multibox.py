@@ -5,7 +5,8 @@ import torch
 from torchvision.ops import box_convert, box_iou
 
 from coalray.detector.anchors import decode, default_boxes, encode
-from coalray.detector.losses.multibox import match, multibox_loss
+from coalray.detector.losses.multibox import match_anchors, multibox_loss
+from coalray.detector.outputs import RawOutputs
 from coalray.detector.targets import BACKGROUND, IGNORED, Targets
 
 ANCHORS = default_boxes(64, 64, (0.1, 0.2, 0.37, 0.54, 0.71, 0.88, 1.05))
@@ -49,7 +50,7 @@ def test_the_loss_is_eq_4(seed):
         for n, count in enumerate((3, 1))
     ]
     confidence, localisation, count = map(sum, zip(*images, strict=True))
-    result = multibox_loss(offsets, logits, ANCHORS, Targets(boxes, labels))
+    result = multibox_loss(RawOutputs(offsets, logits), ANCHORS, Targets(boxes, labels))
     assert result == pytest.approx((confidence / count, localisation / count), rel=1e-4)
 
 
@@ -62,14 +63,14 @@ def test_a_clear_belt_teaches_the_background_and_nothing_else():
     offsets = torch.zeros(1, len(ANCHORS), 4, requires_grad=True)
     logits = torch.zeros(1, len(ANCHORS), 3, requires_grad=True)
     clear = Targets(torch.zeros(1, 1, 4), torch.tensor([[BACKGROUND]]))
-    sum(multibox_loss(offsets, logits, ANCHORS, clear)).backward()
+    sum(multibox_loss(RawOutputs(offsets, logits), ANCHORS, clear)).backward()
     assert not offsets.grad.any()
     assert logits.grad[..., 0].sum() < 0
 
 
 def test_an_ignored_region_is_neither_object_nor_background():
     left_half = Targets(torch.tensor([[[0.0, 0, 0.5, 1]]]), torch.tensor([[IGNORED]]))
-    labels = match(ANCHORS, left_half)[0][0]
+    labels = match_anchors(ANCHORS, left_half)[0][0]
     corners = box_convert(ANCHORS, "cxcywh", "xyxy")
     within = (corners >= 0).all(dim=1) & (corners[:, 2] <= 0.5) & (corners[:, 3] <= 1)
     assert set(labels[within].tolist()) == {IGNORED}

@@ -10,7 +10,10 @@ from coalray.config.overrides import resolve
 from coalray.detector.anchors import default_boxes
 from coalray.detector.export import check, to_onnx
 from coalray.detector.models.heads import AnchorHeads, PointHeads
-from coalray.detector.models.tmrc_ssd.modules import AFM, CLFF, MDCS, ResidualBlock
+from coalray.detector.models.layers import ResidualBlock
+from coalray.detector.models.tmrc_ssd.afm import AFM
+from coalray.detector.models.tmrc_ssd.clff import CLFF
+from coalray.detector.models.tmrc_ssd.mdcs import MDCS
 from coalray.detector.models.tmrc_ssd.network import TMRCSSD
 from coalray.errors import UserError
 
@@ -61,7 +64,11 @@ def test_the_ablations_of_table_7(off, counts, size):
     offsets, _ = network(torch.rand(2, 3, size[1], size[0]))
     assert offsets.shape[1:] == network.heads.anchors.shape
     network = TMRCSSD(settings(**dict.fromkeys(off, False), extra_widths=[8, 12, 16]), 3, size)
-    assert network(torch.rand(2, 3, size[1], size[0]))[1].shape == (2, len(network.heads.points), 3)
+    assert network(torch.rand(2, 3, size[1], size[0])).class_logits.shape == (
+        2,
+        len(network.heads.points),
+        3,
+    )
 
 
 def test_a_timm_backbone_starts_from_the_given_weights():
@@ -71,7 +78,7 @@ def test_a_timm_backbone_starts_from_the_given_weights():
     assert torch.equal(
         network.backbone.features.layer3[0].conv1.weight, source.layer3[0].conv1.weight
     )
-    assert network(torch.rand(2, 3, 96, 160))[0].shape[1] == len(network.heads.points)
+    assert network(torch.rand(2, 3, 96, 160)).box_logits.shape[1] == len(network.heads.points)
 
 
 def test_a_timm_backbones_layers_up_to_stride_4_do_not_learn():
@@ -161,9 +168,9 @@ def test_a_heads_outputs_come_in_the_order_of_its_places(anchored):
     grids = [(12, 20), (6, 10), (3, 5), (2, 3), (1, 2), (1, 1)][: len(heads.blocks)]
     maps = [torch.zeros(1, 8, *grid) for grid in grids]
     heads.blocks[1] = torch.nn.Identity()
-    quiet = heads.eval()(maps)[0]
+    quiet = heads.eval()(maps).box_logits
     maps[1][0, :, 2, 6] = 1
-    moved = (heads(maps)[0] != quiet).any(dim=2)[0]
+    moved = (heads(maps).box_logits != quiet).any(dim=2)[0]
     centres = heads.anchors[:, :2] if anchored else heads.points[:, :2] / heads.size
     assert centres[moved].mean(dim=0).tolist() == pytest.approx([6.5 / 10, 2.5 / 6], abs=0.001)
 
@@ -178,6 +185,11 @@ def test_square_anchors_are_square_in_pixels_on_a_wide_input():
 def test_the_default_network_exports_at_odd_sizes_also_on_a_backbone_that_rounds_down(backbone):
     network = TMRCSSD(settings("cpu", backbone=backbone), 3, (80, 112)).eval()
     photos = torch.randint(256, (2, 112, 80, 3), dtype=torch.uint8)
-    check(graph := to_onnx(network), network, photos)
-    assert network.detect(photos)[1].shape == (2, 10 * 14 + 5 * 7 + 3 * 4, 3)
+    graph, _ = to_onnx(network)
+    check(graph, network, photos)
+    assert network.detect(photos.movedim(-1, 1).float()).scores.shape == (
+        2,
+        10 * 14 + 5 * 7 + 3 * 4,
+        3,
+    )
     assert b"BatchNormalization" not in graph

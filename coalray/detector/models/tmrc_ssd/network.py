@@ -1,65 +1,30 @@
-"""TMRC-SSD (section 3.4, Figure 8). Shapes in comments are the paper's, at 300x300."""
+"""The whole of TMRC-SSD (section 3.4, Figure 8). Sizes are the paper's, for a 300x300 input."""
 
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import NetworkSettings
-from coalray.detector.models.backbones import build_backbone, conv_bn_relu
+from coalray.detector.models.backbones import Backbone, TimmBackbone
 from coalray.detector.models.heads import AnchorHeads, Heads, PointHeads
-from coalray.detector.models.tmrc_ssd.modules import AFM, CLFF, MDCS, ResidualBlock
+from coalray.detector.models.layers import ResidualBlock, conv_bn_relu
+from coalray.detector.models.tmrc_ssd.afm import AFM
+from coalray.detector.models.tmrc_ssd.clff import CLFF
+from coalray.detector.models.tmrc_ssd.m_densenet import MDenseNet
+from coalray.detector.models.tmrc_ssd.mdcs import MDCS
+from coalray.detector.outputs import DecodedOutputs, Losses, RawOutputs
+from coalray.detector.points import STRIDES
+from coalray.detector.targets import Targets
+from coalray.inference.postprocessing import Postprocessing
 from coalray.training.pretrained import Weights
 
 
-class Extras(nn.Module):
-    """conv7 to conv11, each with an MDCS: 19, 10, 5, 3 and 1 across. Points end at conv9."""
-
-    def __init__(self, backbone_widths: list[int], settings: NetworkSettings) -> None:
-        super().__init__()
-        widths = settings.extra_widths
-        # A pretrained backbone has a stride-32 map of its own, too good to throw away.
-        self.deep = len(backbone_widths) > 3
-        entries = [
-            conv_bn_relu(backbone_widths[2], widths[0]),
-            conv_bn_relu(backbone_widths[3], widths[1]) if self.deep else _reduction(*widths[:2]),
-            _reduction(*widths[1:3]),
-        ]
-        if settings.head == "anchors":
-            entries.append(_reduction(*widths[2:4]))
-            entries.append(nn.Sequential(nn.AdaptiveAvgPool2d(1), conv_bn_relu(*widths[3:])))
-        self.convs = nn.ModuleList(
-            nn.Sequential(entry, MDCS(width) if settings.mdcs else nn.Identity())
-            for entry, width in zip(entries, widths, strict=True)
-        )
-
-    def forward(self, stages: list[Tensor]) -> list[Tensor]:
-        maps = [self.convs[0](stages[2])]
-        maps.append(self.convs[1](stages[3] if self.deep else maps[0]))
-        for index in range(2, len(self.convs)):
-            maps.append(self.convs[index](maps[-1]))
-        return maps
-
-
-def _reduction(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        conv_bn_relu(inputs, outputs // 2), conv_bn_relu(outputs // 2, outputs, 3, stride=2)
-    )
-
-
-@torch.no_grad()
-def _start_near_identity(network: nn.Module) -> None:
-    """So that the backbone's features reach the heads from the first step."""
-    for module in network.modules():
-        if isinstance(module, MDCS | ResidualBlock):
-            *_, closing = (part for part in module.modules() if isinstance(part, nn.BatchNorm2d))
-            closing.weight.fill_(0.1)
-        elif isinstance(module, AFM):
-            weight = module.deconv.weight
-            weight.mul_(0.1).add_(0.2 * torch.eye(*weight.shape[:2])[..., None, None])
-
-
 class TMRCSSD(nn.Module):
+    """A backbone, extra layers with MDCS, a neck of CLFF and AFM, and the heads."""
+
+    backbone: Backbone
     heads: Heads
     mean: Tensor
     std: Tensor
@@ -67,41 +32,122 @@ class TMRCSSD(nn.Module):
     def __init__(
         self,
         settings: NetworkSettings,
-        classes: int,
+        class_count: int,
         size: tuple[int, int],
         backbone_weights: Weights | None = None,
     ) -> None:
-        """size: the input's width and height."""
         super().__init__()
         self.size = size
-        self.backbone = build_backbone(settings, backbone_weights)
-        self.extras = Extras(self.backbone.widths, settings)
-        widths = [*self.backbone.widths[:2], *settings.extra_widths]
-        fused = settings.fusion_widths if settings.clff else ()
-        self.clff = nn.ModuleList(CLFF(widths[n : n + 3], width) for n, width in enumerate(fused))
-        self.afm = nn.ModuleList(AFM(*pair) for pair in pairwise(fused if settings.afm else ()))
-        read = [*fused, *widths[1 + len(fused) :]]
-        if settings.head == "anchors":
-            self.heads = AnchorHeads(read, classes, size, settings.anchor_scales)
+        if settings.pretrained:
+            self.backbone = TimmBackbone(settings.backbone, backbone_weights)
         else:
-            self.heads = PointHeads(read[:3], classes, size)
-            _start_near_identity(self)
+            self.backbone = MDenseNet(settings.growth, settings.dense_layers)
+        self.extras = Extras(self.backbone.widths, settings)
+
+        widths = [*self.backbone.widths[:2], *settings.extra_widths]
+        fused_widths = settings.fusion_widths if settings.clff else ()
+        self.clff = nn.ModuleList(
+            CLFF(widths[index : index + 3], width) for index, width in enumerate(fused_widths)
+        )
+        self.afm = nn.ModuleList()
+        if settings.afm:
+            self.afm.extend(AFM(finer, coarser) for finer, coarser in pairwise(fused_widths))
+
+        head_widths = [*fused_widths, *widths[1 + len(fused_widths) :]]
+        if settings.head == "anchors":
+            self.heads = AnchorHeads(head_widths, class_count, size, settings.anchor_scales)
+        else:
+            self.heads = PointHeads(head_widths[: len(STRIDES)], class_count, size)
+            _initialise_near_identity(self)
         self.register_buffer("mean", 255 * torch.tensor(self.backbone.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(self.backbone.std).view(3, 1, 1))
 
+    @property
+    def postprocessing(self) -> Postprocessing:
+        return self.heads.postprocessing
+
     def pyramid(self, images: Tensor) -> list[Tensor]:
-        """The maps that the heads read: 38, 19, 10, 5, 3 and 1 across. Points read three."""
+        """Compute the maps that the heads read, 38, 19, 10, 5, 3 and 1 cells across.
+
+        The anchor-free heads read only the first three.
+        """
         stages = self.backbone((images - self.mean) / self.std)
-        maps = [*stages[:2], *self.extras(stages)]  # 75, 38, 19, 10, 5, 3, 1
+        maps = [*stages[:2], *self.extras(stages)]  # 75, 38, 19, 10, 5, 3 and 1 cells across
         fused = [clff(*maps[index : index + 3]) for index, clff in enumerate(self.clff)]
         for index in reversed(range(len(self.afm))):
             fused[index] = self.afm[index](fused[index], fused[index + 1])
-        return (fused + maps[1 + len(fused) :])[: len(self.heads.blocks)]
+        # Each fused map stands in for the middle one of its three. No head reads the finest map.
+        unfused = maps[1 + len(fused) :]
+        return (fused + unfused)[: len(self.heads.blocks)]
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 3, H, W) from 0 to 255, to offsets (B, 8732, 4) and logits (B, 8732, 1 + classes)."""
-        return self.heads(self.pyramid(images))
+    def forward(self, images: Tensor) -> RawOutputs:
+        outputs: RawOutputs = self.heads(self.pyramid(images))
+        return outputs
 
-    def detect(self, photos: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, H, W, 3) bytes to boxes, as shares of the input, and each class's confidence."""
-        return self.heads.decode(*self(photos.permute(0, 3, 1, 2).float()))
+    def losses(self, images: Tensor, targets: Targets) -> Losses:
+        outputs = self(images)
+        with torch.autocast(images.device.type, enabled=False):  # bfloat16 is too coarse for boxes.
+            return self.heads.loss(outputs, targets)
+
+    def detect(self, images: Tensor) -> DecodedOutputs:
+        return self.heads.decode(self(images))
+
+    def fuse_for_export(self) -> None:
+        # The exporter folds BatchNorm into convolutions by itself, but not into deconvolutions.
+        for module in self.afm:
+            cast(AFM, module).fuse_batch_norm()
+
+
+class Extras(nn.Module):
+    """SSD's extra layers conv7 to conv11, each followed by an MDCS.
+
+    Their maps are 19, 10, 5, 3 and 1 cells across. With the anchor-free heads they end at conv9.
+    """
+
+    def __init__(self, backbone_widths: list[int], settings: NetworkSettings) -> None:
+        super().__init__()
+        widths = settings.extra_widths
+        # A pretrained backbone has its own map at stride 32, which conv8 reads in place of conv7.
+        self.has_stride_32 = len(backbone_widths) > 3
+        layers = [conv_bn_relu(backbone_widths[2], widths[0])]
+        if self.has_stride_32:
+            layers.append(conv_bn_relu(backbone_widths[3], widths[1]))
+        else:
+            layers.append(_downsample(widths[0], widths[1]))
+        layers.append(_downsample(widths[1], widths[2]))
+        if settings.head == "anchors":
+            layers.append(_downsample(widths[2], widths[3]))
+            layers.append(
+                nn.Sequential(nn.AdaptiveAvgPool2d(1), conv_bn_relu(widths[3], widths[4]))
+            )
+        self.convs = nn.ModuleList(
+            nn.Sequential(layer, MDCS(width) if settings.mdcs else nn.Identity())
+            for layer, width in zip(layers, widths, strict=True)
+        )
+
+    def forward(self, stages: list[Tensor]) -> list[Tensor]:
+        conv7, conv8, *later_convs = self.convs
+        maps = [conv7(stages[2])]
+        maps.append(conv8(stages[3] if self.has_stride_32 else maps[0]))
+        for conv in later_convs:
+            maps.append(conv(maps[-1]))
+        return maps
+
+
+def _downsample(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        conv_bn_relu(inputs, outputs // 2), conv_bn_relu(outputs // 2, outputs, 3, stride=2)
+    )
+
+
+@torch.no_grad()
+def _initialise_near_identity(network: nn.Module) -> None:
+    """Damp the added branches, so that the backbone's features reach the heads from the start."""
+    for module in network.modules():
+        if isinstance(module, MDCS | ResidualBlock):
+            norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm2d)]
+            norms[-1].weight.fill_(0.1)
+        elif isinstance(module, AFM):
+            weight = module.deconv.weight
+            nearest_upsampling = torch.eye(*weight.shape[:2])[..., None, None]
+            weight.mul_(0.1).add_(0.2 * nearest_upsampling)

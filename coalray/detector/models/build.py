@@ -1,0 +1,18 @@
+"""Building the detector that the setting `detector.architecture` names."""
+
+from coalray.config.settings import NetworkSettings
+from coalray.detector.models.protocol import DetectorNetwork
+from coalray.detector.models.tmrc_ssd.network import TMRCSSD
+from coalray.training.pretrained import Weights
+
+
+def build_detector(
+    settings: NetworkSettings,
+    class_count: int,
+    size: tuple[int, int],
+    backbone_weights: Weights | None = None,
+) -> DetectorNetwork:
+    """Build an untrained network for an input whose width and height are `size`."""
+    match settings.architecture:
+        case "tmrc-ssd":
+            return TMRCSSD(settings, class_count, size, backbone_weights)

@@ -1,0 +1,52 @@
+"""The detector's optimizer and learning-rate schedule, for each `detector.recipe`."""
+
+import math
+from typing import Any
+
+import torch
+
+from coalray.config.settings import DetectorSettings
+from coalray.detector.models.protocol import DetectorNetwork, as_module
+
+_SGD_MILESTONES = (0.5, 0.75)
+"""SGD's rate is cut tenfold after each of these fractions of the steps."""
+_WARMUP_FRACTION = 0.05
+
+
+def build_optimizer(network: DetectorNetwork, settings: DetectorSettings) -> torch.optim.Optimizer:
+    groups = _parameter_groups(network, settings)
+    if settings.recipe == "sgd-steps":
+        return torch.optim.SGD(groups, settings.lr, momentum=0.9, weight_decay=5e-4, fused=True)
+    return torch.optim.AdamW(groups, settings.lr, weight_decay=0.05, fused=True)
+
+
+def _parameter_groups(network: DetectorNetwork, settings: DetectorSettings) -> list[dict[str, Any]]:
+    """Give the backbone its own rate, and spare biases and normalisation layers weight decay."""
+    backbone = set(network.backbone.parameters())
+    parameters: dict[tuple[bool, bool], list[torch.nn.Parameter]] = {}
+    for parameter in as_module(network).parameters():
+        if parameter.requires_grad:
+            in_backbone = parameter in backbone
+            decays = parameter.ndim > 1
+            parameters.setdefault((in_backbone, decays), []).append(parameter)
+
+    groups = []
+    for (in_backbone, decays), members in parameters.items():
+        group: dict[str, Any] = {"params": members, "lr": settings.lr}
+        if in_backbone:
+            group["lr"] *= settings.backbone_lr_share
+        if not decays:
+            group["weight_decay"] = 0.0
+        groups.append(group)
+    return groups
+
+
+def learning_rate(step: int, settings: DetectorSettings) -> float:
+    """Follow the paper's step decay, or a linear warm-up and a cosine decay."""
+    progress = step / settings.steps
+    if settings.recipe == "sgd-steps":
+        passed = [milestone for milestone in _SGD_MILESTONES if progress >= milestone]
+        return settings.lr * 0.1 ** len(passed)
+    warmup = min(1, (step + 1) / (_WARMUP_FRACTION * settings.steps))
+    decay = 0.51 + 0.49 * math.cos(math.pi * progress)  # It falls from 1 to 0.02.
+    return settings.lr * warmup * decay
