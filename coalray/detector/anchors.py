@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_convert  # type: ignore[import-untyped]
+from torchvision.ops import box_convert
 
 ANCHORS_PER_CELL = (4, 6, 6, 6, 4, 4)
 """For each of the six feature maps, finest first."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_area  # type: ignore[import-untyped]
+from torchvision.ops import box_area
 
 _EPSILON = 1e-6
 

@@ -94,7 +94,7 @@ def run_trials(
 
 def param_space(search: Search) -> dict[str, Any]:
     """Describe the search to Tune. A placement is a string, so that Tune can tabulate it."""
-    numbers = iter(_numbers_to_draw(search))
+    numbers = iter([*(trial.number for trial in search.given), *_numbers_to_draw(search)])
     space: dict[str, Any] = search.space.controls[0].model_dump()
     for name, (lower, upper) in search.space.ranges.items():
         space[name] = tune.loguniform(lower, upper)
@@ -106,8 +106,7 @@ def param_space(search: Search) -> dict[str, Any]:
 def searcher(search: Search, at_once: int) -> BasicVariantGenerator:
     """Seed the draws, so that a resumed or larger sweep meets the trials that are already done."""
     points = [
-        trial.choice.model_dump() | {"dsam": trial.choice.placement, "number": trial.number}
-        for trial in search.given
+        trial.choice.model_dump() | {"dsam": trial.choice.placement} for trial in search.given
     ]
     return BasicVariantGenerator(
         points_to_evaluate=points, max_concurrent=at_once, random_state=search.seed

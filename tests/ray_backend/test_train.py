@@ -130,5 +130,5 @@ def test_a_failure_names_a_log_with_all_that_the_worker_wrote(jobs, tmp_path):
     assert "Assertion `index < size` failed." in crashed
     assert "in crash" in crashed
     assert "in fail" in failed and "no kernel image " * 50 in failed
-    assert str(failures["coal"]).startswith("coal: RuntimeError: CUDA error: no kernel image")
+    assert str(failures["coal"]).startswith("coal: CUDA error: no kernel image")
     assert f"The whole log is in {jobs[1].folder}/logs/" in str(failures["coal"])

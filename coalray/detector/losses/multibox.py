@@ -7,7 +7,7 @@ targets and N anchors.
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torchvision.ops import box_area, box_convert  # type: ignore[import-untyped]
+from torchvision.ops import box_area, box_convert
 
 from coalray.detector.anchors import encode
 from coalray.detector.boxes import overlap

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_convert  # type: ignore[import-untyped]
+from torchvision.ops import box_convert
 
 from coalray.detector.boxes import overlap
 from coalray.detector.targets import BACKGROUND, IGNORED
