@@ -99,9 +99,9 @@ def submit(
     data = data or default.data
     folder = open_folder(data)
     if isinstance(folder, LocalFolder):
-        photos = len(index_dataset(folder, settings.data).photos)
-        data = str(upload_data(folder, open_folder(release.root), track))
-        print(f"The {photos} photos are in {data}.")
+        dataset = index_dataset(folder, settings.data)
+        data = str(upload_data(dataset, open_folder(release.root), track))
+        print(f"The {len(dataset.photos)} photos are in {data}.", *dataset.notices(), sep="\n")
     elif not folder.files():
         raise UserError(f"{data} holds no files. Give a folder of labelled photos to upload.")
     job = JobFile(

@@ -1,6 +1,7 @@
 """The `demo` and `check` commands, which make and inspect a dataset."""
 
 import shlex
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,8 @@ from coalray.cli.printing import print_table
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
-    from coalray.data.formats.listing import Problem
+    from coalray.config.settings import DataSettings
+    from coalray.data.formats.problems import Problem
     from coalray.data.index import DatasetSummary
 
 Data = Annotated[str, Argument(metavar="DATA", help="Labelled photos: a folder or s3:// address.")]
@@ -33,37 +35,79 @@ def demo(
 
 
 def check(
-    data: Data,
+    data: Annotated[
+        list[str],
+        Argument(
+            metavar="DATA...", help="Labelled photos: one or more folders or s3:// addresses."
+        ),
+    ],
     json: Json = False,
+    config: Annotated[
+        str | None, Option(metavar="FILE", help="Settings in YAML, of which `data` is used.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="One data setting. May be repeated."),
+    ] = None,
     sheet: Annotated[
         Path | None, Option(metavar="FILE", help="A new JPEG of some photos with their labels.")
     ] = None,
 ) -> None:
     """Say what a dataset holds and what is wrong with it. Changes nothing."""
-    from coalray.data.images import encode
+    from coalray.data.images import encode_illustration
     from coalray.data.index import index_dataset
+    from coalray.data.photo import folder_prefix
     from coalray.report.overview import overview
     from coalray.store.address import open_folder
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")
-    index = index_dataset(open_folder(data))
+    settings = _data_settings(config, assignments or [])
+    index = index_dataset([open_folder(address) for address in data], settings)
     summary = index.summary()
     if sheet:
-        open_folder(sheet.parent).write(sheet.name, encode(overview(index)))
+        open_folder(sheet.parent).write(sheet.name, encode_illustration(overview(index)))
     if json:
-        print(summary.model_dump_json(indent=1))
+        # JSON's own escapes keep the document valid in any console's code page.
+        print(dumps(summary.model_dump(mode="json"), indent=1))
     else:
+        for folder_index, folder in enumerate(index.folders[1:], start=1):
+            print(f"Paths that begin with {folder_prefix(folder_index)} are in {folder}.")
         _print_summary(summary)
         print(f"See {sheet}." if sheet else "To see the labels drawn, add --sheet labels.jpg.")
+
+
+def _data_settings(config: str | None, assignments: list[str]) -> "DataSettings":
+    from coalray.config.overrides import parse_yaml, read_overrides, resolve
+    from coalray.store.address import read_file
+
+    tree = parse_yaml(read_file(config), config) if config else {}
+    overrides = read_overrides(tree, assignments)
+    # Every preset has the same data settings.
+    return resolve("cpu", {k: v for k, v in overrides.items() if k.startswith("data.")}).data
 
 
 def _print_summary(summary: "DatasetSummary") -> None:
     print(f"{summary.images} photos, labelled as {summary.format}. {_describe_sizes(summary)}.")
     _print_class_table(summary)
+    for note in summary.notes:
+        print(note)
+    if summary.ignored_regions:
+        print(f"{summary.ignored_regions} regions are ignored: neither objects nor background.")
     if summary.boxes and not summary.negatives:
         print("No photo shows a clear belt, so false alarms on one will be unmeasured.")
+    _print_files(summary)
     _print_problems(summary.problems)
+
+
+def _print_files(summary: "DatasetSummary") -> None:
+    unused = sum(len(group.files) for group in summary.left_out)
+    if not unused:
+        print(f"All {summary.files} files are used.")
+        return
+    print(f"{summary.files - unused} of {summary.files} files are used. Left out:")
+    for group in summary.left_out:
+        print(f"  {group}")
 
 
 def _describe_sizes(summary: "DatasetSummary") -> str:

@@ -1,13 +1,16 @@
 """The `predict` command, which draws a model's findings on a folder of photos."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from coalray.cli.model import Model
 from coalray.cli.printing import track
 from coalray.errors import UserError
+
+if TYPE_CHECKING:
+    from coalray.store.folder import Folder
 
 
 def predict(
@@ -19,17 +22,12 @@ def predict(
     ] = None,
 ) -> None:
     """Write annotated pictures and predictions.json."""
-    from coalray.data.images import is_photo
     from coalray.inference import predict
     from coalray.inference.detector import Detector
     from coalray.store.address import open_folder
 
     detector = Detector.load(model)
-    parent, slash, name = photos.rpartition("/")
-    if is_photo(name) and (folder := open_folder(parent + slash)).has(name):
-        names = [name]
-    else:
-        names = predict.photos_in(folder := open_folder(photos))
+    folder, names = _photos_at(photos)
     found, unread = predict.predict(detector, folder, names, open_folder(out), confidence, track)
     for name, cause in unread.items():
         print(f"Left out {name}: {cause}.", file=sys.stderr)
@@ -37,3 +35,28 @@ def predict(
         raise UserError(f"No photo in {photos} could be read.")
     objects = sum(len(detections.predictions) for detections in found.values())
     print(f"Found {objects} objects in {len(found)} photos. See {out}.")
+
+
+def _photos_at(address: str) -> tuple["Folder", list[str]]:
+    """Find the photos in a folder or the one that is named, and say which files are left out."""
+    from coalray.data.formats.inventory import why_not_a_photo
+    from coalray.data.formats.problems import by_reason
+    from coalray.data.images import is_photo
+    from coalray.inference.predict import find_photos
+    from coalray.store.address import open_folder
+
+    parent, slash, name = address.rpartition("/")
+    objection = why_not_a_photo(name)
+    if is_photo(name) or objection:
+        folder = open_folder(parent + slash)
+        if folder.has(name):
+            if objection:
+                raise UserError(f"Cannot read {address}. {objection}")
+            return folder, [name]
+
+    inventory = find_photos(open_folder(address))
+    for problem in inventory.findings.problems:
+        print(f"Left out {problem.file}: {problem.message}", file=sys.stderr)
+    for group in by_reason(inventory.findings.left_out):
+        print(f"Left out {group}.")
+    return inventory.folder, inventory.photos

@@ -50,6 +50,22 @@ class DataSettings(Section):
     """The seed of the splits. It is apart from `seed`, so that runs stay comparable."""
     group_pattern: re.Pattern[str] | None = None
     """Photos whose paths give the same match of this regular expression share a split."""
+    labels: str | None = None
+    """Which labels to use where there are several sets: a folder or file in DATA, or a format.
+
+    The formats are coco, labelme, voc, cvat, csv, yolo and folders.
+    """
+    encoding: str = "utf-8"
+    """The encoding of label files and lists that declare none, such as gbk or cp1251."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _refuse_unknown_encodings(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("Input should be an encoding, such as gbk or cp1251") from None
+        return encoding
 
 
 class GeneratorSettings(Section):

@@ -4,7 +4,6 @@ import io
 import struct
 import warnings
 from collections.abc import Callable
-from pathlib import PurePosixPath
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -17,12 +16,16 @@ Size = tuple[int, int]
 
 MAX_PIXELS = 64_000_000
 MAX_BYTES = 200 * 2**20
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+SUFFIXES = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".pjp", ".mpo", ".png", ".bmp", ".tif",
+    ".tiff", ".webp",
+)  # fmt: skip
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _JPEG_FORMATS = ("JPEG", "MPO")
 """Pillow reports a JPEG that holds further pictures, as many cameras write them, as MPO."""
+_ILLUSTRATION = b"Drawn by coalray"
 _WHITE_PERCENTILE = 99.9
-_UPRIGHT = 1
+UPRIGHT = 1
 """The EXIF orientation of a photo that is stored as it is shown."""
 _TRANSPOSE_FOR_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -44,7 +47,7 @@ class PhotoTooLargeError(BadPhotoError):
 
 
 def is_photo(path: str) -> bool:
-    return PurePosixPath(path).suffix.lower() in SUFFIXES
+    return path.lower().endswith(SUFFIXES)
 
 
 def read(folder: Folder, name: str) -> bytes:
@@ -75,7 +78,7 @@ def peek(data: bytes) -> Image.Image:
 def decode(data: bytes) -> Image.Image:
     """Decode a photo to an upright 8-bit RGB picture."""
     image = _load_pixels(peek(data))
-    return _make_upright(as_rgb(image), _exif_orientation(image))
+    return _make_upright(as_rgb(image), exif_orientation(image))
 
 
 def decode_resized(data: bytes, size_for: Callable[[Size], Size]) -> tuple[Image.Image, Size]:
@@ -88,15 +91,15 @@ def decode_resized(data: bytes, size_for: Callable[[Size], Size]) -> tuple[Image
     if image.format not in _JPEG_FORMATS:
         picture = decode(data)
         return picture.resize(size_for(picture.size), Image.Resampling.BILINEAR), picture.size
-    exif_orientation = _exif_orientation(image)
-    upright_size = _oriented_size(image.size, exif_orientation)
-    stored_target = _oriented_size(size_for(upright_size), exif_orientation)
+    orientation = exif_orientation(image)
+    upright_size = _oriented_size(image.size, orientation)
+    stored_target = _oriented_size(size_for(upright_size), orientation)
     # The last pixels of a reduced JPEG may reach past the photo's edge. `draft` says which
     # region of them is the photo.
     draft = image.draft(None, stored_target)
     region = draft[1] if draft else None
     picture = as_rgb(_load_pixels(image)).resize(stored_target, Image.Resampling.BILINEAR, region)
-    return _make_upright(picture, exif_orientation), upright_size
+    return _make_upright(picture, orientation), upright_size
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
@@ -105,20 +108,26 @@ def as_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def orientation(data: bytes) -> int:
-    """Return a photo's EXIF orientation, from 1 to 8."""
-    return _exif_orientation(peek(data))
-
-
-def swaps_sides(exif_orientation: int) -> bool:
+def swaps_sides(orientation: int) -> bool:
     """Tell whether making a photo upright exchanges its width and height."""
-    return exif_orientation in (5, 6, 7, 8)
+    return orientation in (5, 6, 7, 8)
 
 
 def encode(image: Image.Image, kind: str = "JPEG") -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, kind, quality=95, subsampling=0, compress_level=3)
     return buffer.getvalue()
+
+
+def encode_illustration(image: Image.Image) -> bytes:
+    """Encode a picture with labels drawn on it as a JPEG that is never taken for a photo."""
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=95, subsampling=0, comment=_ILLUSTRATION)
+    return buffer.getvalue()
+
+
+def is_illustration(image: Image.Image) -> bool:
+    return image.info.get("comment") == _ILLUSTRATION
 
 
 def portable(data: bytes) -> bytes:
@@ -128,7 +137,7 @@ def portable(data: bytes) -> bytes:
     """
     header = peek(data)
     is_plain = header.format in ("JPEG", "PNG") and header.mode in ("RGB", "L")
-    if is_plain and orientation(data) == _UPRIGHT:
+    if is_plain and exif_orientation(header) == UPRIGHT:
         return data
     return encode(decode(data), "JPEG" if header.format in _JPEG_FORMATS else "PNG")
 
@@ -141,27 +150,28 @@ def _load_pixels(image: Image.Image) -> Image.Image:
     return image
 
 
-def _exif_orientation(image: Image.Image) -> int:
+def exif_orientation(image: Image.Image) -> int:
+    """Return a photo's EXIF orientation, from 1 to 8."""
     try:
         value = image.getexif().get(ExifTags.Base.Orientation)
     except (SyntaxError, struct.error, OSError, ValueError):
-        return _UPRIGHT  # Viewers also show a photo with damaged EXIF data as it is stored.
+        return UPRIGHT  # Viewers also show a photo with damaged EXIF data as it is stored.
     if isinstance(value, int) and value in _TRANSPOSE_FOR_ORIENTATION:
         return value
-    return _UPRIGHT
+    return UPRIGHT
 
 
-def _make_upright(image: Image.Image, exif_orientation: int) -> Image.Image:
+def _make_upright(image: Image.Image, orientation: int) -> Image.Image:
     # ImageOps.exif_transpose is avoided: it rewrites all tags, and fails on a mistyped one.
-    if exif_orientation == _UPRIGHT:
+    if orientation == UPRIGHT:
         return image
-    return image.transpose(_TRANSPOSE_FOR_ORIENTATION[exif_orientation])
+    return image.transpose(_TRANSPOSE_FOR_ORIENTATION[orientation])
 
 
-def _oriented_size(size: Size, exif_orientation: int) -> Size:
+def _oriented_size(size: Size, orientation: int) -> Size:
     """Convert a stored size to the upright size, or the upright size to the stored one."""
     width, height = size
-    return (height, width) if swaps_sides(exif_orientation) else (width, height)
+    return (height, width) if swaps_sides(orientation) else (width, height)
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

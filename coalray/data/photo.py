@@ -15,8 +15,14 @@ from coalray.store.folder import Folder
 @dataclass(frozen=True)
 class Photo:
     path: str
+    """Its name in the dataset, which is its file's path with the prefix of its DATA folder."""
+    folder_index: int
+    """Which of the DATA folders holds it."""
+    label_file: str
     embedded: bool
     """Whether `path` is a LabelMe file that holds the photo inside it."""
+    checksum: str
+    """A checksum of the encoded photo, by which a later change to the file is noticed."""
     width: int
     height: int
     pixels: str
@@ -27,6 +33,12 @@ class Photo:
     category: str | None
     """The class of the whole photo, in a dataset of class folders."""
     split: Split | None
+    """In a finished index, None means that it is held back as a gap between two splits."""
+
+    @property
+    def file(self) -> str:
+        """Its file's path within its own DATA folder."""
+        return self.path.removeprefix(folder_prefix(self.folder_index))
 
     @property
     def objects(self) -> tuple[Instance, ...]:
@@ -42,6 +54,14 @@ class Photo:
     def fingerprint(self) -> str:
         instances = [instance.identity for instance in self.instances]
         return fingerprint(self.path, self.pixels, self.split, self.category, instances)
+
+
+def folder_prefix(folder_index: int) -> str:
+    """Return what stands before the paths of a DATA folder's files: `[2]/` for the second.
+
+    The first has none, so that adding a folder to a run renames nothing.
+    """
+    return f"[{folder_index + 1}]/" if folder_index else ""
 
 
 def read_photo(folder: Folder, path: str, embedded: bool) -> bytes:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import PurePosixPath
+from contextlib import suppress
 from typing import TypeVar
 
 from PIL import Image
@@ -10,25 +10,27 @@ from PIL import Image
 from coalray.data import images
 from coalray.data.detections import Detection, Detections
 from coalray.data.drawing import caption, with_boxes
-from coalray.data.formats.listing import Listing
+from coalray.data.formats import outputs
+from coalray.data.formats.inventory import Inventory, take_inventory
+from coalray.data.formats.problems import by_reason
 from coalray.errors import UserError
 from coalray.inference.detector import Detector
 from coalray.store.folder import Folder
 
-PREDICTIONS = "predictions.json"
+_UNFINISHED = json.dumps(outputs.UNFINISHED).encode()
 T = TypeVar("T")
 Track = Callable[[Sequence[T]], Iterable[T]]
 """A function that iterates over a sequence, and may show a progress bar meanwhile."""
 
 
 def claim(out: Folder, index: str) -> None:
-    """Reserve an output folder, which must be empty or hold this command's `index` file."""
-    if out.has(index):
+    """Reserve an output folder, which must be empty or hold coalray's own `index` file."""
+    if outputs.is_our_result(out, index):
         return
     if out.files():
         raise UserError(f"{out} already holds other files. Give --out a new or empty folder.")
     # The placeholder lets the command use this folder again if it is interrupted.
-    out.write(index, b"{}")
+    out.write(index, _UNFINISHED)
 
 
 def predict(
@@ -43,7 +45,9 @@ def predict(
 
     Returns each photo's detections, and the reason for each photo that could not be read.
     """
-    claim(out, PREDICTIONS)
+    claim(out, outputs.PREDICTIONS)
+    _check_pictures_are_ours(out, names)
+    out.write(outputs.PREDICTIONS, _UNFINISHED)
     found, unread = {}, {}
     for name in track(names):
         try:
@@ -55,11 +59,28 @@ def predict(
         # The detector decodes the bytes itself, so that its boxes are the same as the endpoint's.
         found[name] = detector.detect(data, confidence)
         annotated = with_detections(photo, found[name].predictions)
-        jpeg_name = name if PurePosixPath(name).suffix == ".jpg" else f"{name}.jpg"
-        (out / "annotated").write(jpeg_name, images.encode(annotated))
+        out.write(_picture_name(name), images.encode_illustration(annotated))
     replies = {name: detections.model_dump() for name, detections in found.items()}
-    out.write(PREDICTIONS, json.dumps(replies, ensure_ascii=False).encode())
+    if replies:
+        out.write(outputs.PREDICTIONS, json.dumps(replies, ensure_ascii=False).encode())
     return found, unread
+
+
+def _picture_name(photo: str) -> str:
+    suffix = "" if photo.endswith(".jpg") else ".jpg"
+    return f"{outputs.ANNOTATED}/{photo}{suffix}"
+
+
+def _check_pictures_are_ours(out: Folder, names: Sequence[str]) -> None:
+    """Refuse to write over a picture that someone has put among earlier results."""
+    listed = {_picture_name(name) for name in json.loads(out.read(outputs.PREDICTIONS))}
+    for picture in sorted({*map(_picture_name, names)} & {*out.files()} - listed):
+        with suppress(images.BadPhotoError):
+            if images.is_illustration(images.peek(images.read(out, picture))):
+                continue
+        raise UserError(
+            f"{out} holds {picture}, which coalray did not draw. Give --out a new or empty folder."
+        )
 
 
 def with_detections(photo: Image.Image, found: Sequence[Detection]) -> Image.Image:
@@ -71,8 +92,21 @@ def with_detections(photo: Image.Image, found: Sequence[Detection]) -> Image.Ima
     return with_boxes(photo, reversed(boxes))
 
 
+def find_photos(folder: Folder) -> Inventory:
+    """Sort a folder's files into photos and others. It is an error if there is no photo."""
+    inventory = take_inventory(folder)
+    findings = inventory.findings
+    photos = set(inventory.photos)
+    findings.left_out |= {file: "not-a-photo" for file in inventory.stamps if file not in photos}
+    if not photos:
+        advice = "Check the path."
+        if findings.problems:
+            advice = f"{findings.problems[0].file}: {findings.problems[0].message}"
+        elif findings.left_out:
+            advice = f"It holds only {'; '.join(map(str, by_reason(findings.left_out)))}."
+        raise UserError(f"There are no photos in {folder}. {advice}")
+    return inventory
+
+
 def photos_in(folder: Folder) -> list[str]:
-    names = Listing(folder).photos
-    if not names:
-        raise UserError(f"There are no photos in {folder}. Check the path.")
-    return names
+    return find_photos(folder).photos

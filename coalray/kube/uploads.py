@@ -3,30 +3,42 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from coalray.data.formats.listing import Listing
+from coalray.data.index import DataChangedError, DatasetIndex
 from coalray.inference.card import ModelCard, find_model
 from coalray.inference.detector import Detector
 from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder
 from coalray.store.manifest import find_damage, write_files
 
-_LABEL_SUFFIXES = ".json", ".xml", ".txt", ".yaml", ".yml", ".names", ".csv"
 _UPLOAD_THREADS = 8
 
 
 def upload_data(
-    data: Folder, root: Folder, track: Callable[[Sequence[str]], Iterable[str]] = iter
+    data: DatasetIndex, root: Folder, track: Callable[[Sequence[str]], Iterable[str]] = iter
 ) -> Folder:
-    """Upload a dataset's photos and label files, except those that an earlier attempt sent."""
-    listing = Listing(data)
-    names = sorted({*listing.photos, *listing.ending(*_LABEL_SUFFIXES)})
+    """Upload the files that one DATA folder was read from, except those that were sent before."""
+    (folder,) = data.folders
+    names = sorted(data.findings.used)
+
+    def read(name: str) -> bytes:
+        try:
+            return folder.read(name)
+        except FileNotFoundError as error:
+            raise DataChangedError(f"{folder}/{name} was removed") from error
+
+    def upload(name: str) -> None:
+        content = read(name)
+        if checksum(content) != checksums[name]:
+            raise DataChangedError(f"{folder}/{name} changed")
+        target.write(name, content)
+
     with ThreadPoolExecutor(_UPLOAD_THREADS) as pool:
-        checksums = list(pool.map(lambda name: checksum(data.read(name)), names))
-        target = root / f"uploads/{fingerprint(names, checksums)}"
+        digests = list(pool.map(lambda name: checksum(read(name)), names))
+        checksums = dict(zip(names, digests, strict=True))
+        target = root / f"uploads/{fingerprint(names, digests)}"
         missing = sorted(set(names) - set(target.files()))
-        uploads = pool.map(lambda name: target.write(name, data.read(name)), missing)
         # Waiting for each upload in turn advances the progress bar and raises any error.
-        for _ in zip(track(missing), uploads, strict=True):
+        for _ in zip(track(missing), pool.map(upload, missing), strict=True):
             pass
     return target
 

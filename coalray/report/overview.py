@@ -9,6 +9,7 @@ from coalray.data.index import DatasetIndex
 from coalray.data.photo import Photo
 
 _MAX_PHOTOS = 24
+_MAX_IN_DOUBT = 4
 
 
 def overview(data: DatasetIndex) -> Image.Image:
@@ -18,6 +19,10 @@ def overview(data: DatasetIndex) -> Image.Image:
         for photo in one_of_each:
             if photo is not None:
                 chosen.setdefault(photo.path, photo)
+    # Labels that may have been drawn on a turned photo are the ones most worth a look.
+    turned = {problem.file for problem in data.problems if problem.kind == "exif-orientation"}
+    in_doubt = [photo for photo in data.photos if photo.path in turned][:_MAX_IN_DOUBT]
+    chosen = {photo.path: photo for photo in in_doubt} | chosen
     photos = list(chosen.values())[:_MAX_PHOTOS]
     return labelled_sheet(data.samples(photos), data.classes)
 

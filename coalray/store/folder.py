@@ -5,6 +5,7 @@ import math
 import re
 import uuid
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 from coalray.errors import UserError
 
@@ -24,6 +25,15 @@ class FolderInUseError(UserError):
 
     def __str__(self) -> str:
         return f"Another command is working in {self.args[0]}. Wait for it, or stop it."
+
+
+class Scan(NamedTuple):
+    """Everything below a folder, sorted by name."""
+
+    stamps: dict[str, str]
+    """For each file, a text that changes whenever the file does: its size and time, or its ETag."""
+    unreadable: dict[str, str]
+    """The cause for each file or folder that cannot be opened."""
 
 
 class Folder(ABC):
@@ -48,6 +58,10 @@ class Folder(ABC):
     @abstractmethod
     def files(self) -> list[str]:
         """List every file below this folder, sorted. A folder that does not exist has none."""
+
+    @abstractmethod
+    def scan(self) -> Scan:
+        """List the files with their stamps, and name what `files` would pass over in silence."""
 
     @abstractmethod
     def remove(self, name: str) -> None: ...

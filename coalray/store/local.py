@@ -1,15 +1,16 @@
 """A folder on a disk."""
 
+import errno
 import math
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from coalray.store.folder import Folder, StorageError, check_size
+from coalray.store.folder import Folder, Scan, StorageError, check_size
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,33 @@ class LocalFolder(Folder):
             return (self.path / name).is_file()
 
     def files(self) -> list[str]:
-        found: list[str] = []
+        return sorted(self._walk(on_error=lambda _: None))
+
+    def scan(self) -> Scan:
+        scan = Scan(stamps={}, unreadable={})
+
+        def record(error: OSError) -> None:
+            name = Path(error.filename).relative_to(self.path).as_posix()
+            if name != ".":
+                scan.unreadable[name] = str(error.strerror)
+            elif not isinstance(error, FileNotFoundError | NotADirectoryError):
+                raise StorageError(f"Cannot read {self.path}: {error.strerror}.") from error
+
+        for name in sorted(self._walk(on_error=record)):
+            try:
+                scan.stamps[name] = _stamp(self.path / name)
+            except OSError as error:
+                record(error)
+        return Scan(scan.stamps, dict(sorted(scan.unreadable.items())))
+
+    def _walk(self, on_error: Callable[[OSError], None]) -> Iterator[str]:
         # Datasets are often put together from links, and a link may point at its own parent.
-        for parent, folders, names in os.walk(self.path, followlinks=True):
+        for parent, folders, names in os.walk(self.path, onerror=on_error, followlinks=True):
             here = Path(parent)
             above = {folder.resolve() for folder in (here, *here.parents)}
             folders[:] = [name for name in folders if (here / name).resolve() not in above]
-            relative = here.relative_to(self.path)
-            found += [(relative / name).as_posix() for name in names]
-        return sorted(found)
+            prefix = "".join(f"{part}/" for part in here.relative_to(self.path).parts)
+            yield from (prefix + name for name in names)
 
     def remove(self, name: str) -> None:
         with self.explaining("remove", name):
@@ -74,3 +93,11 @@ class LocalFolder(Folder):
             raise
         except OSError as error:
             raise StorageError(f"Cannot {verb} {self.path / name}: {error.strerror}.") from error
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    if not os.access(path, os.R_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    # A copy can keep the time of modification, but not the time of the last change of status.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

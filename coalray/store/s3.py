@@ -11,7 +11,7 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from coalray.store.folder import Folder, StorageError, check_size
+from coalray.store.folder import Folder, Scan, StorageError, check_size
 
 _OUTAGE_SECONDS = 120
 _LONGEST_PAUSE = 5
@@ -68,24 +68,31 @@ class S3Folder(Folder):
         return any(item["Key"] == self._key(name) for item in reply.get("Contents", ()))
 
     def files(self) -> list[str]:
-        return sorted(name for name in self._names() if name and not name.endswith("/"))
+        return list(self.scan().stamps)
 
-    def _names(self) -> list[str]:
+    def scan(self) -> Scan:
+        etags = sorted(self._etags().items())
+        stamps = {name: etag for name, etag in etags if name and not name.endswith("/")}
+        return Scan(stamps, unreadable={})
+
+    def _etags(self) -> dict[str, str]:
         """List every key, including the empty objects that some tools write for folders."""
-        start, keys = self._key(""), []
+        start = self._key("")
+        etags = {}
         page: dict[str, Any] = {}
         while True:
             reply = self.request("list", "list_objects_v2", Prefix=start, **page)
-            keys += [item["Key"] for item in reply.get("Contents", ())]
+            for item in reply.get("Contents", ()):
+                etags[item["Key"].removeprefix(start)] = item["ETag"]
             if not reply.get("IsTruncated"):
-                return [key.removeprefix(start) for key in keys]
+                return etags
             page = {"ContinuationToken": reply["NextContinuationToken"]}
 
     def remove(self, name: str) -> None:
         self.request(f"remove {name} in", "delete_object", Key=self._key(name))
 
     def clear(self) -> None:
-        for name in self._names():
+        for name in self._etags():
             self.remove(name)
 
     def request(

@@ -53,12 +53,11 @@ def test_export_then_import_changes_nothing(demo, tmp_path, kind):
     before = (
         read(tmp_path / "set", folders) if kind == "folders" else index_dataset(open_folder(demo))
     )
-    write_dataset(
-        before.samples(before.photos), before.classes, kind, open_folder(tmp_path / "out")
-    )
+    photos = [photo for photo in before.photos if photo.split]
+    write_dataset(before.samples(photos), before.classes, kind, open_folder(tmp_path / "out"))
     after = index_dataset(open_folder(tmp_path / "out"))
     assert (after.problems, after.summary().by_split) == ([], before.summary().by_split)
-    originals = {photo.pixels: photo for photo in before.photos}
+    originals = {photo.pixels: photo for photo in photos}
     for photo in after.photos:
         original = originals.pop(photo.pixels)
         assert (photo.split, photo.category) == (original.split, original.category)

@@ -35,8 +35,9 @@ def test_samples_come_back_unchanged_from_shards_of_bounded_size(tmp_path, monke
 def test_pyarrow_alone_reads_a_dataset(demo_shards, demo_index):
     files = sorted(demo_shards.folder.path.glob("*.arrow"))
     rows = pyarrow.dataset.dataset(files, format="arrow").to_table().to_pylist()
-    assert len({row["id"] for row in rows}) == 60
-    assert sum(len(row["boxes"]) for row in rows) == sum(demo_index.summary().boxes.values())
+    photos = [photo for photo in demo_index.photos if photo.split]
+    assert len({row["id"] for row in rows}) == len(photos)
+    assert sum(len(row["boxes"]) for row in rows) == sum(len(photo.objects) for photo in photos)
     assert all(len(row["boxes"]) == len(row["labels"]) == len(row["polygons"]) for row in rows)
     assert {(row["source"], row["image"][:2]) for row in rows} == {("real", b"\xff\xd8")}
 

@@ -51,3 +51,13 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
 def test_a_missing_bucket_is_named(minio):
     with pytest.raises(StorageError, match="the bucket 'absent' does not exist"):
         open_folder("s3://absent/run")
+
+
+def test_a_stamp_changes_with_its_file_only(folder):
+    folder.write("a", b"old")
+    folder.write("b/c", b"old")
+    before = folder.scan().stamps
+    folder.write("a", b"newer")
+    after = folder.scan().stamps
+    assert list(after) == ["a", "b/c"]
+    assert after["a"] != before["a"] and after["b/c"] == before["b/c"]

@@ -26,6 +26,8 @@ class Entry:
     """The class of the whole photo, in a dataset of class folders."""
     embedded: bool = False
     """Whether the photo is stored inside the label file."""
+    more_label_files: list[str] = field(default_factory=list)
+    """The other tables that hold some of its boxes."""
     faults: list[str] = field(default_factory=list)
     """Why objects could not be read. A photo with any fault is left out."""
 

@@ -10,9 +10,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
+from urllib.parse import unquote
 
-from coalray.data.formats.split_names import split_in_name, split_in_path
+from coalray.data.formats.split_names import split_in_name, split_in_path, split_named
 from coalray.data.images import is_photo
+
+_LABEL_STUDIO_PREFIX = re.compile(r"^(\d+-)??(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")
+"""Label Studio puts eight hex digits before the name of an upload. A date is not such a prefix."""
+_FEW_NAMESAKES = 8
 
 
 class MatchScore(NamedTuple):
@@ -30,33 +35,71 @@ class PhotoMatcher:
 
     def __init__(self, photos: Sequence[str], report: Callable[[str, str, str], None]) -> None:
         self._report = report
-        self._folder_names = {PurePosixPath(photo).parent.name for photo in photos} - {""}
+        self._folder_names: set[str] = set()
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._by_path: dict[str, list[str]] = defaultdict(list)
+        self._by_stem_and_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
         for photo in photos:
-            self._by_stem[_normalised(PurePosixPath(photo).stem)].append(photo)
-            self._by_path[_normalised(without_suffix(photo))].append(photo)
+            path = photo.rpartition(".")[0]
+            *folders, stem = path.split("/")
+            stem = _normalised(stem)
+            self._folder_names.update(folders[-1:])
+            self._by_stem[stem].append(photo)
+            self._by_path[_normalised(path)].append(photo)
+            for folder in set(folders):
+                self._by_stem_and_folder[stem, folder].append(photo)
+        self._stem_by_upload_name = {_as_uploaded(stem): stem for stem in self._by_stem}
 
-    def photos_named(self, name: PurePosixPath) -> list[str]:
-        """Return the photos in any folder that have this file name, or else the same stem.
-
-        The name may lack its extension.
-        """
-        stem = name.stem if is_photo(name.name) else name.name
-        same_stem = self._by_stem.get(_normalised(stem), [])
-        wanted = _normalised(name.name)
-        same_name = [p for p in same_stem if _normalised(PurePosixPath(p).name) == wanted]
-        return same_name or same_stem
+    def has_photo(self, name: str) -> bool:
+        """Tell whether a photo in any folder has this name, which may lack its extension."""
+        return self._known_stem(name) is not None
 
     def candidates(self, label_file: str, name: PurePosixPath) -> list[str]:
-        """Return the photos of this name that fit the label file's split and the name's folder."""
-        photos = self.photos_named(name)
+        """Return the photos of this name that fit the label file's split and the name's folder.
+
+        Photos with the whole name are preferred to those with only the same stem.
+        """
+        stem = self._known_stem(name.name)
+        if stem is None:
+            return []
+        photos = self._nearby_namesakes(stem, {*name.parts[:-1], *label_file.split("/")[:-1]})
+        wanted = f"/{_normalised(name.name)}"
+        photos = [p for p in photos if _normalised(f"/{p}").endswith(wanted)] or photos
         if split := split_in_path(label_file):
             photos = [photo for photo in photos if split_in_path(photo) in (split, None)]
         folder = name.parent.name
         if folder in self._folder_names:
             photos = [photo for photo in photos if folder in photo.split("/")]
         return photos
+
+    def _known_stem(self, name: str) -> str | None:
+        """Return the stem of the photos that a name means, as it is or as Label Studio wrote it."""
+        stem = _normalised(name.rpartition(".")[0] if is_photo(name) else name)
+        if stem in self._by_stem:
+            return stem
+        decoded = parse_foreign_path(unquote(stem)).name
+        for original in decoded, _LABEL_STUDIO_PREFIX.sub("", decoded):
+            if _normalised(original) in self._by_stem:
+                return _normalised(original)
+            if original in self._stem_by_upload_name:
+                return self._stem_by_upload_name[original]
+        return None
+
+    def _nearby_namesakes(self, stem: str, folders: set[str]) -> list[str]:
+        """Return the photos with this stem. Of many, keep those that share a rare folder name.
+
+        Every video clip may have a frame of this name, and scoring them all for every label would
+        take quadratic time.
+        """
+        namesakes = self._by_stem[stem]
+        if len(namesakes) <= _FEW_NAMESAKES:
+            return namesakes
+        nearby: set[str] = set()
+        for folder in folders:
+            photos = self._by_stem_and_folder.get((stem, folder), [])
+            if len(photos) <= len(namesakes) / 2 and not split_named(folder):
+                nearby.update(photos)
+        return sorted(nearby) or namesakes
 
     def photo_for(self, label_file: str, *names: str) -> str | None:
         """Return the best match for the first name that has any, or report why there is none."""
@@ -66,6 +109,8 @@ class PhotoMatcher:
             photos = self.candidates(label_file, name)
             if not photos:
                 continue
+            if len(photos) == 1:
+                return photos[0]
             scores = {photo: match_score(label_file, name, photo) for photo in photos}
             best_score = max(scores.values())
             best = [photo for photo in photos if scores[photo] == best_score]
@@ -133,6 +178,10 @@ def match_score(label_file: str, name: PurePosixPath, photo: str) -> MatchScore:
 
 def parse_foreign_path(text: str) -> PurePosixPath:
     """Parse a path from a label file, which may have been written on any operating system."""
+    if "/data/local-files/?d=" in text:  # This is how Label Studio refers to a file on its disk.
+        text = unquote(text.partition("?d=")[2])
+    elif "://" in text:
+        text = unquote(text.partition("?")[0])
     return PurePosixPath(text.strip().replace("\\", "/"))
 
 
@@ -143,6 +192,11 @@ def without_suffix(path: str) -> str:
 
 def _normalised(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def _as_uploaded(stem: str) -> str:
+    """Spell a name as Label Studio stores it: with underscores for spaces, and no punctuation."""
+    return re.sub(r"[^-\w.]", "", unquote(stem).replace(" ", "_"))
 
 
 def _common_prefix_length(a: Sequence[str], b: Sequence[str]) -> int:

@@ -1,14 +1,20 @@
-"""The splits that a dataset declares in `data.yaml` or in list files such as `train.txt`."""
+"""The splits that a dataset gives: in `data.yaml`, in lists such as `train.txt`, or in names."""
 
 import re
-from pathlib import PurePosixPath
+from dataclasses import replace
 
+from coalray.data.formats.data_yaml import listed_names, named_splits, photos_listed_in
+from coalray.data.formats.entry import Entry
+from coalray.data.formats.inventory import stem
 from coalray.data.formats.listing import Listing
-from coalray.data.formats.matching import parse_foreign_path
-from coalray.data.formats.readers.yolo import data_yamls
-from coalray.data.formats.split_names import split_named
+from coalray.data.formats.split_names import (
+    mentioned_splits,
+    split_in_name,
+    split_in_path,
+    split_named,
+)
+from coalray.data.images import is_photo
 from coalray.data.sample import Split
-from coalray.errors import UserError
 
 _OTHER_VOC_TASKS = re.compile(r"ImageSets/(Action|Layout|Segmentation)/")
 _POSSIBLE_ALIASES: list[tuple[Split, Split]] = [
@@ -19,11 +25,61 @@ _POSSIBLE_ALIASES: list[tuple[Split, Split]] = [
 """People write `val: images/train` to say that they have no validation split."""
 
 
-def read_split_lists(listing: Listing) -> dict[str, set[Split]]:
+def with_given_splits(entries: list[Entry], listing: Listing) -> list[Entry]:
+    """Set each entry's split from the split lists, or else from its label file or its path.
+
+    A photo that is listed in two splits gets an entry for each, and is later reported as a leak.
+    """
+    listed = _read_split_lists(listing)
+    result: list[Entry] = []
+    for entry in entries:
+        if entry.photo in listed:
+            result.extend(replace(entry, split=split) for split in sorted(listed[entry.photo]))
+        else:
+            split = entry.split or split_in_path(entry.photo) or split_in_path(entry.label_file)
+            result.append(replace(entry, split=split))
+    _add_mentioned_splits(result)
+    _report_photos_in_no_split(result, listing)
+
+    labelled = {entry.photo for entry in entries}
+    for file, photos in listing.split_lists.items():
+        if not labelled.isdisjoint(photos):
+            listing.findings.used.add(file)
+    return result
+
+
+def _add_mentioned_splits(entries: list[Entry]) -> None:
+    """Give splits by longer names, where nothing plainer divides the dataset."""
+    if len({entry.split for entry in entries} - {None}) > 1:
+        return
+    mentions = mentioned_splits(entry.photo for entry in entries)
+    for entry in entries:
+        mention = mentions.get(entry.photo)
+        if mention and not entry.split:
+            entry.split = mention.split
+            if entry.category == mention.name:  # The folder is called `wood_train`.
+                entry.category = mention.rest
+
+
+def _report_photos_in_no_split(entries: list[Entry], listing: Listing) -> None:
+    given = {entry.photo for entry in entries if entry.split}
+    others = [entry.photo for entry in entries if entry.photo not in given]
+    if others and any(entry.split == "train" for entry in entries):
+        message = (
+            f"The dataset names its splits, but none for {len(others)} photos, such as this one. "
+            "They count as train. To hold them out, put them in a folder called val or test."
+        )
+        listing.report(others[0], "no-split", message)
+
+
+def _read_split_lists(listing: Listing) -> dict[str, set[Split]]:
     """Map each listed photo to the splits that list it."""
     members: dict[Split, set[str]] = {}
-    for split, photos in _from_data_yamls(listing) + _from_list_files(listing):
-        members.setdefault(split, set()).update(photos)
+    for named in named_splits(listing):
+        members.setdefault(named.split, set()).update(named.photos)
+    for file in listing.ending(".txt"):
+        if split := _split_listed_by(file, listing):
+            members.setdefault(split, set()).update(photos_listed_in(listing, file))
     for alias, original in _POSSIBLE_ALIASES:
         if members.get(alias) == members.get(original):
             members.pop(alias, None)
@@ -35,60 +91,19 @@ def read_split_lists(listing: Listing) -> dict[str, set[Split]]:
     return splits
 
 
-def _from_data_yamls(listing: Listing) -> list[tuple[Split, list[str]]]:
-    found = []
-    for _, document in data_yamls(listing):
-        for key, value in document.items():
-            split = split_named(key)
-            if split and value:
-                paths = value if isinstance(value, list) else [value]
-                for path in paths:
-                    found.append((split, _photos_at(listing, str(path))))
-    return found
+def _split_listed_by(file: str, listing: Listing) -> Split | None:
+    split = split_in_name(file)
+    # Beside a photo called `test.jpg`, the file `test.txt` holds that photo's labels.
+    if not split or listing.matcher.has_photo(stem(file)) or _OTHER_VOC_TASKS.search(file):
+        return None
+    # A longer name or a number may also be that of a note, or of labels whose photo is gone.
+    name_is_enough = split_named(stem(file)) and not stem(file)[-1].isdigit()
+    return split if name_is_enough or _lists_photos(file, listing) else None
 
 
-def _from_list_files(listing: Listing) -> list[tuple[Split, list[str]]]:
-    found = []
-    for file in listing.ending(".txt"):
-        stem = PurePosixPath(file).stem
-        split = split_named(stem)
-        # Beside a photo called `test.jpg`, the file `test.txt` holds that photo's labels.
-        labels_a_photo = bool(listing.matcher.photos_named(PurePosixPath(stem)))
-        if split and not labels_a_photo and not _OTHER_VOC_TASKS.search(file):
-            found.append((split, _photos_listed_in(listing, file)))
-    return found
-
-
-def _photos_at(listing: Listing, path: str) -> list[str]:
-    """Return the photos in the folder or the list file that a path in `data.yaml` names.
-
-    The path may come from another machine, so its longest ending that exists here is used.
-    """
-    parts = [part for part in parse_foreign_path(path).parts if part not in ("/", "..")]
-    for start in range(len(parts)):
-        ending = "/" + "/".join(parts[start:])
-        list_files = [file for file in listing.ending(".txt") if f"/{file}".endswith(ending)]
-        photos = [photo for photo in listing.photos if f"{ending}/" in f"/{photo}"]
-        # Every split may have a folder such as `images`. When only that is left of a longer
-        # path, the folder must be at the top of the dataset.
-        only_last_part_left = start > 0 and start == len(parts) - 1
-        if only_last_part_left and not split_named(parts[-1]):
-            photos = [photo for photo in photos if f"/{photo}".startswith(f"{ending}/")]
-        if list_files or photos:
-            for file in list_files:
-                photos += _photos_listed_in(listing, file)
-            return photos
-    return []
-
-
-def _photos_listed_in(listing: Listing, file: str) -> list[str]:
-    """Read a list file. A broken one is an error, or its held-out photos would be trained on."""
-    try:
-        lines = [line for line in listing.text(file).splitlines() if line.strip()]
-    except UnicodeDecodeError as error:
-        raise UserError(f"The split list {file} is not UTF-8. Save it as UTF-8.") from error
-    matches = [listing.matcher.photo_for(file, line) for line in lines]
-    photos = [photo for photo in matches if photo]
-    if lines and not photos:
-        raise UserError(f"The split list {file} names no photo here. Give one photo on each line.")
-    return photos
+def _lists_photos(file: str, listing: Listing) -> bool:
+    """Tell a list such as `belt_val.txt` from other text by its first line."""
+    with listing.parsing(file):
+        names = listed_names(listing.text(file))
+        return bool(names) and (is_photo(names[0]) or listing.matcher.has_photo(names[0]))
+    return False

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from coalray.data.boxes import Box, Polygon, area, bounds, intersection
 from coalray.data.formats.entry import Entry
-from coalray.data.images import Size, swaps_sides
+from coalray.data.images import UPRIGHT, Size, swaps_sides
 from coalray.data.sample import Instance
 
 ReportProblem = Callable[[str, str], None]
@@ -15,7 +15,7 @@ ReportProblem = Callable[[str, str], None]
 
 MAX_OBJECTS = 2000
 _MIN_FRACTION_INSIDE = 0.5
-"""A box with less of its area inside the photo is unusable."""
+"""A box with less of its area inside the photo becomes an ignored region."""
 _MIN_POLYGON_OVERLAP = 0.25
 """The polygons' bounds and the box must overlap by this fraction of the larger of the two."""
 _EDGE_TOLERANCE = 1.0
@@ -46,10 +46,19 @@ def validate_labels(
     if instances is None:
         return None
 
+    if entry.instances and _turn_is_unknown(entry, size, orientation):
+        message = (
+            f"It is stored turned or mirrored (EXIF orientation {orientation}), and its labels are "
+            "taken to be drawn on the upright photo. Some tools ignore EXIF: check with --sheet."
+        )
+        report("exif-orientation", message)
+
     faults = list(entry.faults)
     valid = []
     for instance in instances:
         box = _format_box(instance.box)
+        if not any(instance.box):
+            continue  # Several tools write a deleted shape as four zeros.
         if _is_just_past_the_edge(instance.box, size):
             report("box-outside-image", f"The box {box} is off the photo: dropped.")
         elif fault := _find_fault(instance, size):
@@ -87,6 +96,15 @@ def _in_upright_pixels(
     return None
 
 
+def _turn_is_unknown(entry: Entry, size: Size, orientation: int) -> bool:
+    """Tell whether the labels could be for either the stored pixels or the upright ones."""
+    if orientation == UPRIGHT:
+        return False
+    width, height = size
+    states_a_size = entry.size is not None and 0 not in entry.size
+    return not (states_a_size and swaps_sides(orientation) and width != height)
+
+
 def _apply_orientation(instance: Instance, orientation: int, upright_size: Size) -> Instance:
     """Move labels from the stored pixels to the upright ones, for EXIF orientations 5 to 8."""
     width, height = upright_size
@@ -111,6 +129,10 @@ def _is_just_past_the_edge(box: Box, size: Size) -> bool:
     """
     width, height = size
     margin = _EDGE_TOLERANCE
+    x0, y0, x1, y1 = box
+    # A tool that clips such a box itself leaves a line along the edge.
+    if (x0 == x1 and x0 in (0, width) and y0 < y1) or (y0 == y1 and y0 in (0, height) and x0 < x1):
+        return True
     touches = area(intersection(box, (-margin, -margin, width + margin, height + margin))) > 0
     covers_no_pixel = area(_clip_box(box, size)) < _MIN_AREA
     return touches and covers_no_pixel and area(box) > _MIN_AREA_PAST_EDGE
@@ -127,11 +149,18 @@ def _find_fault(instance: Instance, size: Size) -> str | None:
     if area(instance.box) == 0:
         return "has no area"
     area_inside = area(_clip_box(instance.box, size))
-    if area_inside < _MIN_FRACTION_INSIDE * area(instance.box):
-        return "lies mostly outside the photo"
+    if _is_mostly_outside(instance.box, size):
+        # A box that is far larger than the photo is in other units, and no object at the edge.
+        x0, y0, x1, y1 = instance.box
+        if area_inside < _MIN_AREA or x1 - x0 > size[0] or y1 - y0 > size[1]:
+            return "lies mostly outside the photo"
     if area_inside < _MIN_AREA:
         return "is smaller than a pixel"
     return None
+
+
+def _is_mostly_outside(box: Box, size: Size) -> bool:
+    return area(_clip_box(box, size)) < _MIN_FRACTION_INSIDE * area(box)
 
 
 def _clip_instance(instance: Instance, size: Size, report: ReportProblem) -> Instance:
@@ -139,7 +168,12 @@ def _clip_instance(instance: Instance, size: Size, report: ReportProblem) -> Ins
     width, height = size
     box = _clip_box(instance.box, size)
     overhang = max(abs(new - old) for new, old in zip(box, instance.box, strict=True))
-    if overhang > _EDGE_TOLERANCE:
+    if _is_mostly_outside(instance.box, size):
+        # So little may not be recognisable, but it is not background either.
+        message = f"The box {_format_box(instance.box)} is mostly off the photo: an ignored region."
+        report("box-outside-image", message)
+        instance = replace(instance, polygons=(), ignored=True)
+    elif overhang > _EDGE_TOLERANCE:
         message = f"The box {_format_box(instance.box)} is clipped to the {width}x{height} photo."
         report("box-outside-image", message)
 

@@ -10,11 +10,12 @@ from typing import Any, Literal
 import yaml
 
 from coalray.data.boxes import Polygon, area
+from coalray.data.formats.outputs import EXPORT_TABLE
 from coalray.data.sample import SPLITS, Instance, Sample
 from coalray.store.folder import Folder, safe_name
 
 Format = Literal["coco", "yolo", "folders"]
-INDEX = "images.csv"
+INDEX = EXPORT_TABLE
 """The table of all written images. It is written last, so it marks a finished export."""
 
 _PNG_SIGNATURE = b"\x89PNG"

@@ -1,28 +1,24 @@
-"""The steps from a folder of photos and label files to a `DatasetIndex`."""
+"""The steps from folders of photos and label files to a `DatasetIndex`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from coalray.config.settings import DataSettings
-from coalray.data import images
-from coalray.data.formats.discovery import discover
-from coalray.data.formats.entry import Entry
-from coalray.data.formats.listing import Listing, Problem
-from coalray.data.formats.validation import validate_labels
+from coalray.data.formats import discovery
+from coalray.data.formats.inventory import Inventory, take_inventory
+from coalray.data.formats.no_labels import USE_FOLDERS
+from coalray.data.formats.problems import Findings
+from coalray.data.index import deduplication
+from coalray.data.index.cache import FolderReading, IndexCache
 from coalray.data.index.class_names import unify_class_names
-from coalray.data.index.dataset_index import DatasetIndex
-from coalray.data.index.deduplication import drop_exact_duplicates, drop_leaks
-from coalray.data.index.near_duplicates import find_near_duplicates, make_thumbnail
-from coalray.data.index.splits import assign_splits
-from coalray.data.photo import Photo, read_photo
+from coalray.data.index.dataset_index import DatasetIndex, UnsavedCache
+from coalray.data.index.reading import photos_of, read_folder
+from coalray.data.photo import Photo, folder_prefix
 from coalray.data.sample import Split
+from coalray.data.splits.assignment import assign_splits
+from coalray.data.splits.near_duplicates import find_near_duplicates
 from coalray.errors import UserError
-from coalray.store.fingerprints import checksum
 from coalray.store.folder import Folder
-
-_DECODING_THREADS = 4
-_PIXEL_CHECKSUM_DIGITS = 16
 
 
 def index_dataset(
@@ -33,73 +29,113 @@ def index_dataset(
 ) -> DatasetIndex:
     """Read and validate a dataset, remove its duplicates, and give each photo a split.
 
-    `earlier` maps `Photo.pixels` to the splits that a run has already given. Those photos keep
-    their splits.
+    Each folder is read in its own format, and then they are joined. `earlier` maps `Photo.pixels`
+    to the splits that a run has already given, which those photos keep. What `cache` knows of
+    unchanged files is not read again. Nothing is written before `DatasetIndex.save_cache`.
     """
-    folder, *others = [folders] if isinstance(folders, Folder) else folders
-    if others:
-        raise UserError("Give one folder of photos.")
-    listing = Listing(folder)
-    format_name, entries = discover(listing)
-    photos = _inspect_all(listing, entries)
+    folders = [folders] if isinstance(folders, Folder) else list(dict.fromkeys(folders))
+    settings, earlier = settings or DataSettings(), earlier or {}
+    remembered = IndexCache.recall(cache).folders if cache else {}
+    inventories = [take_inventory(f, settings.labels == USE_FOLDERS) for f in folders]
+    _check_chosen_path(settings.labels, inventories)
+    readings = {
+        str(folder): read_folder(inventory, settings, remembered.get(str(folder)))
+        for folder, inventory in zip(folders, inventories, strict=True)
+    }
+    _check_formats(settings.labels, readings)
+
+    findings = Findings()
+    photos = []
+    for index, reading in enumerate(readings.values()):
+        _join(findings, inventories[index].findings, folder_prefix(index))
+        _join(findings, reading.findings, folder_prefix(index))
+        photos += photos_of(reading, index)
     given_splits = {photo.split for photo in photos if photo.split}
-    photos = unify_class_names(photos, listing)
-    photos = drop_exact_duplicates(photos, listing)
-    near_duplicates = find_near_duplicates(photos)
-    photos = assign_splits(photos, near_duplicates, settings or DataSettings(), earlier or {})
-    photos = drop_leaks(photos, near_duplicates, listing)
+    photos = unify_class_names(photos, findings)
+    _check_objects(photos, folders[0], findings)
+    photos = _without_leaks_and_with_splits(photos, settings, earlier, findings)
+
+    unchanged = all(reading is remembered.get(address) for address, reading in readings.items())
+    unsaved = UnsavedCache(IndexCache(folders=readings), cache) if cache and not unchanged else None
     return DatasetIndex(
-        folders=[folder],
-        format=format_name,
+        folders=folders,
+        format=" and ".join(dict.fromkeys(reading.format for reading in readings.values())),
         photos=photos,
         given_splits=given_splits,
-        problems=listing.problems,
+        findings=findings,
+        unsaved_cache=unsaved,
     )
 
 
-def _inspect_all(listing: Listing, entries: list[Entry]) -> list[Photo]:
-    """Return the usable photos in the order of their paths, and report the others."""
-    photos = []
-    with ThreadPoolExecutor(_DECODING_THREADS) as pool:
-        for photo, problems in pool.map(partial(_inspect, listing.folder), entries):
-            listing.problems += problems
-            if photo:
-                photos.append(photo)
-    if not photos:
-        last = listing.problems[-1]
-        raise UserError(f"No photo in {listing.folder} can be used. {last.file}: {last.message}")
-    return sorted(photos, key=lambda photo: photo.path)
-
-
-def _inspect(folder: Folder, entry: Entry) -> tuple[Photo | None, list[Problem]]:
-    """Decode one photo and validate its labels.
-
-    The problems are returned, so that their order does not depend on which thread ends first.
-    """
-    try:
-        data = read_photo(folder, entry.photo, entry.embedded)
-        picture = images.decode(data)
-    except (images.BadPhotoError, FileNotFoundError, ValueError) as error:
-        message = f"It is left out: {error}."
-        return None, [Problem(file=entry.photo, kind="bad-photo", message=message)]
-
-    problems = []
-
-    def report(kind: str, message: str) -> None:
-        problems.append(Problem(file=entry.label_file, kind=kind, message=message))
-
-    instances = validate_labels(entry, picture.size, images.orientation(data), report)
-    if instances is None:
-        return None, problems
-    photo = Photo(
-        path=entry.photo,
-        embedded=entry.embedded,
-        width=picture.width,
-        height=picture.height,
-        pixels=checksum(picture.tobytes())[:_PIXEL_CHECKSUM_DIGITS],
-        thumbnail=make_thumbnail(picture),
-        instances=instances,
-        category=entry.category,
-        split=entry.split,
+def _without_leaks_and_with_splits(
+    photos: list[Photo], settings: DataSettings, earlier: Mapping[str, Split], findings: Findings
+) -> list[Photo]:
+    known_split = deduplication.known_splits(photos, earlier)
+    photos = deduplication.drop_exact_duplicates(photos, known_split, findings)
+    near_duplicates = find_near_duplicates(photos)
+    photos, near_duplicates = deduplication.drop_leaks(
+        photos, near_duplicates, known_split, findings
     )
-    return photo, problems
+    deduplication.report_augmented_copies(photos, findings)
+    photos = assign_splits(photos, near_duplicates, settings, earlier, findings)
+    deduplication.report_near_copies(photos, near_duplicates, findings)
+    return photos
+
+
+def _join(findings: Findings, of_folder: Findings, prefix: str) -> None:
+    for problem in of_folder.problems:
+        findings.report(prefix + problem.file, problem.kind, problem.message)
+    findings.notes += of_folder.notes
+    findings.used.update(prefix + file for file in of_folder.used)
+    findings.left_out |= {prefix + file: reason for file, reason in of_folder.left_out.items()}
+
+
+def _check_chosen_path(choice: str | None, inventories: Sequence[Inventory]) -> None:
+    if not choice or discovery.is_format(choice) or not inventories[0].stamps:
+        return
+    if not any(discovery.files_chosen_by(choice, inventory) for inventory in inventories):
+        raise UserError(
+            f"data.labels is '{choice}', but {inventories[0].folder} has no such folder or file. "
+            "Give a path inside it, or coco, labelme, voc, cvat, csv, yolo or folders."
+        )
+
+
+def _check_formats(choice: str | None, readings: Mapping[str, FolderReading]) -> None:
+    formats = {reading.format: address for address, reading in readings.items()}
+    if discovery.CLASS_FOLDERS in formats and len(formats) > 1:
+        raise UserError(
+            f"{formats[discovery.CLASS_FOLDERS]} has class folders and no boxes, so it cannot be "
+            "joined to photos with boxes. Label its objects, or leave it out."
+        )
+    names_a_reader = choice and choice != USE_FOLDERS and discovery.is_format(choice)
+    if names_a_reader and choice not in [name.lower() for name in formats]:
+        found = " and ".join(formats)
+        raise UserError(f"data.labels is '{choice}', but only {found} labels were found.")
+
+
+def _check_objects(photos: Sequence[Photo], folder: Folder, findings: Findings) -> None:
+    """Refuse a dataset with no object, and report a class that has only ignored regions."""
+    classes = {label for photo in photos for label in photo.labels}
+    regions = [(photo, item) for photo in photos for item in photo.instances if item.ignored]
+    if not classes:
+        raise UserError(f"{folder} has no labelled object. {_why_no_objects(regions, findings)}")
+    counts = Counter(item.label for _, item in regions)
+    examples = {item.label: photo.path for photo, item in regions}
+    for label in sorted(counts.keys() - classes - {"__ignore__"}):
+        message = (
+            f"All {counts[label]} boxes of {label} are ignored regions, so the class is not "
+            "learnt. If they are single objects that are marked `iscrowd`, set that to 0."
+        )
+        findings.report(examples[label], "only-ignored", message)
+
+
+def _why_no_objects(regions: Sequence[object], findings: Findings) -> str:
+    for problem in findings.problems:
+        if problem.kind not in ("unlabelled", "box-outside-image"):
+            return f"The labels that were read are empty. {problem.file}: {problem.message}"
+    if regions:
+        return f"All {len(regions)} boxes are ignored regions, such as those marked `iscrowd`."
+    return (
+        "Its labels are all empty. Tools write empty labels for shapes that the chosen format "
+        "cannot hold, as CVAT does for polygons, masks and rotated boxes in YOLO. Export as COCO."
+    )

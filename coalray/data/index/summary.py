@@ -7,7 +7,7 @@ from statistics import median
 from pydantic import BaseModel
 
 from coalray.data.boxes import area
-from coalray.data.formats.listing import Problem
+from coalray.data.formats.problems import Findings, LeftOut, Problem, by_reason
 from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
 
@@ -30,9 +30,17 @@ class DatasetSummary(BaseModel):
     object_sizes: dict[str, float]
     """For each class, the median side of its boxes, as a fraction of the photo's side."""
     problems: list[Problem]
+    held_back: int = 0
+    """The number of photos that are in no split, because they lie between two."""
+    ignored_regions: int = 0
+    notes: list[str] = []
+    """How the splits were made, and whatever else was understood in a particular way."""
+    files: int = 0
+    """The number of files in all DATA folders. Each is either used or in `left_out`."""
+    left_out: list[LeftOut] = []
 
 
-def summarise(format_name: str, photos: Sequence[Photo], problems: list[Problem]) -> DatasetSummary:
+def summarise(format_name: str, photos: Sequence[Photo], findings: Findings) -> DatasetSummary:
     has_boxes = any(photo.objects for photo in photos)
     negatives = [photo for photo in photos if not photo.instances and not photo.category]
     splits = {split: [photo for photo in photos if photo.split == split] for split in SPLITS}
@@ -47,7 +55,12 @@ def summarise(format_name: str, photos: Sequence[Photo], problems: list[Problem]
         by_split={split: _count_labels(members) for split, members in splits.items()},
         sizes=dict(sizes.most_common()),
         object_sizes=_median_object_sizes(photos),
-        problems=problems,
+        problems=findings.problems,
+        held_back=sum(photo.split is None for photo in photos),
+        ignored_regions=sum(len(photo.instances) - len(photo.objects) for photo in photos),
+        notes=findings.notes,
+        files=len(findings.used | findings.left_out.keys()),
+        left_out=by_reason(findings.left_out),
     )
 
 

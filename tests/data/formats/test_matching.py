@@ -1,5 +1,6 @@
 import pytest
 
+from coalray.data.formats import matching
 from coalray.errors import UserError
 from tests.data.scenes import OBJECTS, boxes, coco, kinds, picture, read, voc, yolo
 
@@ -33,8 +34,9 @@ def test_labels_whose_photo_is_gone_do_not_move_to_a_photo_of_the_same_name(tmp_
 def test_a_coco_image_that_is_gone_does_not_label_a_photo_of_the_same_name(tmp_path, other):
     document = coco(name="cam1/1.jpg")
     document["images"].append({"id": 1, "file_name": "cam2/1.jpg"})
+    document["annotations"][1]["image_id"] = 1
     data = read(tmp_path, {"all.json": document, "cam2/1.jpg": picture(), other: picture(1)})
-    assert [(photo.path, boxes(photo)) for photo in data.photos] == [("cam2/1.jpg", [])]
+    assert [(photo.path, boxes(photo)) for photo in data.photos] == [("cam2/1.jpg", OBJECTS[1:])]
     assert "missing-photo" in kinds(data)
 
 
@@ -50,3 +52,47 @@ def test_an_orphan_label_does_not_label_another_days_photo(tmp_path):
         ["day1/b.jpg"],
         ["missing-photo", "unlabelled"],
     )
+
+
+@pytest.mark.parametrize(
+    "photo, written",
+    [
+        ("belt.jpg", "9f3c01a0-belt"),
+        ("belt.jpg", "93310120-belt"),
+        ("belt.jpg", "9f3c01a0__belt"),
+        ("my belt (2).jpg", "9f3c01a0-my_belt_2"),
+        ("皮带 1.jpg", "9f3c01a0__%E7%9A%AE%E5%B8%A6%201"),
+        ("belt.jpg", "9f3c01a0__day%5Cbelt"),
+    ],
+)
+def test_names_as_label_studio_writes_them(tmp_path, photo, written):
+    formats = {
+        "yolo": {f"labels/{written}.txt": yolo(), "classes.txt": "wood\niron"},
+        "voc": {f"Annotations/{written}.xml": voc()},
+        "coco": {"result.json": coco(name=f"/data/upload/3/{written}.jpg")},
+    }
+    for name, files in formats.items():
+        data = read(tmp_path / name, files | {f"images/{photo}": picture()})
+        assert (boxes(data.photos[0]), data.problems) == (OBJECTS, [])
+
+
+def test_a_date_is_not_taken_for_label_studios_prefix(tmp_path):
+    with pytest.raises(UserError, match="There is no photo for 20240131-a"):
+        read(tmp_path, {"a.jpg": picture(), "20240131-a.xml": voc()})
+
+
+def test_clips_with_the_same_frame_names_are_matched_without_scoring_them_all(
+    tmp_path, monkeypatch
+):
+    files = {}
+    for clip in range(30):
+        files[f"clip{clip}/photos/1.jpg"] = picture(clip)
+        files[f"clip{clip}/boxes/1.xml"] = voc([("wood", (clip, 1, 50, 9))])
+    scored = []
+    score = matching.match_score
+    monkeypatch.setattr(matching, "match_score", lambda *given: scored.append(1) or score(*given))
+    data = read(tmp_path, files)
+    assert {p.path: p.objects[0].box[0] for p in data.photos} == {
+        f"clip{clip}/photos/1.jpg": clip for clip in range(30)
+    }
+    assert len(scored) <= 30

@@ -89,3 +89,18 @@ def test_a_null_or_a_control_character_is_no_class(tmp_path, label, cause):
     (problem,) = data.problems
     assert (data.classes, problem.file) == (["wood"], "b.json")
     assert cause in problem.message and problem.message.isprintable()
+
+
+def test_a_sliver_of_a_box_is_an_ignored_region_and_its_photo_is_kept(tmp_path):
+    data = read(tmp_path, {"a.jpg": picture(), "a.xml": voc([*OBJECTS, ("wood", (76, 5, 96, 9))])})
+    (photo,) = data.photos
+    assert (boxes(photo), kinds(data)) == (OBJECTS, ["box-outside-image"])
+    assert [item.box for item in photo.instances if item.ignored] == [(76, 5, 80, 9)]
+
+
+@pytest.mark.parametrize("orientation", [2, 3, 4])
+def test_a_turn_that_the_size_cannot_show_is_reported(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = read(tmp_path, {"a.png": saved(picture(), exif=exif), "a.xml": voc()})
+    assert [(p.file, p.kind) for p in data.problems] == [("a.png", "exif-orientation")]

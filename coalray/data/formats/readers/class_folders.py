@@ -8,7 +8,12 @@ from coalray.data.formats.entry import Entry
 from coalray.data.formats.listing import Listing
 from coalray.data.formats.split_names import split_named
 
-_GENERIC_FOLDER = re.compile(r".*(images?|imgs?|photos?|pictures?|frames)|data|raw|dcim", re.I)
+_GENERIC_FOLDER = re.compile(
+    r".*(images?|imgs?|photos?|pictures?|frames)|data|raw|dcim"
+    r"|(day|clip|video|cam|camera)[ _-]?\d+|20\d\d[-_.]?\d\d[-_.]?\d\d",
+    re.IGNORECASE,
+)
+"""These names say where or when photos were taken, and not what they show."""
 
 
 def read(listing: Listing) -> Iterator[Entry]:

@@ -1,15 +1,14 @@
 """COCO: one JSON file labels many photos."""
 
-import cmath
-import math
 from collections.abc import Iterator
 from typing import Any
 
 from pycocotools import mask as rle
 
-from coalray.data.boxes import Box, Polygon, bounds
+from coalray.data.boxes import Polygon, bounds
 from coalray.data.formats.entry import Entry, class_name
 from coalray.data.formats.listing import Listing
+from coalray.data.formats.readers.shapes import parse_number, rotated_corners
 from coalray.data.formats.split_names import split_in_name, split_in_path
 from coalray.data.images import MAX_PIXELS
 from coalray.data.masks import trace
@@ -20,7 +19,7 @@ _MIN_POLYGON_VALUES = 6
 
 
 def read(listing: Listing) -> Iterator[Entry]:
-    for file in listing.ending(".json"):
+    for file in listing.label_files(".json"):
         with listing.parsing(file):
             document = listing.json(file)
             if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
@@ -38,7 +37,8 @@ def _entries(listing: Listing, file: str, document: dict[str, Any]) -> list[Entr
             listing.report(file, "missing-photo", f"Its images lack the id {image_id}.")
         elif entry := entries[image_id]:
             with entry.reading(f"annotation {annotation.get('id', number)}"):
-                entry.instances.append(_instance(annotation, class_names))
+                if not _is_deleted(annotation):
+                    entry.instances.append(_instance(annotation, class_names))
     return [entry for entry in entries.values() if entry]
 
 
@@ -68,41 +68,47 @@ def _instance(annotation: dict[str, Any], class_names: dict[str, str]) -> Instan
     category_id = _id(annotation["category_id"])
     if category_id not in class_names:
         raise ValueError(f"there is no category {category_id}")
-    is_crowd = bool(int(annotation.get("iscrowd") or 0))
     polygons = _polygons(annotation.get("segmentation") or [])
-    if polygons and not annotation.get("bbox"):
+    if polygons and not any(annotation.get("bbox") or ()):
         box = bounds(*polygons)
     else:
-        x, y, width, height = map(float, annotation["bbox"])
+        x, y, width, height = map(parse_number, annotation["bbox"])
         box = x, y, x + width, y + height
 
     # CVAT writes a rotated box as it was before the rotation, with the angle as an attribute.
     attributes = annotation.get("attributes") or {}
-    degrees = float(attributes.get("rotation") or 0)
+    degrees = parse_number(attributes.get("rotation") or 0)
     if degrees:
-        polygons = polygons or (_rotated_corners(box, degrees),)
+        polygons = polygons or (rotated_corners(box, degrees),)
         box = bounds(*polygons)
-    return Instance(class_names[category_id], box, polygons, ignored=is_crowd)
+    return Instance(class_names[category_id], box, polygons, ignored=_is_crowd(annotation))
 
 
-def _rotated_corners(box: Box, degrees: float) -> Polygon:
-    """Rotate a box about its centre, taking points as complex numbers."""
-    x0, y0, x1, y1 = box
-    centre = complex(x0 + x1, y0 + y1) / 2
-    rotation = cmath.rect(1, math.radians(degrees))
-    values: list[float] = []
-    for corner in complex(x0, y0), complex(x1, y0), complex(x1, y1), complex(x0, y1):
-        rotated = centre + (corner - centre) * rotation
-        values += rotated.real, rotated.imag
-    return tuple(values)
+def _is_deleted(annotation: dict[str, Any]) -> bool:
+    """Recognise what coco-annotator leaves of a deleted shape."""
+    is_empty = "bbox" in annotation and not any(annotation["bbox"] or ())
+    has_no_outline = not any(annotation.get("segmentation") or ())
+    return annotation.get("deleted") is True or (is_empty and has_no_outline)
+
+
+def _is_crowd(annotation: dict[str, Any]) -> bool:
+    """Tell a true crowd from the mask of one object, which CVAT also marks with `iscrowd`.
+
+    CVAT's annotations are recognised by their `attributes`, which COCO itself does not have.
+    """
+    attributes = annotation.get("attributes")
+    if isinstance(attributes, dict) and annotation.get("segmentation"):
+        return attributes.get("is_crowd") in (True, "true")
+    return bool(int(annotation.get("iscrowd") or 0))
 
 
 def _polygons(segmentation: Any) -> tuple[Polygon, ...]:
     """Read a segmentation, which is a list of polygons or a run-length encoded (RLE) mask."""
     if isinstance(segmentation, list):
+        is_flat = bool(segmentation) and not isinstance(segmentation[0], list | dict)
         return tuple(
-            tuple(map(float, values))
-            for values in segmentation
+            tuple(map(parse_number, values))
+            for values in ([segmentation] if is_flat else segmentation)
             if len(values) >= _MIN_POLYGON_VALUES
         )
     height, width = segmentation["size"]

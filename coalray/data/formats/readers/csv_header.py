@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from coalray.data.images import is_photo
+
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 """Two corners, the top left corner and the size, or the centre and the size."""
 
@@ -39,6 +41,13 @@ _BOX_COLUMNS: dict[tuple[str, ...], BoxFormat] = {
 }
 _X_COLUMN = re.compile(r"x|x[01]|xmin|left|bboxx?|cx|xcent..|centerx")
 """A row with a photo column and one of these is meant as a header, even if it is not usable."""
+_ROBOFLOW_FILE = "_annotations.csv"
+_RETINANET_COLUMNS = "filename", "xmin", "ymin", "xmax", "ymax", "class"
+_MAKESENSE_COLUMNS = (
+    "class", "bboxx", "bboxy", "bboxwidth", "bboxheight", "filename", "imagewidth", "imageheight",
+)  # fmt: skip
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_BOX_VALUES = 4
 _DELIMITERS = ",;\t"
 # A title may stand above the header, so the search covers this much of the file.
 _SEARCHED_ROWS = 10
@@ -51,13 +60,15 @@ class Header(NamedTuple):
     photo_column: str
     class_column: str
     box_columns: tuple[str, ...]
+    is_implied: bool = False
+    """Whether the file has no header row, and its tool is known by the order of its cells."""
 
     @property
     def box_format(self) -> BoxFormat:
         return _BOX_COLUMNS[self.box_columns]
 
 
-def find_header(text: str) -> Header | None:
+def find_header(text: str, file: str) -> Header | None:
     """Find the header of a table of boxes. Returns None if the table holds something else."""
     for delimiter in _DELIMITERS:
         rows = read_cells(text[:_SEARCHED_CHARACTERS], delimiter)
@@ -67,6 +78,28 @@ def find_header(text: str) -> Header | None:
             if photo_column and any(_X_COLUMN.fullmatch(name) for name in columns):
                 holds_predictions = "confidence" in columns or "score" in columns
                 return None if holds_predictions else _header(delimiter, columns, photo_column)
+    return _implied_header(text, file)
+
+
+def _implied_header(text: str, file: str) -> Header | None:
+    """Recognise the tables that Roboflow and makesense.ai write with no header."""
+    for delimiter in _DELIMITERS:
+        rows = read_cells(text[:_SEARCHED_CHARACTERS], delimiter)
+        for line, cells in islice(rows, _SEARCHED_ROWS):
+            photos = [index for index, cell in enumerate(cells) if is_photo(cell)]
+            numbers = [index for index, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
+            if not photos or len(numbers) < _BOX_VALUES:
+                if any(cells) and not photos:
+                    break  # It has a header, of something else than boxes.
+                continue
+            # Elsewhere, RetinaNet's four numbers could as well be a corner and a size.
+            columns = _RETINANET_COLUMNS if file.endswith(_ROBOFLOW_FILE) else _MAKESENSE_COLUMNS
+            if len(cells) != len(columns) or photos != [columns.index("filename")]:
+                raise ValueError(
+                    f"it has no header row to say what the numbers on line {line} are. Add one, "
+                    "such as filename,xmin,ymin,xmax,ymax,class"
+                )
+            return _header(delimiter, list(columns), "filename")._replace(is_implied=True)
     return None
 
 

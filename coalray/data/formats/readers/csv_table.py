@@ -1,6 +1,7 @@
 """CSV: each box has a row, and the columns are recognised by their names."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from coalray.data.boxes import Box
@@ -14,6 +15,7 @@ Row = dict[str, str]
 
 _SPLIT_COLUMNS = "split", "set", "subset", "partition"
 _ANGLE_COLUMNS = "angle", "rotation"
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}(\.\d*)?")
 _RELATIVE_BELOW = 2
 """If all of a file's coordinates are below this, they are fractions of the photo's sides."""
 _SAME_SIZE_TOLERANCE = 1.5
@@ -23,16 +25,23 @@ _SAME_SIZE_TOLERANCE = 1.5
 def read(listing: Listing) -> Iterator[Entry]:
     """Read all tables. A photo's boxes may be spread over several, such as one for each class."""
     merged: dict[tuple[str, Split | None], Entry] = {}
-    for file in listing.ending(".csv", ".tsv"):
+    for file in listing.label_files(".csv", ".tsv"):
         with listing.parsing(file):
             for entry in _read_file(listing, file):
                 first = merged.setdefault((entry.photo, entry.split), entry)
                 if first is not entry:
-                    _merge_into(first, entry)
+                    _merge_into(first, entry, listing)
     return iter(merged.values())
 
 
-def _merge_into(first: Entry, other: Entry) -> None:
+def _merge_into(first: Entry, other: Entry, listing: Listing) -> None:
+    if {item.label for item in first.instances} & {item.label for item in other.instances}:
+        message = (
+            f"It has boxes of the same classes and photos as {first.label_file}, and both are "
+            f"used. To use it alone, add --set data.labels={other.label_file}."
+        )
+        listing.report(other.label_file, "two-label-sets", message)
+    first.more_label_files.append(other.label_file)
     first.instances += other.instances
     first.faults += other.faults
     same_units = first.relative == other.relative and first.size == other.size
@@ -42,14 +51,14 @@ def _merge_into(first: Entry, other: Entry) -> None:
 
 def _read_file(listing: Listing, file: str) -> list[Entry]:
     text = listing.text(file)
-    header = find_header(text)
+    header = find_header(text, file)
     if header is None:
         return []
     rows = _rows_by_line(text, header)
     distinct_names = list(dict.fromkeys(row[header.photo_column] for row in rows.values()))
     photos = listing.matcher.photos_for(file, distinct_names)
     coordinates = [row[column] for row in rows.values() for column in header.box_columns]
-    decimal_commas = header.delimiter != "," and any("," in cell for cell in coordinates)
+    decimal_commas = any(_has_decimal_comma(cell, header.delimiter) for cell in coordinates)
 
     entries: dict[tuple[str, Split | None], Entry] = {}
     for line, row in rows.items():
@@ -73,9 +82,14 @@ def _read_file(listing: Listing, file: str) -> list[Entry]:
     return list(entries.values())
 
 
+def _has_decimal_comma(cell: str, delimiter: str) -> bool:
+    """In a table with commas between its cells, `1,040` is as likely to mean a thousand."""
+    return "," in cell and (delimiter != "," or not _THOUSANDS.fullmatch(cell))
+
+
 def _rows_by_line(text: str, header: Header) -> dict[int, Row]:
     rows = {}
-    past_header = False
+    past_header = header.is_implied
     width = len(header.columns)
     for line, cells in read_cells(text, header.delimiter):
         if column_names(cells) == header.columns:  # It appears again where files were joined.

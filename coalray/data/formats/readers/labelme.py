@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,18 +12,20 @@ from coalray.data.boxes import bounds
 from coalray.data.formats.entry import Entry, class_name
 from coalray.data.formats.listing import Listing
 from coalray.data.formats.matching import without_suffix
+from coalray.data.formats.readers.shapes import ellipse, parse_number
 from coalray.data.sample import Instance
 
-Point = tuple[float, float]
-
-_CIRCLE_POINTS = 32
+_OUTLINES = "polygon", "rotation", "oriented_rectangle", "quadrilateral"
+"""X-AnyLabeling's `rotation` and LabelMe's `oriented_rectangle` are given by their corners."""
+_BOXES = "rectangle", "mask"
+_IMAGE_DATA = re.compile(rb'"imageData"\s*:\s*("[^"]*")')
 # LabelMe reserves these two labels, so they are not classes.
 _BACKGROUND = "_background_"
 _IGNORE = "__ignore__"
 
 
 def read(listing: Listing) -> Iterator[Entry]:
-    for file in listing.ending(".json"):
+    for file in listing.label_files(".json"):
         with listing.parsing(file):
             document = listing.json(file)
             if not isinstance(document, dict) or "shapes" not in document:
@@ -33,7 +36,11 @@ def read(listing: Listing) -> Iterator[Entry]:
 
 
 def embedded_photo(label_file: bytes) -> bytes:
-    return base64.b64decode(json.loads(label_file)["imageData"])
+    """Decode the photo in a label file. It is plain ASCII, whatever the labels' encoding is."""
+    found = _IMAGE_DATA.search(label_file.replace(b"\0", b""))  # UTF-16 adds the zeros.
+    if not found:
+        raise ValueError("its label file holds no photo")
+    return base64.b64decode(json.loads(found[1]))
 
 
 def _empty_entry(listing: Listing, file: str, document: dict[str, Any]) -> Entry | None:
@@ -51,6 +58,8 @@ def _add_shapes(entry: Entry, shapes: list[dict[str, Any]]) -> None:
     objects: dict[object, list[Instance]] = {}
     for number, shape in enumerate(shapes, start=1):
         with entry.reading(f"shape {number}"):
+            if not shape["points"] or _is_keypoint(shape, shapes):
+                continue
             part = _instance(shape)
             group_id = shape.get("group_id")
             key = number if group_id is None else (part.label, group_id)
@@ -64,20 +73,25 @@ def _add_shapes(entry: Entry, shapes: list[dict[str, Any]]) -> None:
         entry.instances.append(Instance(label, box, polygons, ignored=label == _IGNORE))
 
 
+def _is_keypoint(shape: dict[str, Any], shapes: list[dict[str, Any]]) -> bool:
+    """Tell whether a shape is a point that belongs to a box or an outline, by their group id."""
+    if shape.get("shape_type") != "point" or shape.get("group_id") is None:
+        return False
+    group = [other for other in shapes if other.get("group_id") == shape["group_id"]]
+    return any(other.get("shape_type") != "point" for other in group)
+
+
 def _instance(shape: dict[str, Any]) -> Instance:
-    points = [(float(x), float(y)) for x, y in shape["points"]]
+    points = [(parse_number(x), parse_number(y)) for x, y in shape["points"]]
+    polygon = tuple(value for point in points for value in point)
+    is_outline = len(points) > 2
     shape_type = shape.get("shape_type") or "polygon"
     if shape_type == "circle":  # Its two points are the centre and a point on the rim.
-        points = _circle(centre=points[0], radius=math.dist(*points))
-    elif shape_type not in ("polygon", "rectangle", "mask"):
+        radius = math.dist(*points)
+        polygon, is_outline = ellipse(*points[0], radius, radius), True
+    elif shape_type in _BOXES:
+        is_outline = False
+    elif shape_type not in _OUTLINES:
         raise ValueError(f"a {shape_type} has no area")
-    polygon = tuple(value for point in points for value in point)
-    is_outline = shape_type in ("polygon", "circle") and len(points) > 2
     polygons = (polygon,) if is_outline else ()
     return Instance(class_name(shape["label"]), bounds(polygon), polygons)
-
-
-def _circle(centre: Point, radius: float) -> list[Point]:
-    x, y = centre
-    angles = [math.tau * index / _CIRCLE_POINTS for index in range(_CIRCLE_POINTS)]
-    return [(x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles]

@@ -22,6 +22,8 @@ SAVED = {
     "a.jpg,32,20,wood,8,5,40,25\na.jpg,24,15,iron,48,30,72,45",
     "makesense": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,"
     "image_width,image_height\nwood,8,5,32,20,a.jpg,80,50\niron,48,30,24,15,a.jpg,80,50",
+    "makesense, no header": "wood,8,5,32,20,a.jpg,80,50\niron,48,30,24,15,a.jpg,80,50",
+    "quoted decimal commas": HEADER + ROWS.replace(",8,", ',"8,0",'),
     "fractions, from the centre": "path,label,x_center,y_center,w,h\n"
     "C:\\set\\a.jpg,wood,.3,.3,.4,.4\nC:\\set\\a.jpg,iron,.75,.75,.3,.3",
 }
@@ -37,13 +39,14 @@ def test_a_table_as_it_is_saved_gives_the_same_scene(tmp_path, text):
     "text, cause",
     [
         (b"image,class,x,y,width,height\na.jpg,wood,8,5,32,20", "left and top or with x_center"),
-        ((HEADER + ROWS).encode("utf-16"), "Save it as UTF-8"),
+        ((HEADER + "a.jpg,дерево,8,5,40,25").encode("cp1251"), "data.encoding"),
+        (b"a.jpg,8,5,40,25,wood", "no header row"),
         ((HEADER + ROWS + ",wood,1,1,9,9").encode(), "line 4 names no photo"),
         ((HEADER + "a.jpg,wood,8,5,5,40,25").encode(), "line 2 has more cells"),
         ((HEADER + 'a.jpg,wood,8,5,"1,040",25').encode(), "'1,040' is not a number"),
         (b"file,class,x1,y1,x2,y2,x3,y3,x4,y4", "four corners"),
         (b"file,class,cx,cy,w,h,angle\na.jpg,wood,20,20,9,9,30", "it has an angle"),
-        (b"file,class,x1,y1,x2,y2,set\na.jpg,wood,1,1,9,9,dev", "the split 'dev'"),
+        (b"file,class,x1,y1,x2,y2,set\na.jpg,wood,1,1,9,9,fold2", "the split 'fold2'"),
         ((HEADER + "a.jpg,wood,8,5").encode(), "line 2: '' is not a number"),
         (b"file;class;x0;y0;x1;y1\na.jpg;wood;8,5;5;1.040;25", "'1.040' has a point"),
     ],
@@ -73,3 +76,9 @@ def test_a_detectors_results_are_no_labels(tmp_path):
     results = HEADER.replace("\n", ",confidence\n") + "a.jpg,wood,1,1,9,9,0.4"
     data = read(tmp_path, {"a.jpg": picture(), "found.csv": results, "labels.csv": HEADER + ROWS})
     assert (data.problems, boxes(data.photos[0])) == ([], OBJECTS)
+
+
+def test_roboflows_table_with_no_header(tmp_path):
+    text = "a.jpg,8,5,40,25,wood\na.jpg,48,30,72,45,iron\nb.jpg,,,,,\n"
+    data = read(tmp_path, {"a.jpg": picture(), "b.jpg": picture(1), "_annotations.csv": text})
+    assert ([boxes(photo) for photo in data.photos], data.problems) == ([OBJECTS, []], [])

@@ -1,5 +1,7 @@
 import base64
 
+import pytest
+
 from coalray.data.images import encode
 from tests.data.scenes import OBJECTS, boxes, labelme, picture, read
 
@@ -32,3 +34,15 @@ def test_labelmes_reserved_labels_are_no_classes(tmp_path):
     objects = [*OBJECTS, ("__ignore__", (0, 0, 9, 9)), ("_background_", (0, 0, 80, 50))]
     (photo,) = read(tmp_path, {"a.jpg": picture(), "a.json": labelme(objects)}).photos
     assert (boxes(photo), len(photo.instances)) == (OBJECTS, 3)
+
+
+@pytest.mark.parametrize("kind", ["rotation", "oriented_rectangle"])
+def test_a_turned_rectangle_is_an_outline_and_its_keypoints_are_no_objects(tmp_path, kind):
+    corners = [[16, 10], [50, 35], [44, 45], [10, 20]]
+    shapes = [
+        {"label": "wood", "shape_type": kind, "points": corners, "group_id": 1},
+        {"label": "tip", "shape_type": "point", "points": [[20, 20]], "group_id": 1},
+    ]
+    (photo,) = read(tmp_path, {"a.jpg": picture(), "a.json": labelme(shapes=shapes)}).photos
+    assert boxes(photo) == [("wood", (10, 10, 50, 45))]
+    assert photo.objects[0].polygons == ((16, 10, 50, 35, 44, 45, 10, 20),)

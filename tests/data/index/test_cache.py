@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+from coalray.config.settings import DataSettings
+from coalray.data.index import index_dataset
+from coalray.store.address import open_folder
+from tests.data.scenes import coco, picture, saved, voc
+
+
+@pytest.fixture(params=["local", "s3"])
+def folder(request, tmp_path):
+    root = open_folder(tmp_path if request.param == "local" else request.getfixturevalue("bucket"))
+    for n in range(3):
+        root.write(f"data/{n}.png", saved(picture(n)))
+        root.write(f"data/{n}.xml", voc([("wood", (1 / 3, 5, 40, 25))]).encode())
+    root.write("data/2.png", b"broken")
+    return root
+
+
+@pytest.fixture
+def index(folder, monkeypatch):
+    """A function that indexes the data as a run does, and also lists the files that it touched."""
+    touched = []
+
+    def recording(method):
+        return lambda self, name, *rest: touched.append(name) or method(self, name, *rest)
+
+    for verb in "read", "write":
+        monkeypatch.setattr(type(folder), verb, recording(getattr(type(folder), verb)))
+
+    def index(settings=None):
+        touched.clear()
+        data = index_dataset(folder / "data", settings, cache=folder / "run/index")
+        data.save_cache()
+        return data, touched[1:]  # The cache itself is read first.
+
+    return index
+
+
+def test_a_repeated_command_reads_and_writes_nothing(index):
+    first, _ = index()
+    again, touched = index()
+    assert (touched, again, again.summary()) == ([], first, first.summary())
+    assert [p.fingerprint for p in again.photos] == [p.fingerprint for p in first.photos]
+
+
+def test_only_changed_photos_are_decoded_again(folder, index):
+    first, _ = index()
+    folder.write("data/1.png", saved(picture(7)))
+    folder.write("data/0.xml", voc([("iron", (1, 5, 40, 25))]).encode())
+    again, touched = index()
+    assert [name for name in touched if name.endswith(".png")] == ["1.png"]
+    assert again.classes == ["iron", "wood"] and again.photos[1].pixels != first.photos[1].pixels
+
+
+def test_other_data_settings_read_the_labels_again(folder, index):
+    folder.write("data/all.json", json.dumps(coco(name="0.png")).encode())
+    assert index()[0].format == "VOC"
+    assert index(DataSettings(labels="coco"))[0].format == "COCO"
+
+
+def test_a_damaged_cache_is_made_again(folder, index):
+    first, _ = index()
+    folder.write("run/index/dataset-index.json", b"{")
+    assert index()[0] == first
+    assert index()[1] == []
+
+
+def test_indexing_alone_writes_nothing(folder):
+    index_dataset(folder / "data", cache=folder / "run/index")
+    assert (folder / "run").files() == []
