@@ -24,7 +24,7 @@ from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
 from coalray.inference.scorer import evaluate
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.pretrained import gather_models
+from coalray.pipeline.planning.pretrained import gather_models
 from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
 from coalray.training.distributed import DistributedContext

@@ -5,9 +5,9 @@ import math
 import multiprocessing
 import os
 import sys
+import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from coalray.gan.metrics.evaluator import GanEvaluator
 from coalray.gan.metrics.features import FeatureExtractor
 from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.pretrained import gather_models
+from coalray.pipeline.planning.pretrained import gather_models
 from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
 from coalray.training.distributed import DistributedContext
@@ -77,8 +77,12 @@ def jobs_for(spec: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
 
 def _pace(job: GeneratorJob) -> float:
     tune_torch(1)
-    short = replace(job, settings=job.settings.model_copy(update={"steps": 24}))
-    return short.pace(DistributedContext(), 10).step
+    training, steps = job.prepare(DistributedContext()), 24
+    for _ in "warm-up", "timed":
+        started = time.perf_counter()
+        for step in range(steps):
+            training.step(step, steps)
+    return (time.perf_counter() - started) / steps
 
 
 def _seconds_for_one_class(job: GeneratorJob) -> float:

@@ -50,7 +50,7 @@ def _step_seconds(training: GanTraining, periods: int) -> float:
     steps = periods * training.settings.penalty_every
     started = time.perf_counter()
     for step in range(training.steps - steps, training.steps):
-        losses = training.step(step)
+        losses = training.step(step, training.steps)
     losses["G"].item()  # This waits for a GPU to finish.
     return (time.perf_counter() - started) / steps
 
@@ -96,7 +96,9 @@ def on_a_gpu(side: int, overrides: Overrides) -> list[dict[str, Any]]:
     for name, change in speed_ups.items():
         settings |= change
         training = _paper(side, settings, torch.device("cuda"))
-        training.step(training.steps // 2)  # This also tries a step at which a block fades in.
+        training.step(
+            training.steps // 2, training.steps
+        )  # This also tries a step at which a block fades in.
         _step_seconds(training, 2)
         torch.cuda.reset_peak_memory_stats()
         step = _step_seconds(training, 32 // training.settings.penalty_every)

@@ -5,6 +5,7 @@ python -m benchmarks.whole_run DATA --out NEW_RUN --minutes 20
 
 import argparse
 import json
+import os
 import sys
 
 from benchmarks.watching import watch
@@ -31,12 +32,16 @@ def main() -> None:
         for stage, path in outputs.items()
         if stage.startswith(("generators/", "detectors/"))
     }
+    stepping = sum(record.step_core_seconds for record in trained.values())
     figures = {
         "minutes": round(seconds / 60, 1),
         "peak_gb": round(peak / 1e9, 1),
-        "steps": {stage: record.steps - record.skipped for stage, record in trained.items()},
+        "fraction_of_cores_in_steps": round(stepping / (seconds * len(os.sched_getaffinity(0))), 3),
+        "steps": {stage: record.steps for stage, record in trained.items()},
         "synthetic_images": ShardManifest.load(out / outputs["synthetic"]).rows("train"),
-        **RunMetrics.load(out).model_dump(exclude={"format_version", "dataset", "detectors"}),
+        **RunMetrics.load(out).model_dump(
+            exclude={"format_version", "dataset", "detectors", "steps"}
+        ),
     }
     print(json.dumps(figures, indent=1))
 

@@ -15,9 +15,9 @@ def with_hook(job, hook):
             training = GeneratorJob.prepare(self, distributed)
             take_step = training.step
 
-            def hooked_step(step):
+            def hooked_step(step, steps):
                 hook(training, step)
-                return take_step(step)
+                return take_step(step, steps)
 
             training.step = hooked_step
             return training

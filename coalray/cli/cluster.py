@@ -73,6 +73,7 @@ def submit(
     """Start a RayJob. What is not given comes from the chart's `job`."""
     from coalray.config.job_file import JobFile
     from coalray.config.overrides import read_overrides, resolve_early
+    from coalray.config.settings import SCRATCH
     from coalray.data.index import index_dataset
     from coalray.kube.uploads import upload_data
     from coalray.store.address import open_folder
@@ -90,6 +91,8 @@ def submit(
         "weights": settings.weights,
         "generator.start_from": settings.generator.start_from,
     }
+    if settings.detector.start_from != SCRATCH:
+        places["detector.start_from"] = settings.detector.start_from
     for what, place in places.items():
         if place and not place.startswith("s3://"):
             raise UserError(

@@ -4,13 +4,15 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from coalray.cli.data import Data, Json
+from coalray.cli.data import Json
 from coalray.cli.training import (
     Assignments,
     Config,
+    Datasets,
     Minutes,
     Out,
     Preset,
+    Reset,
     Seed,
     overrides_from,
     train,
@@ -18,13 +20,14 @@ from coalray.cli.training import (
 
 
 def compare(
-    data: Data,
+    data: Datasets,
     out: Out,
     preset: Preset = None,
     config: Config = None,
     assignments: Assignments = None,
     seed: Seed = None,
     minutes: Minutes = None,
+    reset: Reset = None,
     seeds: Annotated[
         int | None, Option(min=1, help="Detectors for each arm. By default 3.")
     ] = None,
@@ -43,7 +46,7 @@ def compare(
     given = {"seeds": seeds, "generated_only": generated_only, "amounts": amounts}
     overrides = overrides_from(config, assignments, seed)
     overrides |= {f"compare.{name}": value for name, value in given.items() if value}
-    train("compare", data, out, preset, overrides, minutes, json=json)
+    train("compare", data, out, preset, overrides, minutes, reset=reset, json=json)
 
 
 def export(

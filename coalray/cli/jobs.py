@@ -19,12 +19,12 @@ def run_job(goal: Goal, job_file: Path) -> None:
     with plain_endings():
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         if sys.argv[1:]:
-            own: dict[Goal, Any] = {
+            commands: dict[Goal, Any] = {
                 "model": training.train_detector,
                 "sweep": sweep.sweep,
                 "compare": compare.compare,
             }
-            typer.run(own.get(goal) or training.command(goal))
+            typer.run(commands.get(goal) or training.command(goal))
         job = JobFile.parse(read_file(str(job_file)), str(job_file))
         demo = "the drawn demo set in " if job.draw_demo else ""
         preset = job.preset or "default"
@@ -33,6 +33,6 @@ def run_job(goal: Goal, job_file: Path) -> None:
         if job.draw_demo:
             draw_demo(open_folder(job.data))
         try:
-            training.train(goal, job.data, job.out, job.preset, overrides, job.minutes)
+            training.train(goal, [job.data], job.out, job.preset, overrides, job.minutes)
         except typer.Exit as stop:
             sys.exit(stop.exit_code)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import typer
 
 from coalray import __version__
-from coalray.cli import cluster, compare, data, model, predict, serving, sweep, training
+from coalray.cli import cluster, compare, data, model, predict, serving, sweep, training, versions
 from coalray.errors import StageError, UserError
 
 app = typer.Typer(
@@ -30,6 +30,9 @@ app.command()(compare.compare)
 app.command()(compare.export)
 app.command()(training.settings)
 app.command()(training.fetch)
+app.command()(versions.models)
+app.command()(versions.promote)
+app.command()(versions.clean)
 app.command()(model.evaluate)
 app.command()(model.thresholds)
 app.command()(predict.predict)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from coalray.cli.data import Data, Json
-from coalray.cli.printing import print_scores, print_table, track
+from coalray.cli.printing import print_comparison, print_scores, print_table, track
 from coalray.data.sample import Split
 from coalray.errors import UserError
 
@@ -27,22 +27,38 @@ def evaluate(
         str | None,
         Option(metavar="DIR", help="A new folder for curves, confusion and the worst mistakes."),
     ] = None,
+    against: Annotated[
+        str | None, Option(metavar="MODEL", help="Compare with this model, on the same photos.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Score a model on labelled photos."""
+    """Score a model on labelled photos, or compare two models."""
     from coalray.data.index import index_dataset
     from coalray.inference import scorer
     from coalray.inference.detector import Detector
     from coalray.inference.predict import claim
     from coalray.store.address import open_folder
 
-    detector, dataset = Detector.load(model), index_dataset(open_folder(data))
+    if against and out:
+        raise UserError("--out draws one model's mistakes. Leave out --against or --out.")
+    detector, other = Detector.load(model), Detector.load(against) if against else None
+    dataset = index_dataset(open_folder(data))
     if dataset.problems:
         print(
             f"The data has {len(dataset.problems)} problems: see `coalray check`.", file=sys.stderr
         )
-    photos, which = scorer.photos_to_score(dataset, detector, split)
-    if folder := open_folder(out) if out else None:
+    cards = [detector.card, other.card] if other else [detector.card]
+    photos, which = scorer.photos_to_score(dataset, cards, split)
+    if other:
+        comparison = scorer.compare(detector, other, dataset, photos, track)
+        if json:
+            print(comparison.model_dump_json(indent=1))
+        else:
+            print(f"{model} against {against}, on {len(photos)} photos: {which}.")
+            print_comparison(comparison)
+        return
+    folder = open_folder(out) if out else None
+    if folder:
         claim(folder, _SCORES)
     evaluation = scorer.evaluate(detector, dataset, photos, track)
     scores = evaluation.scores()
@@ -78,13 +94,15 @@ def thresholds(
     from coalray.store.address import open_folder
 
     folder, card = find_model(open_folder(model))
-    if not (calibration := card.calibration):
+    calibration = card.calibration
+    if not calibration:
         raise UserError(f"The model in {folder} has no validation results to choose from.")
-    wanted = dict(_promise(text, card.classes) for text in miss or ())
+    wanted = dict(_parse_miss_rate(text, card.classes) for text in miss or ())
     for name, share in wanted.items():
         card.thresholds[name] = calibration.missing_at_most(name, share)
     if out:
-        if (target := open_folder(out)).files():
+        target = open_folder(out)
+        if target.files():
             raise UserError(f"{target} already holds files. Give --out a new or empty folder.")
         card.copy_model(folder, target)
     print(f"On {calibration.photos} validation photos:")
@@ -110,7 +128,7 @@ def thresholds(
         print(f"The model in {out} has these thresholds." if out else "To use them, add --out DIR.")
 
 
-def _promise(text: str, classes: list[str]) -> tuple[str, float]:
+def _parse_miss_rate(text: str, classes: list[str]) -> tuple[str, float]:
     name, _, amount = text.rpartition("=")
     try:
         share = float(amount.removesuffix("%")) / (100 if amount.endswith("%") else 1)

@@ -32,12 +32,26 @@ def print_outcome(outcome: Outcome, request: Request, out: str) -> None:
         _print_comparison(outcome.comparison)
     for note in outcome.notes:
         print(note)
-    if outcome.metrics:
+    if outcome.metrics and not outcome.comparison:
         _print_metrics(outcome.metrics)
+    if outcome.version:
+        _print_decision(outcome, shlex.quote(out))
     if request.goal not in ("ingest", "sweep"):
         print(f"The report: {out.rstrip('/')}/report.html")
-    if outcome.metrics or outcome.comparison:
-        print(f"Serve the model: coalray serve {shlex.quote(out)}")
+    if outcome.version:
+        print(f"Serve the live model: coalray serve {shlex.quote(out)}")
+
+
+def _print_decision(outcome: Outcome, out: str) -> None:
+    ours, live = outcome.version, outcome.live_version
+    if ours == live:
+        print(f"This model is version {ours}, and it is live.")
+        return
+    if outcome.decision:
+        print(f"Version {live} stays live. This model is version {ours}, and {outcome.decision}.")
+    else:
+        print(f"This model is version {ours}, and version {live} is live.")
+    print(f"To make it live anyway: coalray promote {out} {ours}")
 
 
 def _print_generators(generators: "list[GeneratorManifest]") -> None:
@@ -62,28 +76,32 @@ def _print_generators(generators: "list[GeneratorManifest]") -> None:
         "training images. In brackets, one half of those against the other."
     )
     for manifest in generators:
-        if (status := manifest.quality.status) != "sound":
+        status = manifest.quality.status
+        if status != "sound":
             print(f"The {manifest.spec.title} generator is {status}: its images are not used.")
 
 
 def _print_ranking(ranking: "Ranking") -> None:
     searched = len({standing.choice.penalty_weight for standing in ranking.standings}) > 1
+    header = ["trial", "DSAM", "lr map", "lr syn", "lr disc"]
+    if searched:
+        header.append("penalty")
     rows = []
     for standing in ranking.standings:
         choice = standing.choice
-        rates = choice.lr_mapping, choice.lr_synthesis, choice.lr_discriminator
+        rates = [choice.lr_mapping, choice.lr_synthesis, choice.lr_discriminator]
+        if searched:
+            rates.append(choice.penalty_weight)
         rows.append(
             [
                 standing.number,
                 choice.placement,
-                *(f"{value:g}" for value in (*rates, *[choice.penalty_weight] * searched)),
+                *(f"{value:g}" for value in rates),
                 "" if standing.score is None else f"{standing.score:.4f}",
                 standing.remark,
             ]
         )
-    print_table(
-        ["trial", "DSAM", "lr map", "lr syn", "lr disc", *["penalty"] * searched, "score", ""], rows
-    )
+    print_table([*header, "score", ""], rows)
     print(f"Lower is better. For {ranking.label}, by {ranking.standings[0].qualities[0].method}.")
     if not ranking.clear:
         print("The winner's lead is within the difference between seeds.")
@@ -119,19 +137,22 @@ def _print_comparison(comparison: Comparison) -> None:
 
 def _print_metrics(metrics: RunMetrics) -> None:
     for arm, scores in metrics.val.items():
-        mark = " (delivered)" if arm == metrics.delivered else ""
+        mark = " (chosen)" if arm == metrics.delivered else ""
         print(
             f"Detector on {trained_on(arm)}{mark}: "
             f"AP50 {figure(scores.ap50)} and AP {figure(scores.ap)} on validation."
         )
-    if gain := metrics.synthetic_gain:
+    gain = metrics.synthetic_gain
+    if gain:
         relation = "larger than" if gain.clear else "within"
         print(
             f"Synthetic images changed AP by {gain.ap:+.3f}, which is {relation} the noise of "
             f"these photos (95% interval {gain.low:+.3f} to {gain.high:+.3f})."
         )
+        if metrics.unequal_steps:
+            print(metrics.unequal_steps)
     if metrics.test:
-        print(f"The delivered model on {metrics.test.photos} test photos:")
+        print(f"The chosen model on {metrics.test.photos} test photos:")
         print_scores(metrics.test)
     else:
         print("The dataset has no test split, so there is no test score.")

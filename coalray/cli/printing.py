@@ -1,4 +1,4 @@
-"""Results as text."""
+"""Printing results as tables."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -9,17 +9,19 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    from coalray.evaluation.comparison import ModelComparison
     from coalray.evaluation.scores import Scores
 
 T = TypeVar("T")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table whose cells are plain text, since a class may be named `[red]`."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for index, title in enumerate(header):
         table.add_column(Text(title), justify="right" if index else "left")
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))  # Text: a class may be named `[red]`
+        table.add_row(*(Text(str(cell)) for cell in row))
     Console().print(table)
 
 
@@ -27,13 +29,36 @@ def print_scores(scores: "Scores") -> None:
     rows: list[list[object]] = []
     for name, row in scores.per_class.items():
         tally = scores.confusion[name]
-        at = "n/a" if tally.threshold is None else f"{tally.threshold:.2f}"
-        rows.append([name, row.objects, figure(row.ap50), figure(row.ap)])
-        rows[-1] += [at, tally.found, scores.false_alarms(name)]
+        threshold = "n/a" if tally.threshold is None else f"{tally.threshold:.2f}"
+        at_threshold = [threshold, tally.found, scores.false_alarms(name)]
+        rows.append([name, row.objects, figure(row.ap50), figure(row.ap), *at_threshold])
     for name, row in [*scores.per_size.items(), ("all", scores)]:
         if row.objects:
             rows.append([f"({name})", row.objects, figure(row.ap50), figure(row.ap)])
     print_table(["class", "objects", "AP50", "AP", "threshold", "found", "false alarms"], rows)
+
+
+def print_comparison(comparison: "ModelComparison") -> None:
+    rows = [
+        [
+            name,
+            change.objects,
+            figure(change.ap),
+            figure(change.other_ap),
+            f"{change.ap - change.other_ap:+.3f}",
+            f"{change.low:+.3f} to {change.high:+.3f}",
+        ]
+        for name, change in [*comparison.per_class.items(), ("(all)", comparison.overall)]
+    ]
+    print_table(["class", "objects", "AP", "other's AP", "difference", "95% interval"], rows)
+    if comparison.overall.low > 0:
+        print("The first model is better.")
+    elif comparison.overall.high < 0:
+        print("The first model is worse.")
+    else:
+        print("There is no clear difference: the interval holds zero.")
+    if comparison.forgotten:
+        print(f"The first model does not know {', '.join(comparison.forgotten)}.")
 
 
 def figure(value: float | None) -> str:

@@ -25,12 +25,14 @@ def serve(
     max_replicas: Annotated[int | None, Option(min=1, help="By default one for each core.")] = None,
 ) -> None:
     """Answer POST /detect on Ray Serve, and take up any new model in MODEL."""
+    from coalray.inference.card import ModelCard, model_name
     from coalray.serving.deployment import Scaling
     from coalray.serving.server import run_server
 
-    def ready() -> None:
+    def ready(card: ModelCard) -> None:
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        print(f"Serving {model} until Ctrl-C. Open {url} in a browser, or try:")
+        print(f"Serving {model}, {model_name(card.version)}, until Ctrl-C.")
+        print(f"Open {url} in a browser, or try:")
         print(f"  curl --data-binary @photo.jpg {url}/detect", flush=True)
 
     scaling = Scaling(min_replicas=min_replicas, max_replicas=max_replicas)
@@ -71,6 +73,7 @@ def watch(
     ] = None,
 ) -> None:
     """Print one JSON line for each object that passes, and for each fault of the camera."""
+    from coalray.inference.card import model_name
     from coalray.video.detectors import open_detector
     from coalray.video.pictures import Snapshots, VideoWriter
     from coalray.video.sources import open_source, redact
@@ -91,7 +94,8 @@ def watch(
         with ExitStack() as cleanup, suppress(KeyboardInterrupt):
             if annotated:
                 watcher.annotated = cleanup.enter_context(closing(VideoWriter(annotated)))
-            _say(f"Watching {redact(video)} for {', '.join(classes)}.")
+            name = model_name(detector.version)
+            _say(f"Watching {redact(video)} for {', '.join(classes)}, with {name}.")
             for event in map(json.dumps, watcher.events()):
                 if hook:
                     hook.post(event)

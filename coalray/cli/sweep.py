@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from coalray.cli.data import Data
 from coalray.cli.training import (
     Assignments,
     Config,
+    Datasets,
     Minutes,
     Out,
     Preset,
+    Reset,
     Seed,
     overrides_from,
     train,
@@ -20,13 +21,14 @@ from coalray.errors import UserError
 
 
 def sweep(
-    data: Data,
+    data: Datasets,
     out: Out,
     preset: Preset = None,
     config: Config = None,
     assignments: Assignments = None,
     seed: Seed = None,
     minutes: Minutes = None,
+    reset: Reset = None,
     trials: Annotated[int | None, Option(min=2, help="How many settings to try.")] = None,
     label: Annotated[
         str | None, Option("--class", metavar="NAME", help="By default the one with most examples.")
@@ -34,8 +36,9 @@ def sweep(
 ) -> None:
     """Tune DSAM placement and learning rates on one class, on Ray Tune."""
     overrides = overrides_from(config, assignments, seed)
-    overrides |= {"sweep.trials": trials} if trials else {}
-    train("sweep", data, out, preset, overrides, minutes, label)
+    if trials:
+        overrides["sweep.trials"] = trials
+    train("sweep", data, out, preset, overrides, minutes, reset=reset, label=label)
 
 
 def dashboard(

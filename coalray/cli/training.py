@@ -2,13 +2,12 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
-from coalray.cli.data import Data
 from coalray.errors import StageError, UserError
 
 if TYPE_CHECKING:
@@ -18,6 +17,17 @@ if TYPE_CHECKING:
     from coalray.pipeline.request import Outcome, Request
     from coalray.store.run_file import Goal, RunFile
 
+Datasets = Annotated[
+    list[str],
+    Argument(metavar="DATA...", help="Labelled photos: one or more folders or s3:// addresses."),
+]
+Reset = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="Forget a setting that the run remembers: its name, a section, minutes or all.",
+    ),
+]
 Out = Annotated[str, Option(metavar="RUN", help="The run folder, local or an s3:// address.")]
 Preset = Annotated[
     str | None, Option(help="smoke, cpu, gpu or paper. By default gpu if there is one, else cpu.")
@@ -45,7 +55,8 @@ def overrides_from(
     from coalray.store.address import read_file
 
     tree = parse_yaml(read_file(config), config) if config else {}
-    return read_overrides(tree, assignments or ()) | ({} if seed is None else {"seed": seed})
+    overrides = read_overrides(tree, assignments or ())
+    return overrides if seed is None else overrides | {"seed": seed}
 
 
 def check_minutes(minutes: float | None) -> None:
@@ -55,32 +66,36 @@ def check_minutes(minutes: float | None) -> None:
 
 def command(goal: "Goal") -> Callable[..., None]:
     def up_to_goal(
-        data: Data,
+        data: Datasets,
         out: Out,
         preset: Preset = None,
         config: Config = None,
         assignments: Assignments = None,
         seed: Seed = None,
         minutes: Minutes = None,
+        reset: Reset = None,
     ) -> None:
-        train(goal, data, out, preset, overrides_from(config, assignments, seed), minutes)
+        train(
+            goal, data, out, preset, overrides_from(config, assignments, seed), minutes, reset=reset
+        )
 
     return up_to_goal
 
 
 def train_detector(
-    data: Data,
+    data: Datasets,
     out: Out,
     preset: Preset = None,
     config: Config = None,
     assignments: Assignments = None,
     seed: Seed = None,
     minutes: Minutes = None,
+    reset: Reset = None,
     real_only: Annotated[bool, Option("--real-only", help="Use no generator.")] = False,
 ) -> None:
-    """Train TMRC-SSD and deliver the model."""
+    """Train the detector. Its model goes live if it is no worse than the live one."""
     goal: Goal = "real-detector" if real_only else "model"
-    command(goal)(data, out, preset, config, assignments, seed, minutes)
+    command(goal)(data, out, preset, config, assignments, seed, minutes, reset)
 
 
 def settings(
@@ -117,11 +132,13 @@ def fetch(
 
 def train(
     goal: "Goal",
-    data: str,
+    data: Sequence[str],
     out: str,
     preset: str | None,
     overrides: "Overrides",
     minutes: float | None,
+    *,
+    reset: Sequence[str] | None = None,
     label: str | None = None,
     json: bool = False,
 ) -> None:
@@ -132,7 +149,16 @@ def train(
     from coalray.store.address import open_folder
 
     check_minutes(minutes)
-    request = Request(open_folder(data), open_folder(out), goal, preset, overrides, minutes, label)
+    request = Request(
+        [open_folder(address) for address in data],
+        open_folder(out),
+        goal=goal,
+        preset=preset,
+        overrides=overrides,
+        minutes=minutes,
+        label=label,
+        reset=reset or (),
+    )
     display = Display()
     try:
         with preflight(request, display) as (dataset, earlier):

@@ -23,6 +23,9 @@ ModelName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Side = Annotated[int, Field(ge=4, le=1024)]
 PIXELS = "pixels"
 """The name of the feature extractor that needs no weights."""
+SCRATCH = "scratch"
+"""The value of `detector.start_from` that never continues from a model."""
+GENERATOR_STEPS, DETECTOR_STEPS, SWEEP_STEPS = "generator.steps", "detector.steps", "sweep.steps"
 INCEPTION, TIMM_INCEPTION = "inception", "inception_v3.tv_in1k"
 
 
@@ -285,6 +288,9 @@ class NetworkSettings(Section):
 
 
 class DetectorSettings(NetworkSettings):
+    start_from: str | None = None
+    """A model or a run whose weights the detectors continue from, or `scratch` for none.
+    Unset, they continue from the run's live model when photos have been added."""
     size: Annotated[int, Field(ge=64, le=2048)] = 300
     """The input has about `size` x `size` pixels."""
     keep_shape: bool = False

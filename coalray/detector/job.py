@@ -3,23 +3,26 @@
 import math
 import statistics
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
+import safetensors.torch
 import torch
 from pydantic import TypeAdapter
 
 from coalray.config.settings import DetectorSettings
 from coalray.data.detections import Detections
+from coalray.data.sample import class_key
 from coalray.data.shards import Shards
 from coalray.detector.export import export
 from coalray.detector.image_cache import ImageCache
 from coalray.detector.models.build import build_detector
+from coalray.detector.models.protocol import DetectorNetwork
 from coalray.detector.sampler import ClassBalancedSampler
 from coalray.detector.training import DetectorTraining
 from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation
 from coalray.evaluation.scores import Scores
-from coalray.inference.card import ONNX, ModelCard
+from coalray.inference.card import ONNX, WEIGHTS, ModelCard, SeenPhotos
 from coalray.inference.detector import Detector
 from coalray.inference.preprocessing import Preprocessing
 from coalray.store.folder import Folder
@@ -52,6 +55,9 @@ class DetectorJob(Job[DetectorTraining]):
     """The folder of the backbone's pretrained weights, if it has any."""
     settings: DetectorSettings
     seed: int
+    start: Folder | None = None
+    """The folder of the model that it continues from."""
+    seen: SeenPhotos = field(default_factory=SeenPhotos)
 
     @property
     def batch(self) -> int:
@@ -65,6 +71,8 @@ class DetectorJob(Job[DetectorTraining]):
         weights = load_weights(self.backbone)
         torch.manual_seed(self.seed)
         network = build_detector(self.settings, len(self.classes), self.preprocessing.size, weights)
+        if self.start:
+            self._load_start(network, self.start)
         return DetectorTraining(
             self.settings,
             network,
@@ -98,6 +106,7 @@ class DetectorJob(Job[DetectorTraining]):
         card.thresholds = card.calibration.balanced()
         evaluation.thresholds = card.thresholds
         card.scores["val"] = evaluation.scores()
+        card.record_seen(self.seen)
         card.save(self.model)
         DetectorManifest(
             files=write_files(self.folder, {_VAL_DETECTIONS: DETECTIONS.dump_json(detections)}),
@@ -108,8 +117,18 @@ class DetectorJob(Job[DetectorTraining]):
 
     def validation(self) -> Evaluation:
         """Evaluate the detections on validation that the finished job stored."""
+        return self._evaluate(self.validation_detections(), ModelCard.load(self.model))
+
+    def validation_detections(self) -> list[Detections]:
         stored = DetectorManifest.load(self.folder).read(self.folder, _VAL_DETECTIONS)
-        return self._evaluate(DETECTIONS.validate_json(stored), ModelCard.load(self.model))
+        return DETECTIONS.validate_json(stored)
+
+    def _load_start(self, network: DetectorNetwork, start: Folder) -> None:
+        """Take another model's weights. Classes are matched by name, and new ones start afresh."""
+        card = ModelCard.load(start)
+        theirs = {class_key(name): index for index, name in enumerate(card.classes)}
+        sources = [theirs.get(class_key(name)) for name in self.classes]
+        network.start_from(safetensors.torch.load(card.read(start, WEIGHTS)), sources)
 
     def _sampler(self, shards: Shards, device: torch.device) -> ClassBalancedSampler:
         cache = ImageCache(shards.samples("train"), self.classes, self.preprocessing, device)

@@ -41,12 +41,12 @@ def _parameter_groups(network: DetectorNetwork, settings: DetectorSettings) -> l
     return groups
 
 
-def learning_rate(step: int, settings: DetectorSettings) -> float:
+def learning_rate(step: int, steps: float, settings: DetectorSettings) -> float:
     """Follow the paper's step decay, or a linear warm-up and a cosine decay."""
-    progress = step / settings.steps
+    progress = step / steps
     if settings.recipe == "sgd-steps":
         passed = [milestone for milestone in _SGD_MILESTONES if progress >= milestone]
         return settings.lr * 0.1 ** len(passed)
-    warmup = min(1, (step + 1) / (_WARMUP_FRACTION * settings.steps))
+    warmup = min(1, (step + 1) / (_WARMUP_FRACTION * steps))
     decay = 0.51 + 0.49 * math.cos(math.pi * progress)  # It falls from 1 to 0.02.
     return settings.lr * warmup * decay

@@ -65,25 +65,25 @@ class DetectorTraining(Training):
             "optimizer": self.optimizer,
         }
 
-    def step(self, step: int) -> dict[str, Tensor]:
-        images, targets = self.batch(step)
+    def step(self, step: int, steps: float) -> dict[str, Tensor]:
+        images, targets = self.batch(step, steps)
         with torch.autocast(images.device.type, torch.bfloat16, self.distributed.has_bfloat16):
             losses = self.network.losses(images, targets)
         for group, factor in zip(self.optimizer.param_groups, self._lr_factors, strict=True):
-            group["lr"] = factor * learning_rate(step, self.settings)
+            group["lr"] = factor * learning_rate(step, steps, self.settings)
         self.distributed.optimizer_step(losses.total, self.optimizer, _MAX_GRADIENT_NORM)
         self.ema.update(step)
         return {name: loss.detach() for name, loss in losses._asdict().items()}
 
-    def batch(self, step: int) -> tuple[Tensor, Targets]:
+    def batch(self, step: int, steps: float) -> tuple[Tensor, Targets]:
         """Make this worker's batch. It depends only on the seed, the step and the worker's rank."""
         random = np.random.default_rng([self.seed, step, self.distributed.rank])
-        return augment(partial(self._draw, random=random), self._batch_spec(step), random)
+        return augment(partial(self._draw, random=random), self._batch_spec(step, steps), random)
 
-    def _batch_spec(self, step: int) -> BatchSpec:
+    def _batch_spec(self, step: int, steps: float) -> BatchSpec:
         images = self.distributed.local_batch_size(self.settings.batch)
         mosaic_fraction = self.settings.mosaic_share
-        if step >= (1 - _FINAL_PHASE_FRACTION) * self.steps:
+        if step >= (1 - _FINAL_PHASE_FRACTION) * steps:
             mosaic_fraction /= 2
         mosaics = round(images * mosaic_fraction)
         return BatchSpec(

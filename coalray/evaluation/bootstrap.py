@@ -38,11 +38,19 @@ class Difference(BaseModel):
         return min(self.low, *self.by_seed) > 0 or max(self.high, *self.by_seed) < 0
 
 
+def resample_weights(photos: int) -> NDArray[np.int64]:
+    """Return how often each photo counts in each resample, as (resamples, photos)."""
+    return np.random.default_rng(0).multinomial(photos, np.full(photos, 1 / photos), _RESAMPLES)
+
+
+def interval(gains: NDArray[np.float64]) -> tuple[float, float]:
+    low, high = np.quantile(gains, _INTERVAL_QUANTILES).round(4).tolist()
+    return low, high
+
+
 def resample(evaluation: Evaluation) -> Resampled:
     """Score a model on all the photos, and on each resample of them."""
-    count = evaluation.photos
-    probabilities = np.full(count, 1 / count)
-    weights = np.random.default_rng(0).multinomial(count, probabilities, _RESAMPLES)
+    weights = resample_weights(evaluation.photos)
     return Resampled(evaluation.scores(), evaluation.resampled_ap(weights))
 
 
@@ -50,6 +58,6 @@ def difference(new: Sequence[Resampled], base: Sequence[Resampled]) -> Differenc
     """Compare two models by their mean over seeds. Both list the seeds in the same order."""
     pairs = list(zip(new, base, strict=True))
     resampled_gains = np.mean([ours.aps - theirs.aps for ours, theirs in pairs], axis=0)
-    low, high = np.quantile(resampled_gains, _INTERVAL_QUANTILES).round(4)
+    low, high = interval(resampled_gains)
     gains = np.array([(ours.scores.ap or 0) - (theirs.scores.ap or 0) for ours, theirs in pairs])
     return Difference(ap=gains.mean().round(4), low=low, high=high, by_seed=gains.round(4).tolist())

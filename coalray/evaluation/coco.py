@@ -96,8 +96,11 @@ class Evaluation:
 
     def resampled_ap(self, weights: NDArray[np.int64]) -> NDArray[np.float64]:
         """Compute the AP for each row of `weights`, which says how often each photo counts."""
-        per_class = [weighted_ap(results, weights) for results in self._coco.by_class.values()]
-        return np.ma.masked_invalid(per_class).mean(axis=0).filled(0)
+        return np.ma.masked_invalid(self.resampled_ap_by_class(weights)).mean(axis=0).filled(0)
+
+    def resampled_ap_by_class(self, weights: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Compute the same as (classes, rows). It is NaN where a row leaves a class no object."""
+        return np.array([weighted_ap(results, weights) for results in self._coco.by_class.values()])
 
 
 def _average_precision(precision: NDArray[np.float64], objects: int) -> AveragePrecision:

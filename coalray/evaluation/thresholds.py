@@ -15,6 +15,8 @@ CERTAINTY = 0.9
 """The confidence level at which a miss rate is promised."""
 DEFAULT_THRESHOLD = 0.5
 """The threshold of a model that has not been validated, or that found nothing."""
+LEAST_OBJECTS = 5
+"""A class with fewer validation objects gets the threshold of all classes together."""
 _PRIOR_OBJECTS = 10
 """All classes' results are added to each class's as this many objects, to steady a rare one."""
 _SMOOTHING_KERNEL = np.array([1, 2, 3, 4, 5, 4, 3, 2, 1]) / 25
@@ -53,7 +55,12 @@ class Calibration(BaseModel):
         if not pooled_hits.any():
             return dict.fromkeys(counts, DEFAULT_THRESHOLD)
         prior = pooled * _PRIOR_OBJECTS / pooled_objects
-        return {name: _best_f1_threshold(own + prior) for name, own in counts.items()}
+        return {
+            name: _best_f1_threshold(
+                own + prior if self.curves[name].objects >= LEAST_OBJECTS else prior
+            )
+            for name, own in counts.items()
+        }
 
     def at(self, name: str, threshold: float) -> OperatingPoint:
         """Look up a class's results at the level that is nearest to the threshold."""

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import time
 
 import torch
 from torch import Tensor, nn
@@ -75,8 +74,8 @@ class EvaluatedTraining(GanTraining):
     def has_fallback(self) -> bool:
         return bool(self.best.score < UNSOUND_PENALTY)
 
-    def evaluate(self, done: int) -> tuple[StepMetrics, bytes]:
-        growth = self.architecture.growth_at(done - 1)
+    def evaluate(self, done: int, steps: float) -> tuple[StepMetrics, bytes]:
+        growth = self.architecture.growth_at(done - 1, steps)
         # Every evaluation uses the same latents, so that only the weights differ. With the
         # training's own seed, they would repeat the numbers that initialised the generator.
         images = self.model.draw(self.quality.review_samples, self.seed + 1, growth)
@@ -89,10 +88,3 @@ class EvaluatedTraining(GanTraining):
     def final_samples(self) -> Tensor:
         """Sample the best generator with new latents. Those that chose it would flatter it."""
         return self.best.generator.draw(self.quality.samples, self.seed + 2)
-
-    def time_evaluations(self) -> float:
-        started = time.perf_counter()
-        self.evaluate(self.steps)
-        seconds_each = time.perf_counter() - started
-        final_cost = self.quality.samples / self.quality.review_samples
-        return seconds_each * (self.evaluations + final_cost)

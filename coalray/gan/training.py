@@ -116,12 +116,12 @@ class GanTraining(Training):
             if all(given[name].shape == own[name].shape for name in own):
                 network.load_state_dict(given)
 
-    def step(self, step: int) -> dict[str, Tensor]:
+    def step(self, step: int, steps: float) -> dict[str, Tensor]:
         random = self.distributed.step_generator(self.seed, step)
         batch_size = self.distributed.local_batch_size(self.settings.batch)
-        growth = self.architecture.growth_at(step)
+        growth = self.architecture.growth_at(step, steps)
         autocast = torch.autocast(random.device.type, torch.bfloat16, enabled=self.bfloat16)
-        self._set_learning_rates(step)
+        self._set_learning_rates(step / steps)
 
         def score(images: Tensor) -> Tensor:
             with autocast:
@@ -182,10 +182,10 @@ class GanTraining(Training):
         self.distributed.optimizer_step(total, self.generator_optimizer)
         return adversarial.detach()
 
-    def _set_learning_rates(self, step: int) -> None:
+    def _set_learning_rates(self, fraction_done: float) -> None:
         factor = 1.0
         if self.settings.settle_share:
-            remaining = 1 - step / self.steps
+            remaining = 1 - fraction_done
             factor = min(1, _FINAL_RATE_FRACTION + remaining / self.settings.settle_share)
         for optimizer in self.generator_optimizer, self.discriminator_optimizer:
             for group in optimizer.param_groups:

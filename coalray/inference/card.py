@@ -1,6 +1,6 @@
 """The model card, `model.json`, which holds all that is needed to use a model's files."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from pydantic import ConfigDict, Field
 
@@ -17,6 +17,18 @@ ONNX = "model.onnx"
 WEIGHTS = "model.safetensors"
 ONNX_INPUT = "photos"
 """The name of the graph's input, which takes preprocessed photos as (B, H, W, 3) bytes."""
+
+
+class SeenPhotos(NamedTuple):
+    """The fingerprints of the photos that have shaped a model, and so cannot score it fairly."""
+
+    trained: frozenset[str] = frozenset()
+    validated: frozenset[str] = frozenset()
+    """These set its thresholds and chose it, but it never trained on them."""
+
+
+def model_name(version: int | None) -> str:
+    return f"version {version}" if version else "an unnumbered model"
 
 
 class ModelCard(Manifest):
@@ -37,8 +49,21 @@ class ModelCard(Manifest):
     """The model's scores on each split that it was evaluated on."""
     calibration: Calibration | None = None
     """Hits and false alarms on validation, from which other thresholds can be chosen."""
-    seen_photos: list[str] = Field(default_factory=list)
-    """Fingerprints of the photos that it was trained or chosen on, so that scoring avoids them."""
+    version: int | None = None
+    """Its number in the run that made it. A detector that was never a candidate has none."""
+    seen_photos: list[str] | None = Field(default_factory=list)
+    """Fingerprints of the photos that it was trained or chosen on, or None if that is unknown."""
+    validation_photos: list[str] = Field(default_factory=list)
+    """Those among them that it was only chosen on."""
+
+    @property
+    def seen(self) -> SeenPhotos:
+        validated = frozenset(self.validation_photos)
+        return SeenPhotos(frozenset(self.seen_photos or ()) - validated, validated)
+
+    def record_seen(self, seen: SeenPhotos) -> None:
+        self.seen_photos = sorted(seen.trained | seen.validated)
+        self.validation_photos = sorted(seen.validated)
 
     def copy_model(self, source: Folder, target: Folder) -> None:
         """Copy the model's files from `source` to `target`, and save this card beside them."""

@@ -8,16 +8,18 @@ from coalray.data.photo import Photo
 from coalray.data.sample import Instance, Split, class_key
 from coalray.errors import UserError
 from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation
+from coalray.evaluation.comparison import ModelComparison, Predictions, compare_models
+from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
 from coalray.inference.predict import Track
 
 
 def photos_to_score(
-    data: DatasetIndex, detector: Detector, split: Split | None
+    data: DatasetIndex, cards: Sequence[ModelCard], split: Split | None
 ) -> tuple[list[Photo], str]:
     """Choose the photos to score, and return them with a phrase that describes them.
 
-    Unless a split is named, photos that the model was trained or chosen on are left out.
+    Unless a split is named, photos that any of the models was trained or chosen on are left out.
     """
     if not data.boxed:
         raise UserError(f"{data.folder} has no boxes to score against.")
@@ -25,11 +27,18 @@ def photos_to_score(
         raise UserError(f"{data.folder} names no {split} split. Leave out --split.")
     if split:
         return data.split(split), f"the {split} split"
-    seen = set(detector.card.seen_photos)
+    seen = {pixels for card in cards for pixels in card.seen_photos or ()}
+    if "test" not in data.given_splits and any(card.seen_photos is None for card in cards):
+        raise UserError(
+            "The model does not record which photos it has seen, so new ones cannot be told from "
+            "those. Give the run's folder, or data that names a test split."
+        )
     if "test" in data.given_splits:
         candidates, description = data.split("test"), "the test split"
     else:
         candidates, description = data.photos, "those new to the model"
+        if len(cards) > 1:
+            description = "those new to both models"
     photos = [photo for photo in candidates if photo.pixels not in seen]
     if not photos:
         raise UserError(
@@ -51,3 +60,25 @@ def evaluate(
     truth = [[in_model_spelling(item) for item in photo.instances] for photo in photos]
     found = [detector.detect(data.read(photo), SCORING_CONFIDENCE) for photo in track(photos)]
     return Evaluation(truth, found, detector.card.thresholds)
+
+
+def compare(
+    detector: Detector,
+    other: Detector,
+    data: DatasetIndex,
+    photos: Sequence[Photo],
+    track: Track[Photo] = iter,
+) -> ModelComparison:
+    """Run both detectors on the photos, and compare the first with the other."""
+    if not any(photo.objects for photo in photos):
+        raise UserError(f"None of the {len(photos)} photos to score holds an object.")
+    ours, theirs = [], []
+    for photo in track(photos):
+        image = data.read(photo)
+        ours.append(detector.detect(image, SCORING_CONFIDENCE))
+        theirs.append(other.detect(image, SCORING_CONFIDENCE))
+    return compare_models(
+        [photo.instances for photo in photos],
+        Predictions(detector.card.classes, ours),
+        Predictions(other.card.classes, theirs),
+    )

@@ -1,14 +1,14 @@
 """What the pipeline asks of a cluster. `ray_backend` provides it, and tests do without Ray."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from coalray.config.settings import ClusterSettings
 from coalray.gan.job import GeneratorJob
 from coalray.gan.trials import SearchSpace, Trial
-from coalray.pipeline.planning.forecast import Paces, Work
 from coalray.pipeline.request import Failure
+from coalray.pipeline.timetable import Timetable
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
 
@@ -27,15 +27,25 @@ class Search:
     stop_early: bool
 
 
+class Capacity(NamedTuple):
+    slots: int
+    """How many run at once."""
+    size: float
+    """The GPUs that each has, or its cores if it has no GPU."""
+
+
 class Backend(Protocol):
     def has_gpus(self) -> bool:
         """Say whether the cluster has a GPU, or can add one."""
 
-    def slots(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> int:
-        """Return how many of these jobs can train at once. Raise UserError if none can."""
+    def capacity(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> Capacity:
+        """Say how these jobs would train side by side. Raise UserError if they can never fit."""
+
+    def task_capacity(self, count: int, cluster: ClusterSettings) -> Capacity:
+        """Say how this many trials, or parts of a synthetic set, would run side by side."""
 
     def train(
-        self, jobs: Sequence[AnyJob], cluster: ClusterSettings, deadlines: Mapping[str, float]
+        self, jobs: Sequence[AnyJob], cluster: ClusterSettings, timetable: Timetable | None
     ) -> list[Failure]:
         """Train the jobs side by side, each after its dependencies. A failure stops no other."""
 
@@ -44,6 +54,3 @@ class Backend(Protocol):
 
     def tune(self, search: Search, cluster: ClusterSettings) -> list[tuple[Trial, Failure | None]]:
         """Run a round of a sweep. A trial that diverges has not failed: that is its result."""
-
-    def measure(self, work: Work, cluster: ClusterSettings) -> Paces:
-        """Time a few steps of the work where it will run."""

@@ -11,18 +11,18 @@ from coalray.pipeline.arms import MAIN
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Detectors, Plan
-from coalray.pipeline.publishing import (
-    evaluate_held_out,
-    publish,
-    published_metrics,
-    select_model,
-    validation_ap,
-)
 from coalray.pipeline.reporting import write_report
 from coalray.pipeline.request import Outcome
 from coalray.pipeline.stages import Stages
+from coalray.pipeline.versions.publishing import (
+    publish,
+    select_model,
+    validation_ap,
+)
+from coalray.pipeline.versions.scoring import evaluate_held_out
 from coalray.report.results import BASELINE, ArmResult, Comparison, Contrast
 from coalray.store.fingerprints import fingerprint
+from coalray.training.history import Trained
 
 _TITLE = "scoring"
 
@@ -39,7 +39,8 @@ def compare(plan: Plan, backend: Backend, display: Display) -> Outcome:
         if not outcome.comparison:
             outcome.worked, outcome.comparison = True, _score_arms(plan, detectors, display)
             outcome.comparison.save(plan.out)
-        _publish_winner(plan, detectors, outcome.comparison.winner, outcome, display)
+        main = {arm.name: detectors[arm.name] for arm in MAIN if arm.name in detectors}
+        publish(plan, select_model(main, outcome.comparison.winner), outcome, display)
     write_report(plan)
     return outcome
 
@@ -78,7 +79,7 @@ def _score_arms(plan: Plan, detectors: Detectors, display: Display) -> Compariso
         recipe=plan.recipe,
         split=plan.held_out,
         photos=len(plan.data.split(plan.held_out)),
-        steps=plan.settings.detector.steps,
+        steps=Trained.load(detectors[BASELINE][0].folder).training.steps,
         seeds=list(plan.seeds),
         arms=arms,
         differences=[
@@ -110,20 +111,3 @@ def _mean(rows: Sequence[AveragePrecision]) -> AveragePrecision:
         ap50=round(fmean(row.ap50 or 0 for row in rows), 4),
         ap=round(fmean(row.ap or 0 for row in rows), 4),
     )
-
-
-def _publish_winner(
-    plan: Plan, detectors: Detectors, winner: str, outcome: Outcome, display: Display
-) -> None:
-    """Replace only a worse model, since a comparison's detectors may be shorter than a run's."""
-    main = {arm.name: detectors[arm.name] for arm in MAIN if arm.name in detectors}
-    selection = select_model(main, winner)
-    before = published_metrics(plan, display.say)
-    if not before or (before.val[before.delivered].ap or 0) < validation_ap(selection.winner):
-        outcome.worked, before = True, publish(plan, selection)
-    if before.detectors[before.delivered] == plan.within(selection.winner.folder):
-        outcome.notes.append(f"The model is the best seed of `{winner}`.")
-    else:
-        outcome.notes.append(
-            f"The earlier `{before.delivered}` model stays, since it is no worse on validation."
-        )

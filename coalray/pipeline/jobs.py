@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from coalray.config.settings import INCEPTION, TIMM_INCEPTION, Settings
+from coalray.config.settings import DETECTOR_STEPS, INCEPTION, TIMM_INCEPTION, Settings
 from coalray.data.index import DatasetIndex
 from coalray.data.sample import SPLITS, Split
 from coalray.data.shards import Shards
 from coalray.detector.job import DetectorJob, preprocessing_for
 from coalray.gan.job import GeneratorJob
 from coalray.gan.spec import MULTI, GeneratorSpec
+from coalray.inference.card import ModelCard, SeenPhotos
 from coalray.pipeline.arms import TRADITIONAL, Arm
 from coalray.store import layout
 from coalray.store.fingerprints import (
@@ -24,6 +25,7 @@ from coalray.store.fingerprints import (
     stage_fingerprint,
 )
 from coalray.store.folder import Folder, safe_name
+from coalray.store.run_file import Start
 from coalray.synth.job import SynthJob
 from coalray.training.weights import STANDARD_INCEPTION
 
@@ -39,6 +41,10 @@ class JobBuilder:
     weights: Mapping[str, str] = field(default_factory=dict)
     """The fingerprint of the weights of each pretrained model, and of each generator's start."""
     algorithms: Algorithms = field(default_factory=lambda: ALGORITHMS)
+    timed: Mapping[str, str] = field(default_factory=dict)
+    """For each `steps` setting that `--minutes` replaces, the name of its budget."""
+    start: Start | None = None
+    """The model that the detectors continue from."""
 
     @cached_property
     def dataset(self) -> Shards:
@@ -53,8 +59,12 @@ class JobBuilder:
         start: Folder | None = None,
         stage: str | None = None,
         trial: int | None = None,
+        budget: str | None = None,
     ) -> GeneratorJob:
-        """Build a generator's job, with `changes` to its settings, under the folder `stage`."""
+        """Build a generator's job, with `changes` to its settings, under the folder `stage`.
+
+        With the name of a `budget` it trains by the clock, and that name stands for its steps.
+        """
         settings, quality = (
             self.settings.generator.model_copy(update=changes),
             self.settings.quality,
@@ -70,7 +80,7 @@ class JobBuilder:
             self.algorithms["generator"],
             spec.identity,
             self._examples(spec),
-            settings_identity(settings, _NOT_FINGERPRINTED),
+            settings_identity(settings, _NOT_FINGERPRINTED) | _length(budget),
             settings_identity(quality),
             [folder and self.within(folder) for folder in (critic, extractor, start)],
             self.settings.seed,
@@ -87,6 +97,7 @@ class JobBuilder:
             critic=critic,
             extractor=extractor,
             start=start,
+            timed=budget is not None,
         )
 
     def synthetic(
@@ -125,9 +136,21 @@ class JobBuilder:
         )
 
     def detector(
-        self, arm: Arm = TRADITIONAL, synthetic: SynthJob | None = None, seed: int | None = None
+        self,
+        arm: Arm = TRADITIONAL,
+        synthetic: SynthJob | None = None,
+        seed: int | None = None,
+        steps: int | None = None,
     ) -> DetectorJob:
+        """Build a detector's job. With `steps` it takes that many, even under `--minutes`."""
         settings = self.settings.detector.model_copy(update=arm.detector)
+        budget = self.timed.get(DETECTOR_STEPS)
+        if steps:
+            settings, budget = settings.model_copy(update={"steps": steps}), None
+        without = {"start_from"} if synthetic else {"start_from", "synthetic_share"}
+        identity = settings_identity(settings, without) | _length(budget)
+        if self.start:
+            identity["start_from"] = self.start.copy_name
         seed = self.settings.seed if seed is None else seed
         name = stage_fingerprint(
             self.algorithms["detector"],
@@ -136,7 +159,7 @@ class JobBuilder:
             self.data.classes,
             synthetic and self.within(synthetic.folder),
             self.weights.get(settings.backbone),
-            settings_identity(settings, () if synthetic else {"synthetic_share"}),
+            identity,
             seed,
         )
         title = f"detector: {arm.name}"
@@ -153,7 +176,29 @@ class JobBuilder:
             backbone=self.pretrained(settings.backbone),
             settings=settings,
             seed=seed,
+            start=self.start_folder,
+            seen=self.seen_photos,
+            timed=budget is not None,
         )
+
+    @property
+    def start_folder(self) -> Folder | None:
+        return self.out / f"{layout.PRETRAINED}/{self.start.copy_name}" if self.start else None
+
+    @cached_property
+    def seen_photos(self) -> SeenPhotos:
+        """The photos that this run's detectors see, and those that their start has seen."""
+        trained = {photo.pixels for photo in self.data.split("train")}
+        validated = {photo.pixels for photo in self.data.split("val")}
+        if self.start_folder:
+            inherited = ModelCard.load(self.start_folder).seen
+            trained, validated = trained | inherited.trained, validated | inherited.validated
+        return SeenPhotos(frozenset(trained), frozenset(validated - trained))
+
+    @property
+    def training_data(self) -> str:
+        """A fingerprint of the photos that a detector is trained and chosen on."""
+        return fingerprint(self._split_fingerprints["train"], self._split_fingerprints["val"])
 
     def pretrained(self, name: str | None) -> Folder | None:
         """Return the folder that holds these weights, if the run has them."""
@@ -180,6 +225,10 @@ class JobBuilder:
                 objects = spec.objects_in(photo) if spec.kind == "object" else []
                 examples.append((photo.path, photo.pixels, [item.identity for item in objects]))
         return examples
+
+
+def _length(budget: str | None) -> dict[str, str]:
+    return {"steps": budget} if budget else {}
 
 
 def folder_name(spec: GeneratorSpec) -> str:

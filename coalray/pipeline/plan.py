@@ -1,10 +1,13 @@
 """The plan of one command: which jobs its goal needs. It is resolved once and never changes."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from coalray.config.overrides import Overrides
+from coalray.config.settings import DETECTOR_STEPS, GENERATOR_STEPS
 from coalray.data.sample import Split
 from coalray.detector.job import DetectorJob
 from coalray.gan.job import GeneratorJob
@@ -14,12 +17,22 @@ from coalray.pipeline.arms import TRADITIONAL, Arm, compared, mixed
 from coalray.pipeline.jobs import JobBuilder
 from coalray.store.fingerprints import fingerprint, settings_identity
 from coalray.store.folder import Folder
-from coalray.store.run_file import Budget, Goal
+from coalray.store.run_file import Budget, Goal, Start
 from coalray.synth.job import SynthJob
+from coalray.training.history import Trained
 from coalray.training.job import AnyJob
 
 Detectors = Mapping[str, Sequence[DetectorJob]]
 """The detectors of each arm by its name, one for each seed."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What `run.json` keeps for later commands, beside the settings and the outputs."""
+
+    overrides: Overrides = field(default_factory=dict)
+    budgets: Sequence[Budget] = ()
+    starts: Sequence[Start] = ()
 
 
 @dataclass(frozen=True)
@@ -28,8 +41,10 @@ class Plan(JobBuilder):
     preset: str | None = None
     label: str | None = None
     """The class that a sweep tunes."""
-    budgets: Sequence[Budget] = ()
-    deadlines: Mapping[str, float] = field(default_factory=dict)
+    minutes: float | None = None
+    """The time that the command has, if any of its trainings runs by the clock."""
+    started: float = field(default_factory=time.monotonic)
+    memory: Memory = field(default_factory=Memory)
 
     @property
     def delivers(self) -> bool:
@@ -74,10 +89,11 @@ class Plan(JobBuilder):
     @cached_property
     def generators(self) -> list[GeneratorJob]:
         """One job for each spec."""
-        jobs = []
+        jobs, budget = [], self.timed.get(GENERATOR_STEPS)
         for spec in self.specs:
             pool = self._pool(spec)
-            jobs.append(self.generator(spec, start=pool.folder if pool else self.given_start(spec)))
+            start = pool.folder if pool else self.given_start(spec)
+            jobs.append(self.generator(spec, start=start, budget=budget))
         return jobs
 
     @cached_property
@@ -103,9 +119,14 @@ class Plan(JobBuilder):
         return wanted and possible and any(arm.uses_generators for arm in self.arms)
 
     @property
+    def is_paced(self) -> bool:
+        """Whether the baseline trains by the clock, and every other arm then takes its steps."""
+        return self.goal == "compare" and DETECTOR_STEPS in self.timed
+
+    @property
     def baseline(self) -> DetectorJob | None:
         """The detector on real photos, if it trains beside the generators."""
-        if self.labels_scenes or (self.delivers and self.goal != "compare"):
+        if self.labels_scenes or self.is_paced or (self.delivers and self.goal != "compare"):
             return self.detector()
         return None
 
@@ -145,10 +166,17 @@ class Plan(JobBuilder):
         if not self.delivers:
             return {}
         arms = [*(arm for arm in self.arms if not arm.synth), *sets]
-        return {
-            arm.name: [self.detector(arm, sets.get(arm), seed) for seed in self.seeds]
+        steps, baseline = None, self.detector()
+        if self.is_paced:
+            if not baseline.finished:
+                return {}
+            steps = Trained.load(baseline.folder).training.steps
+        detectors = {
+            arm.name: [self.detector(arm, sets.get(arm), seed, steps) for seed in self.seeds]
             for arm in arms
         }
+        detectors[TRADITIONAL.name][0] = baseline
+        return detectors
 
     def given_start(self, spec: GeneratorSpec) -> Folder | None:
         """Return the copy of the generator that `generator.start_from` gives for this spec."""
@@ -165,7 +193,10 @@ class Plan(JobBuilder):
         if not (pool and settings.shared_steps) or self.given_start(spec):
             return None
         steps = math.ceil(settings.shared_steps * settings.steps * len(pool.pool))
-        return self.generator(pool, {"steps": steps})
+        budget = self.timed.get(GENERATOR_STEPS)
+        if budget:
+            budget += f", {settings.shared_steps:g} for each class"
+        return self.generator(pool, {"steps": steps}, budget=budget)
 
 
 def start_key(address: str, spec: GeneratorSpec) -> str:

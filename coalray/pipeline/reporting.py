@@ -1,10 +1,15 @@
 """Writing `report.html` from whatever the run folder holds of the current dataset."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 from coalray import __version__
+from coalray.data.shards import ShardManifest
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.jobs import generator_stage
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.publishing import evaluate_held_out, published_metrics
+from coalray.pipeline.versions.registry import ModelVersions, Version
+from coalray.pipeline.versions.scoring import evaluate_held_out
 from coalray.report.page import Findings, Model, render
 from coalray.report.results import Comparison, RunMetrics
 from coalray.store import layout
@@ -18,7 +23,10 @@ from coalray.training.history import History
 def write_report(plan: Plan) -> None:
     """Write the report, unless the one that is there shows the same findings."""
     out, summary = plan.out, plan.data.summary()
-    metrics = published_metrics(plan, lambda _: None)
+    versions = ModelVersions(out)
+    live = versions.live(lambda _: None)
+    version = _version_to_show(plan, versions, live)
+    metrics = RunMetrics.load(versions.folder(version.number)) if version else None
     comparison = Comparison.find(out)
     if comparison and comparison.dataset != plan.within(plan.dataset.folder):
         comparison = None
@@ -28,7 +36,7 @@ def write_report(plan: Plan) -> None:
         for stage in (*map(generator_stage, plan.specs), layout.SYNTHETIC)
         if stage in outputs and (out / outputs[stage]).has(Manifest.FILE)
     }
-    shown = [part and part.model_dump(mode="json") for part in (summary, metrics, comparison)]
+    shown = [part and part.model_dump(mode="json") for part in (summary, metrics, comparison, live)]
     stamp = fingerprint(__version__, shown, [plan.within(folder) for folder in finished.values()])
     if out.has(layout.REPORT) and stamp.encode() in out.read(layout.REPORT):
         return
@@ -41,7 +49,7 @@ def write_report(plan: Plan) -> None:
         generators=_current_generators(plan, list(finished.values())),
         skipped=plan.skipped,
         synthetic=synthetic,
-        model=_model(plan, metrics) if metrics else None,
+        model=_model(plan, versions.folder(version.number), live) if version else None,
         comparison=comparison,
     )
     out.write(layout.REPORT, render(findings).encode())
@@ -59,11 +67,41 @@ def _current_generators(
     return current
 
 
-def _model(plan: Plan, metrics: RunMetrics) -> Model:
-    photos = plan.data.split(plan.held_out)
+def _version_to_show(plan: Plan, versions: ModelVersions, live: Version | None) -> Version | None:
+    """Return the live version if it is of the current dataset, or else the newest that is."""
+    dataset = plan.within(plan.dataset.folder)
+    if live and live.dataset == dataset:
+        return live
+    return next((one for one in reversed(versions.all()) if one.dataset == dataset), None)
+
+
+def _model(plan: Plan, folder: Folder, live: Version | None) -> Model:
+    metrics = RunMetrics.load(folder)
     return Model(
         metrics,
-        evaluate_held_out(plan, plan.out / layout.MODEL),
-        lambda number: plan.data.read(photos[number]),
+        evaluate_held_out(plan, folder),
+        _photo_reader(plan),
         {arm: History.load(plan.out / path) for arm, path in metrics.detectors.items()},
+        live_version=live.number if live else None,
     )
+
+
+def _photo_reader(plan: Plan) -> Callable[[int], bytes]:
+    """Read held-out photos from the shards, since the user's folder may have changed meanwhile."""
+    manifest = ShardManifest.load(plan.dataset.folder)
+
+    @lru_cache(maxsize=4)
+    def images(shard: str) -> list[bytes]:
+        own = [one for one in manifest.shards if one.name == shard]
+        samples = manifest.model_copy(update={"shards": own}).samples(
+            plan.dataset.folder, plan.held_out
+        )
+        return [sample.image for sample in samples]
+
+    places = [
+        (shard.name, row)
+        for shard in manifest.shards
+        if shard.split == plan.held_out
+        for row in range(shard.rows)
+    ]
+    return lambda number: images(places[number][0])[places[number][1]]

@@ -1,6 +1,7 @@
 """What a training command is asked for, and what comes of it."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Request:
-    data: Folder
+    data: Sequence[Folder]
     out: Folder
     goal: Goal = "model"
     preset: str | None = None
@@ -25,6 +26,8 @@ class Request:
     minutes: float | None = None
     label: str | None = None
     """The class that a sweep tunes."""
+    reset: Sequence[str] = ()
+    """The remembered settings that go back to their defaults."""
     started: float = field(default_factory=time.monotonic)
 
 
@@ -50,6 +53,11 @@ class Outcome:
     synthetic: Folder | None = None
     synthetic_images: int = 0
     metrics: "RunMetrics | None" = None
+    """These are of this command's model, whether or not it is live."""
+    version: int | None = None
+    live_version: int | None = None
+    decision: str | None = None
+    """Why this command's model did not go live, if that was decided now."""
     comparison: "Comparison | None" = None
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

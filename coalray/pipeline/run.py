@@ -3,10 +3,10 @@
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.publishing import publish_run, select_model
 from coalray.pipeline.reporting import write_report
 from coalray.pipeline.request import Outcome
 from coalray.pipeline.stages import Stages
+from coalray.pipeline.versions.publishing import publish, select_model
 
 
 def run(plan: Plan, backend: Backend, display: Display) -> Outcome:
@@ -19,7 +19,7 @@ def run(plan: Plan, backend: Backend, display: Display) -> Outcome:
     synthetic_sets = stages.generate()
     detectors = stages.train_detectors(synthetic_sets)
     if detectors:
-        publish_run(plan, select_model(detectors), stages.outcome, display)
+        publish(plan, select_model(detectors), stages.outcome, display)
     elif plan.goal == "model" and not plan.data.boxed:
         stages.outcome.notes.append(
             "No detector: class folders have no boxes, so the run ends at generation."

@@ -1,8 +1,9 @@
 """The stages that `run`, `compare` and `sweep` are made of. Each does only what is missing."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from functools import cached_property
 
 from coalray.data.ingest import ingest
 from coalray.data.shards import ShardManifest
@@ -11,14 +12,13 @@ from coalray.gan.stored import GeneratorManifest
 from coalray.inference.card import ModelCard
 from coalray.pipeline.arms import Arm, mixed
 from coalray.pipeline.backend import Backend
+from coalray.pipeline.clock import Clock
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Detectors, Plan
+from coalray.pipeline.record import record_outputs
 from coalray.pipeline.request import Outcome
-from coalray.store import layout
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, find_damage
-from coalray.store.run_file import RunFile
-from coalray.store.snapshots import snapshot
 from coalray.synth.job import SynthJob
 from coalray.training.history import Trained
 from coalray.training.job import AnyJob
@@ -39,15 +39,17 @@ class Stages:
         """Copy the dataset into shards, which are all that the later stages read."""
         plan = self.plan
         pending = [job for job in plan.first_jobs if not job.finished]
-        if pending:  # A request that can never fit the cluster fails before the long copy.
-            self.backend.slots(pending, plan.settings.cluster)
+        # A request that can never be met fails before the run remembers it.
+        slots = self.backend.capacity(pending, plan.settings.cluster).slots if pending else 1
+        self._clock.refuse_if_absurd(rounds=math.ceil(len(pending) / slots))
         record_outputs(plan)
+        plan.data.save_cache()
         self.reopen_if_damaged(plan.dataset.folder)
         if not plan.dataset.folder.has(Manifest.FILE):
             self.outcome.worked = True
             ingest(plan.data, plan.dataset.folder)
 
-    def train(self, jobs: Sequence[AnyJob]) -> None:
+    def train(self, jobs: Sequence[AnyJob], first_stage: bool = True) -> None:
         """Train the jobs that have not finished, side by side."""
         for job in jobs:
             self.reopen_if_damaged(job.folder, job.model if isinstance(job, DetectorJob) else None)
@@ -55,8 +57,9 @@ class Stages:
         if pending:
             self.outcome.worked = True
             self.display.say(f"Training {len(pending)} with the {self.plan.preset} preset.")
-            cluster, deadlines = self.plan.settings.cluster, self.plan.deadlines
-            self.outcome.failures += self.backend.train(pending, cluster, deadlines)
+            timetable = self._clock.timetable(pending, first_stage)
+            cluster = self.plan.settings.cluster
+            self.outcome.failures += self.backend.train(pending, cluster, timetable)
         for job in jobs:
             if job.finished:
                 self.outcome.notes += _warnings(job)
@@ -80,6 +83,7 @@ class Stages:
         for arm in plan.arms:
             if arm.synth and arm not in sets:
                 outcome.notes.append(f"No `{arm.name}` images: no sound generator gives labels.")
+        record_outputs(plan, needed=[job.folder for job in sets.values()])
         for arm, job in sets.items():
             self.reopen_if_damaged(job.folder)
             if not job.finished:
@@ -101,17 +105,22 @@ class Stages:
     def train_detectors(self, sets: Mapping[Arm, SynthJob]) -> Detectors:
         """Train the remaining detectors, and return the arms in which every seed has finished."""
         detectors = self.plan.detectors(sets)
-        record_outputs(self.plan, *(jobs[0].folder for jobs in detectors.values()))
         # Every arm's first seed goes before any second one, so that arms meet like conditions.
         by_seed = [job for jobs in zip(*detectors.values(), strict=True) for job in jobs]
+        # The last folder that is named for a stage becomes its current one: here the first seed.
+        record_outputs(self.plan, *(job.folder for job in reversed(by_seed)))
         baseline = self.plan.baseline
-        self.train([job for job in by_seed if job != baseline])
+        self.train([job for job in by_seed if job != baseline], first_stage=False)
         return {arm: jobs for arm, jobs in detectors.items() if all(j.finished for j in jobs)}
+
+    @cached_property
+    def _clock(self) -> Clock:
+        return Clock(self.plan, self.backend)
 
     def reopen_if_damaged(self, folder: Folder, model: Folder | None = None) -> None:
         """Remove the manifest of a finished output that fails its checksums.
 
-        The stage then runs again, from its last checkpoint or its undamaged parts.
+        The stage then runs again, and a synthetic set keeps its undamaged parts.
         """
         if not folder.has(Manifest.FILE):
             return
@@ -130,44 +139,12 @@ def is_usable(job: SynthJob) -> bool:
     return _images_in(job) >= _LEAST_USABLE_FRACTION * job.settings.images
 
 
-def record_outputs(plan: Plan, *later: Folder) -> None:
-    """Write `run.json`, with the plan's first outputs and these later ones as the current ones."""
-    earlier, data = RunFile.find(plan.out), plan.data
-    folders = [plan.dataset.folder, *(job.folder for job in plan.first_jobs), *later]
-    outputs = {path.rpartition("/")[0]: path for path in map(plan.within, folders)}
-    if earlier and earlier.outputs[layout.DATASET] == outputs[layout.DATASET]:
-        outputs = earlier.outputs | outputs
-    elif earlier:
-        # What was made from another dataset may hold photos that are now held out.
-        for stage, path in earlier.outputs.items():
-            if stage.startswith(f"{layout.GENERATORS}/"):
-                outputs.setdefault(stage, path)
-    given = data.given_splits - {"train"}
-    current = RunFile(
-        data=str(data.folder),
-        preset=plan.preset,
-        settings=snapshot(plan.settings),
-        algorithms=dict(plan.algorithms),
-        versions={name: version(name) for name in ("coalray", "torch", "ray", "pyarrow", "timm")},
-        budgets=list(plan.budgets),
-        pretrained=dict(plan.weights),
-        outputs=outputs,
-        splits={p.pixels: p.split for p in data.photos if p.split and p.split not in given},
-    )
-    if current != earlier:
-        current.save(plan.out)
-
-
 def _images_in(job: SynthJob) -> int:
     return ShardManifest.load(job.folder).rows("train")
 
 
 def _warnings(job: AnyJob) -> list[str]:
     record, warnings = Trained.load(job.folder).training, []
-    if record.skipped:
-        warnings.append(
-            f"{job.title} left out {record.skipped} of {record.steps} steps to keep to --minutes."
-        )
     if record.diverged_after is not None:
         warnings.append(
             f"{job.title} diverged after step {record.diverged_after} of {record.steps}, and "

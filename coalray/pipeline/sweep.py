@@ -6,6 +6,7 @@ from functools import cached_property
 
 import yaml
 
+from coalray.config.settings import SWEEP_STEPS
 from coalray.data.sample import class_key
 from coalray.errors import StageError, UserError
 from coalray.gan.job import GeneratorJob
@@ -25,6 +26,7 @@ from coalray.gan.trials import (
     search_space,
 )
 from coalray.pipeline.backend import Backend, Search
+from coalray.pipeline.clock import FINALISTS
 from coalray.pipeline.display import Display
 from coalray.pipeline.jobs import folder_name
 from coalray.pipeline.plan import Plan
@@ -33,8 +35,6 @@ from coalray.pipeline.stages import Stages
 from coalray.store import layout
 from coalray.store.fingerprints import fingerprint, settings_identity
 from coalray.training.history import History
-
-FINALISTS = 3
 
 Results = Sequence[tuple[Trial, Failure | None]]
 
@@ -103,7 +103,16 @@ class Sweep:
         if settings.generator.shared_steps and not start:
             spec = spec.pooled_with(self.plan.specs) or spec
         changes = {"steps": settings.sweep.steps, "dsam": ()}
-        return replace(self.plan.generator(spec, changes, start, self.stage), title="warm start")
+        budget = self.plan.timed.get(SWEEP_STEPS)
+        job = self.plan.generator(spec, changes, start, self.stage, budget=budget)
+        return replace(job, title="warm start")
+
+    @cached_property
+    def steps(self) -> int:
+        """The steps of every trial. Under `--minutes`, they are those that the warm start took."""
+        if self.warm_start.timed:
+            return GeneratorManifest.load(self.warm_start.folder).training.steps
+        return self.plan.settings.sweep.steps
 
     @property
     def controls(self) -> list[Trial]:
@@ -113,7 +122,7 @@ class Sweep:
         settings = self.plan.settings
         quality = settings.quality.model_copy(update={"reviews": EVALUATIONS})
         own = settings.model_copy(update={"seed": trial.seed, "quality": quality})
-        changes = trial.choice.model_dump() | {"steps": settings.sweep.steps}
+        changes = trial.choice.model_dump() | {"steps": self.steps}
         job = replace(self.plan, settings=own).generator(
             self.spec, changes, self.warm_start.folder, self.stage, trial.number
         )
@@ -138,6 +147,8 @@ class Sweep:
 
     def stored_ranking(self) -> Ranking | None:
         """Return the ranking of this very sweep, if it has ended."""
+        if self.warm_start.timed and not self.warm_start.finished:
+            return None
         ranking = Ranking.find(self.plan.out / layout.SWEEP)
         if ranking and ranking.inputs == self._inputs and self.plan.out.has(layout.BEST_SETTINGS):
             return ranking
@@ -174,7 +185,7 @@ class Sweep:
         folders = [self.plan.within(self.job(trial).folder) for trial in given]
         if self._format_1_trials:
             return fingerprint(folders)
-        return fingerprint(folders, settings_identity(self.plan.settings.sweep))
+        return fingerprint(folders, settings_identity(self.plan.settings.sweep, {"steps"}))
 
     def _numbered(self, choices: Sequence[Choice]) -> list[Trial]:
         seed = self.plan.settings.seed

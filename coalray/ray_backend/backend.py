@@ -1,20 +1,26 @@
 """The pipeline's backend on Ray. The cluster is started or joined on first use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
 
 from coalray.config.settings import ClusterSettings
 from coalray.gan.trials import Trial
-from coalray.pipeline.backend import Search
+from coalray.pipeline.backend import Capacity, Search
 from coalray.pipeline.display import Display
-from coalray.pipeline.planning.forecast import Paces, Work
 from coalray.pipeline.request import Failure
+from coalray.pipeline.timetable import Timetable
 from coalray.ray_backend.connect import connect
 from coalray.ray_backend.data import generate
-from coalray.ray_backend.nodes import check_shared, cluster_nodes, gpus_up, wait_for_a_worker
-from coalray.ray_backend.placement import Node, Placement, place
-from coalray.ray_backend.timing import measure
+from coalray.ray_backend.nodes import (
+    check_shared,
+    cluster_nodes,
+    driver_memory,
+    gpus_up,
+    wait_for_a_worker,
+)
+from coalray.ray_backend.placement import Node, Placement, place, within_memory
+from coalray.ray_backend.storage import clear_scratch, new_scratch_name
 from coalray.ray_backend.train import train_all
 from coalray.ray_backend.tune import run_trials
 from coalray.store import layout
@@ -34,30 +40,30 @@ class RayBackend(ExitStack):
     def has_gpus(self) -> bool:
         return any(node.gpus for node in self._nodes)
 
-    def slots(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> int:
-        return self._place(jobs, cluster).at_once
+    def capacity(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> Capacity:
+        return _capacity(self._place(jobs, cluster))
+
+    def task_capacity(self, count: int, cluster: ClusterSettings) -> Capacity:
+        return _capacity(self._place_tasks(count, cluster))
 
     def train(
-        self, jobs: Sequence[AnyJob], cluster: ClusterSettings, deadlines: Mapping[str, float]
+        self, jobs: Sequence[AnyJob], cluster: ClusterSettings, timetable: Timetable | None
     ) -> list[Failure]:
         placement = self._place(jobs, cluster)
         self._display.say(f"{min(len(jobs), placement.at_once)} at a time, on {placement}.")
-        return train_all(jobs, placement, cluster, self._scratch, self._display, self, deadlines)
+        return train_all(jobs, placement, cluster, self._scratch, self._display, self, timetable)
 
     def generate(self, job: SynthJob, cluster: ClusterSettings) -> None:
         generate(job, self._place_tasks(job.parts, cluster), self._display)
 
     def tune(self, search: Search, cluster: ClusterSettings) -> list[tuple[Trial, Failure | None]]:
-        placement, scratch = self._place_tasks(search.trials, cluster), self._scratch / "tune"
+        placement, scratch = (
+            self._place_tasks(search.trials, cluster),
+            self._scratch / new_scratch_name(),
+        )
         results = run_trials(search, placement, cluster, scratch, self._display)
         scratch.clear()
         return results
-
-    def measure(self, work: Work, cluster: ClusterSettings) -> Paces:
-        first: list[AnyJob] = [job for job in (*work.generators, work.real) if job]
-        later = [work.detector] * len(work.later) if work.detector else []
-        second = self._place(later, cluster) if later else None
-        return measure(work, self._place(first or later, cluster), second)
 
     @cached_property
     def _nodes(self) -> list[Node]:
@@ -72,12 +78,17 @@ class RayBackend(ExitStack):
     def _scratch(self) -> Folder:
         """The folder for Ray's own state, cleared of whatever a killed command left there."""
         scratch = self._out / layout.SCRATCH
-        scratch.clear()
+        clear_scratch(scratch)
         return scratch
 
     def _place(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> Placement:
-        return place([job.batch for job in jobs], self._nodes, cluster, gpus_up())
+        placement = place([job.batch for job in jobs], self._nodes, cluster, gpus_up())
+        return within_memory(placement, driver_memory())
 
     def _place_tasks(self, count: int, cluster: ClusterSettings) -> Placement:
         """Place work that has one worker each, so that no batch needs to be divided."""
         return place([2] * count, self._nodes, cluster.model_copy(update={"workers": 1}))
+
+
+def _capacity(placement: Placement) -> Capacity:
+    return Capacity(placement.at_once, placement.workers * (placement.gpus or placement.cpus))

@@ -22,6 +22,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from coalray.store.folder import Folder, StorageError
+from coalray.store.layout import LOGS
 
 _COPY_SECONDS = 10
 _FETCH_SECONDS = 30
@@ -50,7 +51,7 @@ class Log:
 
     @property
     def folder(self) -> Folder:
-        return self.job_folder / "logs"
+        return self.job_folder / LOGS
 
     @contextmanager
     def capture(self, rank: int = 0) -> Iterator[None]:

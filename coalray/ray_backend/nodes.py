@@ -1,5 +1,6 @@
 """What the connected cluster has, and whether all of it can reach the run folder."""
 
+import math
 import uuid
 from collections.abc import Callable
 
@@ -21,6 +22,13 @@ def wait_for_a_worker(say: Callable[[str], None]) -> None:
 
 def gpus_up() -> int:
     return int(sum(node.gpus for node in _nodes_up()))
+
+
+def driver_memory() -> float:
+    """Return the bytes of memory that Ray counts on this node, which runs the controllers."""
+    here = ray.get_runtime_context().get_node_id()
+    (node,) = (node for node in ray.nodes() if node["NodeID"] == here)
+    return node["Resources"].get("memory", math.inf)
 
 
 def cluster_nodes() -> list[Node]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from coalray.config.settings import ClusterSettings
@@ -14,6 +14,9 @@ _MOST_CPUS = 16
 _LEAST_BATCH = 2
 """BatchNorm and the minibatch standard deviation both need two images."""
 _LEAST_USEFUL_BATCH = 4
+_DRIVER_BYTES = 1.5e9
+_CONTROLLER_BYTES = 0.7e9
+"""This covers a trainer's controller and the two small helpers that Ray Train starts for it."""
 
 
 class Node(NamedTuple):
@@ -76,6 +79,12 @@ def place(
             "Lower the cluster.* settings, or add nodes."
         )
     return Placement(workers, cpus, gpus, at_once)
+
+
+def within_memory(placement: Placement, driver_memory: float) -> Placement:
+    """Run no more trainers at once than the driver's node has memory for their controllers."""
+    controllers = (driver_memory - _DRIVER_BYTES) / _CONTROLLER_BYTES
+    return replace(placement, at_once=max(1, int(min(placement.at_once, controllers))))
 
 
 def _most_workers(batches: Sequence[int], limit: int) -> int:

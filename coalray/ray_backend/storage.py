@@ -1,12 +1,27 @@
 """A folder as the place where Ray Train or Tune keeps its own state."""
 
 import os
+import re
+import uuid
 from typing import Any
 
 import pyarrow.fs
 
 from coalray.store import s3
 from coalray.store.folder import Folder
+
+_SCRATCH_NAME = re.compile(r"coalray-[0-9a-f]{12}")
+
+
+def new_scratch_name() -> str:
+    return f"coalray-{uuid.uuid4().hex[:12]}"
+
+
+def clear_scratch(scratch: Folder) -> None:
+    """Remove the folders that trainers and sweeps have left there, and nothing of a user's."""
+    for name in {file.partition("/")[0] for file in scratch.files() if "/" in file}:
+        if _SCRATCH_NAME.fullmatch(name):
+            (scratch / name).clear()
 
 
 def ray_storage(folder: Folder) -> dict[str, Any]:

@@ -1,32 +1,30 @@
-"""Training jobs on Ray Train: one `TorchTrainer` for each job, side by side."""
+"""Training jobs on Ray Train: a queue of jobs, and as many trainers as fit side by side.
+
+The queue is in the driver and not in Ray, where each waiting job would hold a 0.6 GB controller.
+"""
 
 import logging
 import os
-import threading
 import time
-import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
-from functools import partial
-from typing import Any
-
-import ray
-from ray.train import FailureConfig, RunConfig, ScalingConfig, UserCallback
-from ray.train.torch import TorchConfig, TorchTrainer
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 
 from coalray.config.settings import ClusterSettings
 from coalray.pipeline.display import Board, Display, duration
 from coalray.pipeline.request import Failure
-from coalray.ray_backend import compat, worker
+from coalray.pipeline.timetable import Timetable
+from coalray.ray_backend import compat
 from coalray.ray_backend.logs import Log, cause_of
+from coalray.ray_backend.mailbox import Ready
 from coalray.ray_backend.placement import Placement
-from coalray.ray_backend.storage import ray_storage
+from coalray.ray_backend.trainer import Trainer
 from coalray.store.folder import Folder, StorageError
-from coalray.training.history import Progress
+from coalray.store.layout import CHECKPOINTS
 from coalray.training.job import AnyJob
-from coalray.training.process import WORKER_ENVIRONMENT
 
-_POLL_SECONDS = 1
+_POLL_SECONDS = 0.25
+_SHOW_SECONDS = 1
 _STOP_SECONDS = 10
 
 
@@ -37,177 +35,189 @@ def train_all(
     scratch: Folder,
     display: Display,
     cleanup: ExitStack,
-    deadlines: Mapping[str, float] | None = None,
+    timetable: Timetable | None = None,
 ) -> list[Failure]:
     """Train every job to its end, and return those that failed.
 
-    A finished trainer's controller takes several seconds to go. Only `cleanup` waits for that.
+    A dismissed trainer takes a few seconds to go. Only `cleanup` waits for that.
     """
     # Our checkpoints already cover a lost node, and the watcher costs a process for each trainer.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    # The queue is here and not in Ray, where a waiting trainer would hold a 0.6 GB controller.
-    waiting = list(jobs)
-    running: list[_Trainer] = []
-    failures: dict[str, Failure] = {}
-    with display.board({job.id: job.title for job in jobs}) as board, ExitStack() as leaving:
-        leaving.callback(_stop, running)
-        while waiting or running:
-            for job in list(waiting):
-                unfinished = {other.id for other in waiting} | {other.job.id for other in running}
-                failed = [failures[id_].title for id_ in job.dependencies if id_ in failures]
-                if failed:
-                    waiting.remove(job)
-                    cause = f"it starts from '{failed[0]}', which failed"
-                    failures[job.id] = Failure(job.title, cause)
-                    board.show(job.id, "failed", 0, cause)
-                elif len(running) < placement.at_once and unfinished.isdisjoint(job.dependencies):
-                    waiting.remove(job)
-                    deadline = (deadlines or {}).get(job.title)
-                    running.append(_Trainer(job, placement, settings, scratch, deadline))
-                    running[-1].start()
-                    board.show(job.id, "starting", 0, str(placement))
-            time.sleep(_POLL_SECONDS)
-            for trainer in list(running):
-                if trainer.is_alive() and not trainer.has_finished():
-                    trainer.show(board)
-                    continue
-                running.remove(trainer)
-                cleanup.callback(trainer.join)
-                if trainer.failure:
-                    failures[trainer.job.id] = trainer.failure
-                    board.show(trainer.job.id, "failed", 0, trainer.failure.cause)
-                else:
-                    took = duration(time.monotonic() - trainer.began)
-                    board.show(trainer.job.id, "done", 1, f"in {took}")
-    return list(failures.values())
+    with display.board({job.id: job.title for job in jobs}) as board:
+        queue = _Queue(jobs, placement, settings, scratch, board, timetable)
+        try:
+            while queue.waiting or queue.slots:
+                queue.fill_slots()
+                time.sleep(_POLL_SECONDS)
+                for slot in list(queue.slots):
+                    queue.attend(slot)
+        except BaseException:
+            _stop(queue.trainers, patience=0)
+            raise
+    cleanup.callback(_stop, queue.trainers, patience=_STOP_SECONDS)
+    return list(queue.failures.values())
 
 
-def _stop(running: "list[_Trainer]") -> None:
-    """End the trainers' threads before Ray shuts down, or Ray would end with a crash report.
+def _stop(trainers: Sequence[Trainer], patience: float) -> None:
+    """End the trainers' threads and controllers, so that none outlives the command.
 
-    Ray Train cannot stop a `fit` off the main thread, but one returns when its controller dies.
+    Ray Train cannot stop a `fit` off the main thread, but one returns when its controller dies. A
+    thread that still called Ray while it shut down would end the process with a crash report.
     """
-    for trainer in running:
-        trainer.stopped = True
+    give_up = time.monotonic() + patience
+    for trainer in trainers:
+        trainer.join(max(0, give_up - time.monotonic()))
     give_up = time.monotonic() + _STOP_SECONDS
-    while any(trainer.is_alive() for trainer in running) and time.monotonic() < give_up:
+    compat.kill_train_controllers()
+    while any(trainer.is_alive() for trainer in trainers) and time.monotonic() < give_up:
+        time.sleep(_POLL_SECONDS)
         compat.kill_train_controllers()
-        time.sleep(0.2)
 
 
-class _ForwardProgress(UserCallback):
-    """Passes what workers report from the controller to the driver, which `fit` tells nothing."""
+@dataclass(eq=False)
+class _Slot:
+    """A trainer, and the job that it has. It has none while the next job waits for another."""
 
-    def __init__(self, scratch: Folder) -> None:
-        self._scratch = scratch
+    trainer: Trainer
+    job: AnyJob | None = None
+    sent: bool = False
+    """Whether these workers have been told of the job."""
+    answered: str | None = None
+    """The token of the last request that was answered."""
+    began: float = 0
+    shown_at: float = 0
+    failed_tries: int = 0
+    """How often the job has lost its workers since it last reached a new checkpoint."""
+    checkpoints: list[str] = field(default_factory=list)
 
-    def after_report(
-        self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Any
-    ) -> None:
-        with suppress(StorageError):
-            Progress.model_validate(metrics[0]).save(self._scratch)
 
-
-class _Trainer(threading.Thread):
-    """One job's trainer. `fit` blocks, so each has a thread of the driver."""
-
+class _Queue:
     def __init__(
         self,
-        job: AnyJob,
+        jobs: Sequence[AnyJob],
         placement: Placement,
         settings: ClusterSettings,
         scratch: Folder,
-        deadline: float | None,
+        board: Board,
+        timetable: Timetable | None,
     ) -> None:
-        super().__init__(daemon=True)
-        self.job, self._placement, self._settings = job, placement, settings
-        self._scratch, self._deadline = scratch / uuid.uuid4().hex[:12], deadline
-        self._log = Log(job.folder)
-        self.failure: Failure | None = None
-        self.began = time.monotonic()
-        self.stopped = False
+        self._jobs, self._logs = list(jobs), [Log(job.folder) for job in jobs]
+        self._placement, self._settings, self._scratch = placement, settings, scratch
+        self._board, self._timetable = board, timetable
+        self.waiting = list(jobs)
+        self.slots: list[_Slot] = []
+        self.trainers: list[Trainer] = []
+        self.failures: dict[str, Failure] = {}
 
-    def run(self) -> None:
-        try:
-            self._fit()
-            if not (self.job.finished or self.stopped):
-                cause = self._scratch.read(worker.FAILURE).decode()
-                self.failure = Failure(self.job.title, cause, self._log.write_failure(cause))
-        except Exception as error:  # Whatever ends one trainer must not end the others.
-            if not self.stopped:
-                log = self._log.write_failure(error)
-                self.failure = Failure(self.job.title, cause_of(error), log)
-        with suppress(StorageError):
-            self._scratch.clear()
+    def fill_slots(self) -> None:
+        """Give each job that can start an idle trainer, or else a new one if there is room."""
+        for job in list(self.waiting):
+            failed = [self.failures[id_].title for id_ in job.dependencies if id_ in self.failures]
+            if failed:
+                self.waiting.remove(job)
+                self._fail(job, f"it starts from '{failed[0]}', which failed", None)
+                continue
+            if any(other.id in job.dependencies for other in (*self.waiting, *self._running())):
+                continue
+            slot = next((slot for slot in self.slots if slot.job is None), None)
+            if not slot and len(self.slots) < self._placement.at_once:
+                slot = _Slot(self._new_trainer())
+                self.slots.append(slot)
+            if not slot:
+                return
+            self.waiting.remove(job)
+            slot.job, slot.sent, slot.began, slot.failed_tries = job, False, time.monotonic(), 0
+            slot.checkpoints = (job.folder / CHECKPOINTS).files()
+            self._board.show(job.id, "starting", 0, str(self._placement))
 
-    def has_finished(self) -> bool:
-        with suppress(StorageError):
-            return self.job.finished
-        return False
-
-    def show(self, board: Board) -> None:
-        try:
-            progress = Progress.find(self._scratch)
-        except StorageError:
+    def attend(self, slot: _Slot) -> None:
+        """Answer a trainer that asks for work, replace one that has died, or show its progress."""
+        if not slot.trainer.is_alive():
+            self._replace(slot)
             return
-        if progress is None:
+        try:
+            request = slot.trainer.mailbox.latest_request()
+            if time.monotonic() - slot.shown_at > _SHOW_SECONDS:
+                slot.shown_at = time.monotonic()
+                self._show(slot)
+        except StorageError:  # If the store stays down, the trainer fails by it.
             return
-        detail = f"{progress.step}/{progress.steps}  {duration(progress.seconds_left)} left"
+        if request and request.token != slot.answered:
+            self._answer(slot, request)
+
+    def _answer(self, slot: _Slot, request: Ready) -> None:
+        if slot.job and slot.sent:
+            if request.failure:
+                log = self._logs[self._jobs.index(slot.job)].write_failure(request.failure)
+                self._fail(slot.job, request.failure, log)
+                slot.job = None
+            elif not self._release_if_finished(slot):
+                self._count_failed_try(slot)  # Ray Train has restarted the workers.
+            self.fill_slots()
+        if slot.job:
+            seconds = None
+            if self._timetable:
+                others = [job for job in self._running() if job is not slot.job]
+                seconds = self._timetable.seconds_for(slot.job, others, self.waiting)
+            slot.trainer.mailbox.answer(request, self._jobs.index(slot.job), seconds)
+            slot.sent, slot.answered = True, request.token
+        elif not self.waiting:
+            slot.trainer.mailbox.answer(request, None)
+            self.slots.remove(slot)
+
+    def _replace(self, slot: _Slot) -> None:
+        """Start a new trainer for the job, for as long as it keeps reaching new checkpoints.
+
+        Ray Train replaces lost workers only a fixed number of times, and a long job on spot nodes
+        needs more. It also never retries a controller that fails, as on a storage error.
+        """
+        job, error = slot.job, slot.trainer.error or RuntimeError("the trainer ended early")
+        if job and (isinstance(error, StorageError) or not self._release_if_finished(slot)):
+            if not isinstance(error, StorageError):
+                self._count_failed_try(slot)
+                if self._settings.retries and slot.failed_tries <= self._settings.retries:
+                    slot.trainer, slot.sent = self._new_trainer(), False
+                    return
+            log = self._logs[self._jobs.index(job)].write_failure(error)
+            self._fail(job, str(error) if isinstance(error, StorageError) else cause_of(error), log)
+        self.slots.remove(slot)
+
+    def _release_if_finished(self, slot: _Slot) -> bool:
+        if not (slot.job and slot.job.finished):
+            return False
+        self._board.show(slot.job.id, "done", 1, f"in {duration(time.monotonic() - slot.began)}")
+        slot.job = None
+        return True
+
+    def _count_failed_try(self, slot: _Slot) -> None:
+        assert slot.job
+        checkpoints = (slot.job.folder / CHECKPOINTS).files()
+        slot.failed_tries = slot.failed_tries + 1 if checkpoints == slot.checkpoints else 0
+        slot.checkpoints = checkpoints
+
+    def _show(self, slot: _Slot) -> None:
+        progress = slot.trainer.progress()
+        if not (slot.job and progress and progress.job == slot.job.id):
+            return
+        steps = f"step {progress.step}" if slot.job.timed else f"{progress.step}/{progress.steps}"
+        detail = f"{steps}  {duration(progress.seconds_left)} left"
         if self._placement.gpus and progress.device == "cpu":
             detail += "  ON A CPU: torch cannot use this node's GPU"
         if progress.resumed_from:
             detail += f"  resumed at {progress.resumed_from}"
         detail += "".join(f"  {name} {value:.2f}" for name, value in progress.losses.items())
-        board.show(self.job.id, "training", progress.step / progress.steps, detail)
+        self._board.show(slot.job.id, "training", progress.step / progress.steps, detail)
 
-    def _fit(self) -> None:
-        """Call `fit` again after a failure, for as long as the job keeps reaching new checkpoints.
+    def _fail(self, job: AnyJob, cause: str, log: str | None) -> None:
+        self.failures[job.id] = Failure(job.title, cause, log)
+        self._board.show(job.id, "failed", 0, cause)
 
-        Ray Train replaces lost workers only a fixed number of times, and a long job on spot nodes
-        needs more. It also never retries a controller that fails, as on a storage error.
-        """
-        checkpoints, tries_left = self.job.folder / "checkpoints", self._settings.retries
-        while not (self.job.finished or self.stopped):
-            before = checkpoints.files()
-            try:
-                self._torch_trainer().fit()
-                return
-            except Exception as error:
-                self._scratch.check_writable()  # This outlasts an outage, and names a full disk.
-                tries_left -= 1
-                if self._settings.retries and checkpoints.files() != before:
-                    tries_left = self._settings.retries
-                elif hasattr(error, "worker_failures") or tries_left < 0:
-                    raise
+    def _running(self) -> list[AnyJob]:
+        return [slot.job for slot in self.slots if slot.job]
 
-    def _torch_trainer(self) -> TorchTrainer:
-        placement, settings = self._placement, self._settings
-        on_loopback = ray.util.get_node_ip_address() in ("127.0.0.1", "::1")
-        one_machine = on_loopback or placement.workers == 1
-        return TorchTrainer(
-            partial(
-                worker.train,
-                self.job,
-                self._scratch,
-                self._log,
-                placement.cpus,
-                settings.checkpoint_seconds,
-                self._deadline,
-            ),
-            torch_config=worker.OneMachineConfig() if one_machine else TorchConfig(),
-            scaling_config=ScalingConfig(
-                num_workers=placement.workers,
-                use_gpu=placement.gpus > 0,
-                resources_per_worker={"CPU": placement.cpus, "GPU": placement.gpus},
-            ),
-            run_config=RunConfig(  # type: ignore[call-arg]  # mypy sees Train V1's class.
-                # Ray Train answers a finished name with its old result, so every start has a new
-                # one. Resuming rests on the job's own checkpoints.
-                name=f"coalray-{uuid.uuid4().hex[:12]}",
-                failure_config=FailureConfig(max_failures=settings.retries),
-                callbacks=[_ForwardProgress(self._scratch)],  # type: ignore[list-item]
-                worker_runtime_env={"env_vars": WORKER_ENVIRONMENT},
-                **ray_storage(self._scratch),
-            ),
-        )
+    def _new_trainer(self) -> Trainer:
+        trainer = Trainer(self._jobs, self._logs, self._placement, self._settings, self._scratch)
+        self.trainers.append(trainer)
+        trainer.start()
+        return trainer

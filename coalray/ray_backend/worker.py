@@ -1,9 +1,13 @@
 """What runs inside a Ray Train worker."""
 
+import gc
 import os
 import sys
 import tempfile
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +15,18 @@ import ray.train
 import ray.train.torch
 import torch
 from ray.train.backend import Backend
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig
 
 from coalray.errors import UserError
 from coalray.ray_backend.logs import Log
-from coalray.store.folder import Folder, StorageError
+from coalray.ray_backend.mailbox import Mailbox
+from coalray.store.folder import StorageError
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import Progress
 from coalray.training.job import AnyJob
 from coalray.training.loop import Attempt, DivergedError
 from coalray.training.process import tune_torch
-
-FAILURE = "failure.txt"
-"""The file in a trainer's scratch folder that names a failure which a restart cannot mend."""
 
 
 def assigned_device() -> torch.device:
@@ -42,33 +45,46 @@ def announce(job: AnyJob, device: torch.device) -> None:
 
 
 def train(
-    job: AnyJob,
-    scratch: Folder,
-    log: Log,
+    jobs: Sequence[AnyJob],
+    logs: Sequence[Log],
+    mailbox: Mailbox,
     cpus: float,
     checkpoint_seconds: float,
-    deadline: float | None,
 ) -> None:
-    context = ray.train.get_context()
-    with log.capture(context.get_world_rank()):
-        tune_torch(cpus)
-        device = assigned_device()
-        if device.type == "cuda":
-            # Workers on one node see each other's GPUs, and Ray Train knows which one is ours.
-            device = ray.train.torch.get_device()
-        announce(job, device)
-        distributed = DistributedContext(device, context.get_world_rank(), context.get_world_size())
-        try:
-            job.run(distributed, Attempt(checkpoint_seconds, deadline, _report))
-        except StorageError:
-            raise
-        except (DivergedError, UserError) as error:
-            # If this were raised, Ray Train would restart the workers, only to meet the same end.
-            scratch.write(FAILURE, str(error).encode())
+    """Train whichever of the jobs the driver assigns, one after another, until it has no more.
+
+    Starting a trainer takes longer than a short job does, so one trainer serves many.
+    """
+    context, failure = ray.train.get_context(), None
+    rank, world_size = context.get_world_rank(), context.get_world_size()
+    tune_torch(cpus)
+    while True:
+        assignment = broadcast_from_rank_zero(mailbox.ask(failure) if rank == 0 else None)
+        assert assignment is not None
+        if assignment.job is None:
+            return
+        job, failure = jobs[assignment.job], None
+        deadline = None if assignment.seconds is None else time.monotonic() + assignment.seconds
+        with logs[assignment.job].capture(rank):
+            device = assigned_device()
+            if device.type == "cuda":
+                # Workers on one node see each other's GPUs, and Ray Train knows which one is ours.
+                device = ray.train.torch.get_device()
+            announce(job, device)
+            try:
+                attempt = Attempt(checkpoint_seconds, deadline, partial(_report, job))
+                job.run(DistributedContext(device, rank, world_size), attempt)
+            except StorageError:
+                raise
+            except (DivergedError, UserError) as error:
+                # If this were raised, Ray Train would restart the workers, only to fail alike.
+                failure = str(error)
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
-def _report(progress: Progress) -> None:
-    ray.train.report(progress.model_dump(exclude={"format_version"}))
+def _report(job: AnyJob, progress: Progress) -> None:
+    ray.train.report({"job": job.id, **progress.model_dump(exclude={"format_version", "job"})})
 
 
 class _OneMachineBackend(Backend):

@@ -17,10 +17,9 @@ from coalray.report import charts, summary
 from coalray.report.pictures import pictures
 from coalray.report.results import Comparison, RunMetrics, in_words, trained_on
 from coalray.store.folder import Folder
+from coalray.store.layout import REPORT
 from coalray.synth.job import SAMPLES
 from coalray.training.history import History
-
-REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Model:
     """Reads one of the evaluation's photos by its index."""
     histories: dict[str, History]
     """The training history of each arm."""
+    live_version: int | None
 
 
 @dataclass(frozen=True)

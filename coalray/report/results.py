@@ -2,12 +2,16 @@
 
 from typing import ClassVar
 
+from pydantic import Field
+
 from coalray.data.sample import Split
 from coalray.evaluation.bootstrap import Difference
 from coalray.evaluation.scores import AveragePrecision, Scores
 from coalray.store.manifest import Document
 
 BASELINE = "traditional"
+_EQUAL_STEPS = 1.15
+"""Arms whose steps are within this ratio count as equally trained."""
 _TRAINED_ON = {
     "real": "real photos with flips only",
     BASELINE: "real photos with traditional augmentation",
@@ -32,10 +36,14 @@ def in_words(gain: Difference) -> str:
 class RunMetrics(Document):
     FILE: ClassVar[str] = "metrics.json"
 
+    version: int | None = None
+    """The number of the model that these figures are of."""
     dataset: str
     """The folder of the dataset, within the run."""
     detectors: dict[str, str]
     """The folder of each arm's detector, within the run."""
+    steps: dict[str, int] = Field(default_factory=dict)
+    """The steps that each arm took. Under `--minutes` they differ."""
     recipe: str
     """A fingerprint of the detectors' settings, apart from the steps and the mix of images."""
     delivered: str
@@ -45,6 +53,14 @@ class RunMetrics(Document):
     """The best synthetic arm's gain in AP over `traditional`, on the validation photos."""
     test: Scores | None
     """The delivered model's scores on the test photos. No other arm is scored on them."""
+
+    @property
+    def unequal_steps(self) -> str:
+        """A sentence of caution if one arm trained for much longer than another."""
+        if not self.steps or max(self.steps.values()) <= _EQUAL_STEPS * min(self.steps.values()):
+            return ""
+        counts = " and ".join(f"`{arm}` {steps}" for arm, steps in self.steps.items())
+        return f"The arms took different numbers of steps ({counts}), which also changes AP."
 
 
 class ArmResult(AveragePrecision):

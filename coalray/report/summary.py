@@ -104,6 +104,8 @@ def cautions(rows: list[ClassRow], metrics: RunMetrics, data: DatasetSummary) ->
         )
     if not data.negatives:
         sentences.append("No photo shows a clear belt, so false alarms on one are unmeasured.")
+    if metrics.unequal_steps:
+        sentences.append(metrics.unequal_steps.replace("`", ""))
     rare = ", ".join(row.name for row in rows if row.objects < _FEW_OBJECTS)
     if rare:
         sentences.append(

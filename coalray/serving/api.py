@@ -12,8 +12,9 @@ from typing import Annotated, Any
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
-from starlette.datastructures import UploadFile
+from starlette.datastructures import MutableHeaders, UploadFile
 from starlette.exceptions import HTTPException as StarletteError
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coalray import __version__
 from coalray.data.detections import Detections
@@ -22,6 +23,7 @@ from coalray.inference.detector import Detector
 from coalray.inference.preprocessing import Preprocessed
 from coalray.serving.gate import Gate
 
+VERSION_HEADER = "X-Model-Version"
 MAX_ONGOING_REQUESTS = 8
 """How many requests a replica works on at once, which is also the largest batch."""
 
@@ -54,6 +56,21 @@ class Refusal(BaseModel):
     detail: str
 
 
+class _NameVersion:
+    """Names the model's version in a header of every reply that a replica gives."""
+
+    def __init__(self, app: ASGIApp, version: int | None) -> None:
+        self._app, self._version = app, str(version or "none")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_header(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)[VERSION_HEADER] = self._version
+            await send(message)
+
+        await self._app(scope, receive, send_with_header)
+
+
 DetectOne = Callable[[Preprocessed, float | None], Awaitable[str]]
 """Takes a photo and a confidence, and gives the detections as JSON."""
 
@@ -78,6 +95,7 @@ def create_api(
     a replica, so elsewhere each photo runs alone.
     """
     api = FastAPI(title="coalray", version=__version__, redoc_url=None)
+    api.add_middleware(_NameVersion, version=detector.card.version)
     api.add_middleware(Gate, key_digest=key_digest)
     page = (files("coalray.serving") / "page.html").read_bytes()
     decoders = ThreadPoolExecutor(MAX_ONGOING_REQUESTS)
@@ -122,8 +140,9 @@ def create_api(
 
     @api.get("/model")
     async def model() -> dict[str, Any]:
-        """The classes, thresholds and scores of the model that is being served."""
-        return detector.card.model_dump(mode="json", exclude={"seen_photos", "calibration"})
+        """The version, classes, thresholds and scores of the model that is being served."""
+        too_long = {"seen_photos", "validation_photos", "calibration"}
+        return detector.card.model_dump(mode="json", exclude=too_long)
 
     @api.get("/", include_in_schema=False)
     async def index() -> HTMLResponse:

@@ -10,7 +10,7 @@ import ray
 from ray import serve
 
 from coalray.errors import UserError
-from coalray.inference.card import ModelCard, find_model
+from coalray.inference.card import ModelCard, find_model, model_name
 from coalray.inference.detector import has_cuda
 from coalray.ray_backend.connect import connect, is_embedded
 from coalray.serving.access import API_KEY, KEY_DIGEST, is_loopback, key_digest
@@ -31,7 +31,12 @@ Say = Callable[[str], None]
 
 
 def run_server(
-    model: str, host: str, port: int, scaling: Scaling, on_ready: Callable[[], None], say: Say
+    model: str,
+    host: str,
+    port: int,
+    scaling: Scaling,
+    on_ready: Callable[[ModelCard], None],
+    say: Say,
 ) -> None:
     key = key_digest()
     if not key and not is_loopback(host):
@@ -53,7 +58,7 @@ def run_server(
         serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
         try:
             _deploy(card, graph, scaling)
-            on_ready()
+            on_ready(card)
             _redeploy_on_change(model, card, scaling, say)
         finally:
             if not is_embedded():
@@ -75,7 +80,7 @@ def _redeploy_on_change(model: str, served: ModelCard, scaling: Scaling, say: Sa
                 card, graph = load_checked_model(model)
                 _deploy(card, graph, scaling)
                 served = card
-                say(f"Now serving the new model in {model}.")
+                say(f"Now serving the new model in {model}: {model_name(card.version)}.")
             last_cause = None
         except (UserError, RuntimeError) as error:
             cause = str(error).splitlines()[0]

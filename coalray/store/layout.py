@@ -11,6 +11,11 @@ SYNTHETIC = "synthetic"
 DETECTORS = "detectors"
 SCORES = "scores"
 SWEEP = "sweep"
+MODELS = "models"
+
+# These lie inside a job's folder.
+CHECKPOINTS = "checkpoints"
+LOGS = "logs"
 
 # A later command may replace these.
 MODEL = "model"
@@ -19,6 +24,20 @@ COMPARISON = "compare.json"
 REPORT = "report.html"
 BEST_SETTINGS = f"{SWEEP}/best.yaml"
 SCRATCH = "scratch"
+INDEX = "index"
+CLOCK = "clock.json"
 
-FOLDERS = PRETRAINED, DATASET, GENERATORS, SYNTHETIC, DETECTORS, SCORES, SWEEP, MODEL, SCRATCH
-FILES = RUN_FILE, METRICS, COMPARISON, REPORT
+FOLDERS = (
+    PRETRAINED,
+    DATASET,
+    GENERATORS,
+    SYNTHETIC,
+    DETECTORS,
+    SCORES,
+    SWEEP,
+    MODELS,
+    MODEL,
+    SCRATCH,
+    INDEX,
+)
+FILES = RUN_FILE, METRICS, COMPARISON, REPORT, CLOCK

@@ -12,8 +12,14 @@ Json = dict[str, Any]
 
 
 def _model_from_format_1(card: Json) -> Json:
-    """Format 1 left the ONNX outputs implied, and used box voting if the head had no anchors."""
+    """Format 1 left the ONNX outputs implied, and used box voting if the head had no anchors.
+
+    Only the one model that a run delivered recorded its photos, and it becomes version 1.
+    """
+    delivered = bool(card.get("seen_photos"))
     return card | {
+        "version": 1 if delivered else None,
+        "seen_photos": card["seen_photos"] if delivered else None,
         "outputs": ["boxes", "scores"],
         "postprocessing": {"nms_iou": 0.45, "box_voting": card["network"]["head"] == "points"},
     }
@@ -24,8 +30,13 @@ def _run_from_format_1(run: Json) -> Json:
     return run | {"algorithms": dict.fromkeys(stages, 1)}
 
 
+def _metrics_from_format_1(metrics: Json) -> Json:
+    return metrics | {"version": 1}
+
+
 _MIGRATIONS: dict[tuple[str, int], Callable[[Json], Json]] = {
     ("model.json", 1): _model_from_format_1,
+    ("metrics.json", 1): _metrics_from_format_1,
     ("run.json", 1): _run_from_format_1,
 }
 """Each takes the file with this name from this format to the next. Other files are unchanged."""

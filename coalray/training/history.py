@@ -17,6 +17,8 @@ class History(Document):
 
     losses: list[StepMetrics] = Field(default_factory=list)
     evaluations: list[StepMetrics] = Field(default_factory=list, alias="reviews")
+    fraction: float = 0
+    """How much of the schedule is done. A training by the clock resumes from here."""
 
 
 def sheet_name(step: int) -> str:
@@ -29,6 +31,8 @@ class Progress(Document):
 
     FILE: ClassVar[str] = "progress.json"
 
+    job: str | None = None
+    """The id of the job, which the loop does not know and a trainer fills in."""
     step: int
     steps: int
     resumed_from: int
@@ -39,8 +43,8 @@ class Progress(Document):
 
 class TrainingRecord(BaseModel):
     steps: int
-    skipped: int
-    """How many steps the last attempt left out in order to end within `--minutes`."""
+    skipped: int = 0
+    """How many of them the first release left out in order to end within `--minutes`."""
     resumed_from: int
     """The step of the checkpoint that the last attempt started from, or 0 if it was the first."""
     damaged_checkpoints: list[str]
@@ -49,6 +53,8 @@ class TrainingRecord(BaseModel):
     """The Unix time of the last attempt's first step."""
     ended: float
     """The Unix time of its last step."""
+    step_core_seconds: float = 0
+    """The time that its steps alone took, multiplied by the number of threads that took them."""
     device: str
     worker_checksums: list[str]
     """The checksum of the final parameters on each data-parallel worker."""

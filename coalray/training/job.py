@@ -1,11 +1,11 @@
 """A training that can be sent to a worker: what to build there, and what to leave behind."""
 
-import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
 from coalray.store.folder import Folder
+from coalray.store.layout import CHECKPOINTS
 from coalray.store.manifest import Manifest
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import TrainingRecord
@@ -14,17 +14,13 @@ from coalray.training.loop import Attempt, DivergedError, Training, fit
 T = TypeVar("T", bound=Training)
 
 
-class Pace(NamedTuple):
-    fixed: float
-    """Seconds that do not depend on the number of steps."""
-    step: float
-
-
 @dataclass(frozen=True)
 class Job(ABC, Generic[T]):
     title: str
     """What the terminal calls it. Two jobs may have the same title."""
     folder: Folder
+    timed: bool = field(default=False, kw_only=True)
+    """Whether it trains by the clock, for as long as it is given, and not for its `steps`."""
 
     @property
     def id(self) -> str:
@@ -63,20 +59,7 @@ class Job(ABC, Generic[T]):
                 "lower its rates"
             )
         self.finish(training, record)
-
-    def pace(self, distributed: DistributedContext, patience: float) -> Pace:
-        """Time a short job's steps without storing anything, for at most about 2 x `patience`."""
-        started = time.perf_counter()
-        training = self.prepare(distributed)
-        fixed = time.perf_counter() - started + training.time_evaluations()
-        for _ in "warm-up", "timed":
-            started, done = time.perf_counter(), 0
-            while done < training.steps and (not done or time.perf_counter() - started < patience):
-                done += 1
-                # Backwards, so that a pass cut short has seen the dearest steps, not the cheapest.
-                for loss in training.step(training.steps - done).values():
-                    loss.item()
-        return Pace(fixed, (time.perf_counter() - started) / done)
+        (self.folder / CHECKPOINTS).clear()
 
 
 AnyJob = Job[Any]

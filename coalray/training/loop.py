@@ -3,25 +3,25 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 
+import torch
 from torch import Tensor, nn
 
 from coalray.errors import StageError
 from coalray.store.folder import Folder
+from coalray.store.layout import CHECKPOINTS
 from coalray.training.checkpoints import Checkpoints, TrainingState
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import Progress, StepMetrics, TrainingRecord, sheet_name
+from coalray.training.schedule import SYNC_EVERY, ClockSchedule, Schedule, StepSchedule
 
 _LOSS_POINTS = 200
 """How many points a loss curve has, however long the training."""
 _REPORT_SECONDS = 3
 """Ray Train collects a report every two seconds, and a worker that reports more often waits."""
-_SYNC_EVERY = 8
-"""The steps between two checks that make the host wait for the device and the other workers."""
-_GRACE = 0.25
-"""No step is left out in this fraction of the time before a deadline: first steps are slow."""
 
 
 class DivergedError(StageError):
@@ -29,10 +29,11 @@ class DivergedError(StageError):
 
 
 class Training(ABC):
-    """Networks, optimizers and data, ready to take any one of a fixed number of steps."""
+    """Networks, optimizers and data, ready to take any step of a schedule."""
 
     distributed: DistributedContext
     steps: int
+    """The number of steps that the settings give. A training by the clock may take any number."""
     evaluations = 0
     """How often `evaluate` is called. The calls are evenly spaced, and end after the last step."""
 
@@ -47,16 +48,12 @@ class Training(ABC):
         """The network that the training delivers."""
 
     @abstractmethod
-    def step(self, step: int) -> dict[str, Tensor]:
-        """Take the step with this index, and return its losses."""
+    def step(self, step: int, steps: float) -> dict[str, Tensor]:
+        """Take the step with this index in a schedule of this length, and return its losses."""
 
-    def evaluate(self, done: int) -> tuple[StepMetrics, bytes]:
+    def evaluate(self, done: int, steps: float) -> tuple[StepMetrics, bytes]:
         """Return the model's metrics after `done` steps, and a JPEG of its work."""
         raise NotImplementedError
-
-    def time_evaluations(self) -> float:
-        """Estimate the seconds that all the evaluations will take."""
-        return 0
 
     @property
     def has_fallback(self) -> bool:
@@ -66,11 +63,11 @@ class Training(ABC):
 
 @dataclass(frozen=True)
 class Attempt:
-    """The circumstances of one try at a training. Only the deadline can change its result."""
+    """The circumstances of one try at a training."""
 
     checkpoint_seconds: float = 60
     deadline: float | None = None
-    """The Unix time by which the training should end."""
+    """The `time.monotonic` at which a training by the clock ends. Any other training has none."""
     on_progress: Callable[[Progress], None] = lambda _: None
     """Every worker calls this after the same steps, so it may be a collective."""
     on_evaluation: Callable[[StepMetrics], None] = lambda _: None
@@ -79,49 +76,61 @@ class Attempt:
 
 def fit(training: Training, folder: Folder, attempt: Attempt) -> TrainingRecord:
     """Train from the last checkpoint to the end, or until a divergence. The first worker writes."""
-    distributed, steps = training.distributed, training.steps
-    checkpoints = Checkpoints(folder / "checkpoints")
+    distributed = training.distributed
+    checkpoints = Checkpoints(folder / CHECKPOINTS)
     first, history, damaged = checkpoints.restore(training.state)
     for metrics in history.evaluations:
         attempt.on_evaluation(metrics)
+    schedule: Schedule = StepSchedule(training.steps, first)
+    if attempt.deadline is not None:
+        seconds = attempt.deadline - time.monotonic()
+        schedule = ClockSchedule(seconds, history.fraction, training.steps, distributed)
 
     started = saved_at = reported_at = time.time()
-    taken, last_finite = 0, first
-    for step in _schedule(first, training, attempt.deadline):
-        losses = training.step(step)
-        done, taken, now = step + 1, taken + 1, time.time()
+    done = last_finite = first
+    step_seconds = 0.0
+    while schedule.fraction < 1:
+        before, step_started = schedule.fraction, time.time()
+        losses = training.step(done, schedule.length(done))
+        done, now = done + 1, time.time()
+        step_seconds += now - step_started
+        schedule.advance(done)
+        ended = schedule.fraction >= 1
 
         # Workers stop and report only after steps that they all agree on, so that none is left
         # waiting for the others.
-        in_sync = taken % _SYNC_EVERY == 0 or done == steps
+        in_sync = done % SYNC_EVERY == 0 or ended
         if in_sync and distributed.diverged:
             break
         report = False
         if in_sync or distributed.world_size == 1:
-            due = now - reported_at >= _REPORT_SECONDS or done == steps
+            due = now - reported_at >= _REPORT_SECONDS or ended
             report = bool(distributed.all_reduce_max(int(due)))
         if report:
-            reported_at = now
+            reported_at, steps = now, round(schedule.length(done))
+            seconds_left = (now - started) / (done - first) * (steps - done)
+            if attempt.deadline is not None:
+                seconds_left = max(0, attempt.deadline - time.monotonic())
             progress = Progress(
                 step=done,
                 steps=steps,
                 resumed_from=first,
                 device=distributed.device.type,
-                seconds_left=(now - started) / (done - first) * (steps - done),
+                seconds_left=seconds_left,
                 losses=_numbers(losses),
             )
             attempt.on_progress(progress)
 
-        record = _is_due(done, steps, _LOSS_POINTS, history.losses)
-        evaluate = _is_due(done, steps, training.evaluations, history.evaluations)
-        save = evaluate or done == steps or now - saved_at >= attempt.checkpoint_seconds
+        record = _passes_a_mark(before, schedule.fraction, _LOSS_POINTS)
+        evaluate = _passes_a_mark(before, schedule.fraction, training.evaluations)
+        save = evaluate or ended or now - saved_at >= attempt.checkpoint_seconds
         if distributed.rank > 0 or not (record or save or report) or distributed.diverged:
             continue
-        last_finite = done
+        last_finite, history.fraction = done, float(schedule.fraction)
         if record:
             history.losses.append({"step": done} | _numbers(losses))
         if evaluate:
-            metrics, picture = training.evaluate(done)
+            metrics, picture = training.evaluate(done, schedule.length(done))
             history.evaluations.append({"step": done} | metrics)
             folder.write(sheet_name(done), picture)
         if save:
@@ -132,19 +141,19 @@ def fit(training: Training, folder: Folder, attempt: Attempt) -> TrainingRecord:
         if evaluate:
             attempt.on_evaluation(history.evaluations[-1])
 
-    diverged, checksums = bool(distributed.diverged), distributed.checksums(training.model)
+    checksums = distributed.checksums(training.model)
     if len(set(checksums)) > 1:
         raise StageError("the data-parallel workers ended with different weights")
     return TrainingRecord(
-        steps=steps,
-        skipped=0 if diverged else steps - first - taken,
+        steps=round(schedule.length(done)),
         resumed_from=first,
         damaged_checkpoints=damaged,
         started=started,
         ended=time.time(),
+        step_core_seconds=step_seconds * torch.get_num_threads() * distributed.world_size,
         device=distributed.device.type,
         worker_checksums=checksums,
-        diverged_after=last_finite if diverged else None,
+        diverged_after=last_finite if distributed.diverged else None,
     )
 
 
@@ -153,25 +162,6 @@ def _numbers(losses: dict[str, Tensor]) -> dict[str, float]:
     return {name: round(value, 4) for name, value in values.items() if math.isfinite(value)}
 
 
-def _is_due(done: int, steps: int, marks: int, recorded: list[StepMetrics]) -> bool:
-    """Say whether `done` has passed another of so many even marks since the last recorded step."""
-    last = int(recorded[-1]["step"]) if recorded else 0
-    return done * marks // steps > last * marks // steps
-
-
-def _schedule(first: int, training: Training, deadline: float | None) -> Iterator[int]:
-    """Yield the steps to take.
-
-    A training that would miss its deadline leaves out steps along the way and does not stop short,
-    so that it still passes through the end of its schedule. It never leaves out more than half:
-    late is better than untrained.
-    """
-    steps, started, step, taken = training.steps, time.time(), first, 0
-    while step < steps:
-        if deadline is not None and taken and taken % _SYNC_EVERY == 0:
-            gone = (time.time() - started) / max(deadline - started, 1e-3)
-            due = first + math.floor((steps - first) * (gone - _GRACE) / (1 - _GRACE))
-            wanted = min(max(step, due), first + 2 * taken, steps - 1)
-            step = training.distributed.all_reduce_max(wanted)
-        yield step
-        step, taken = step + 1, taken + 1
+def _passes_a_mark(before: float | Fraction, after: float | Fraction, marks: int) -> bool:
+    """Say whether a step passed one of so many evenly spaced marks, the last being at the end."""
+    return math.floor(after * marks) > math.floor(before * marks)

@@ -25,6 +25,10 @@ class FrameDetector(Protocol):
     def thresholds(self) -> dict[str, float]:
         """Return the model's confidence threshold for each class."""
 
+    @property
+    def version(self) -> int | None:
+        """The version of the model that last gave its thresholds."""
+
     def detect(self, picture: Image.Image, confidence: float) -> Detections:
         """Return the detections whose confidence is at least `confidence`."""
 
@@ -39,6 +43,7 @@ def open_detector(model: str) -> FrameDetector:
 class LocalDetector:
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
+        self.version = detector.card.version
 
     def thresholds(self) -> dict[str, float]:
         return self._detector.card.thresholds
@@ -58,11 +63,13 @@ class RemoteDetector:
         self._client = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=False)
         self._thresholds: dict[str, float] = {}
         self._fetched_at = -math.inf
+        self.version: int | None = None
 
     def thresholds(self) -> dict[str, float]:
         # The cache is brief, because the endpoint may be given a new model at any time.
         if time.monotonic() - self._fetched_at > _THRESHOLDS_CACHE_SECONDS:
-            self._thresholds = self._request("GET", "model", expect="thresholds")["thresholds"]
+            card = self._request("GET", "model", expect="thresholds")
+            self._thresholds, self.version = card["thresholds"], card.get("version")
             self._fetched_at = time.monotonic()
         return self._thresholds
 

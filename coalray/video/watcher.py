@@ -117,6 +117,7 @@ class Watcher:
             "confidence": detection.confidence,
             "box": [round(edge, 1) for edge in detection.box],
             "snapshot": None,
+            "model_version": self.detector.version,
         }
         try:
             if self.snapshots:

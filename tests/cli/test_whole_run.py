@@ -50,6 +50,7 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(one_class, bucke
     with no_outside_contact() as environment:
         second = coalray(*command, **environment)
     assert second.returncode == 0, second.stderr
+    assert [name for name in out.files() if "checkpoints" in name or "scratch" in name] == []
     assert "train-00000.arrow does not match its checksum. It is made again." in second.stderr
     assert "No generator for multi: it needs 10 training examples" in second.stdout
     assert "coalray serve" in second.stdout
@@ -96,11 +97,10 @@ def test_a_failure_sets_the_exit_status_and_class_folders_end_after_generation(d
     assert "coal: training diverged" in failed.stderr
     assert "Traceback" not in failed.stderr
     run = json.loads((tmp_path / "run/run.json").read_text())
-    assert (
-        run["settings"]["generator"]["steps"] == run["budgets"][0]["steps"]["generator.steps"] > 40
-    )
+    assert run["budgets"][0]["steps"] == {"generator.steps": "model in 20 minutes"}
+    assert "The whole log is in" in failed.stderr
 
-    mended = coalray(*command, "--set", "generator.steps=20")
+    mended = coalray(*command, "--set", "generator.steps=20", "--reset", "generator.lr_synthesis")
     assert mended.returncode == 0, mended.stderr
     assert "Synthetic images: 40" in mended.stdout
     assert "No detector: class folders have no boxes" in mended.stdout

@@ -7,7 +7,9 @@ from coalray.detector.optimizer import build_optimizer, learning_rate
 
 def test_the_papers_rate_falls_tenfold_at_20000_and_30000_steps():
     paper = resolve("paper").detector
-    rates = [learning_rate(step, paper) for step in (0, 19_999, 20_000, 29_999, 30_000)]
+    rates = [
+        learning_rate(step, paper.steps, paper) for step in (0, 19_999, 20_000, 29_999, 30_000)
+    ]
     assert rates == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4, 1e-5])
 
 

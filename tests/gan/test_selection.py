@@ -7,7 +7,7 @@ from coalray.config.overrides import resolve
 from coalray.errors import UserError
 from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.pretrained import gather_starts
+from coalray.pipeline.planning.pretrained import gather_starts
 from coalray.store.address import open_folder
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import History

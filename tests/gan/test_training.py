@@ -29,11 +29,11 @@ def test_the_whole_recipe_resumes_exactly(tmp_path, channels, loss):
     checkpoints = Checkpoints(open_folder(tmp_path))
     unbroken.ada.p.fill_(0.3)
     for step in 0, 1:
-        unbroken.step(step)
+        unbroken.step(step, unbroken.steps)
     checkpoints.save(2, unbroken.state, History())
     checkpoints.restore(resumed.state)
     for step in 2, 3:
-        assert unbroken.step(step) == resumed.step(step)
+        assert unbroken.step(step, unbroken.steps) == resumed.step(step, resumed.steps)
     assert DistributedContext().checksums(unbroken.model) == DistributedContext().checksums(
         resumed.model
     )
@@ -47,7 +47,7 @@ def test_a_step_never_makes_the_host_wait_for_the_device():
 
     training, called = small(), set()
     with Reads():
-        training.step(0)
+        training.step(0, training.steps)
     assert "_fused_adam_" in called
     assert called & {"_local_scalar_dense", "nonzero", "masked_select", "equal"} == set()
 
@@ -56,7 +56,7 @@ def test_mixed_precision_gives_the_losses_and_gradients_of_full_precision():
     fading = {"start_resolution": 32, "growth_share": 0.3}
     full, mixed = small(**fading), small(**fading)
     mixed.bfloat16 = True  # as on a GPU
-    ours, theirs = mixed.step(0), full.step(0)
+    ours, theirs = mixed.step(0, mixed.steps), full.step(0, full.steps)
     assert ours["D"] != theirs["D"]
     assert ours["D"].item() == pytest.approx(theirs["D"].item(), abs=0.05)
     gradients = [

@@ -30,10 +30,10 @@ def test_a_damaged_or_newer_model_is_never_loaded(overfitted, tmp_path, file, da
 def test_photos_that_the_model_has_seen_are_not_scored(overfitted):
     detector, data = Detector.load(overfitted[0]), index_dataset(open_folder(overfitted[1]))
     detector.card.seen_photos = [photo.pixels for photo in data.photos[1:]]
-    assert photos_to_score(data, detector, None)[0] == data.photos[:1]
+    assert photos_to_score(data, [detector.card], None)[0] == data.photos[:1]
     detector.card.seen_photos.append(data.photos[0].pixels)
     with pytest.raises(UserError, match="trained or chosen on every photo"):
-        photos_to_score(data, detector, None)
+        photos_to_score(data, [detector.card], None)
 
 
 def test_outputs_are_found_by_their_names(detector, overfitted, photo):

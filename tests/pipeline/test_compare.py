@@ -38,7 +38,7 @@ def test_a_comparison_its_report_and_its_export(one_class, tmp_path, local_backe
     labels.write_text(labels.read_text().replace('"wood"', json.dumps(AWKWARD)))
     options = BRIEF | {"compare.seeds": 2, "compare.amounts": [4], "compare.generated_only": True}
     run, jobs = tmp_path / "run", local_backend.trained
-    train("compare", str(labels.parent), str(run), "smoke", options, None, json=True)
+    train("compare", [str(labels.parent)], str(run), "smoke", options, None, json=True)
     result = json.loads(capsys.readouterr().out)
     assert result == json.loads((run / "compare.json").read_text())
     arms = ["real", "traditional", "paste", "gan", "paste+gan", "gan-only", "gan@4"]
@@ -66,7 +66,7 @@ def test_a_comparison_its_report_and_its_export(one_class, tmp_path, local_backe
     assert {source[:11] for source in page.xpath("//@src")} == {"data:image/"}
 
     jobs.clear()
-    train("compare", str(labels.parent), str(run), "smoke", options, None)
+    train("compare", [str(labels.parent)], str(run), "smoke", options, None)
     assert (jobs, capsys.readouterr().out[:13]) == ([], "Nothing to do")
 
     for kind in "coco", "yolo":

@@ -23,7 +23,7 @@ def test_a_collapsed_generator_is_left_out_and_damage_is_redone(
         "synth.scene_share": 0,
     }
     brief["synth.real_objects"] = False
-    train("synthetic", str(demo), str(tmp_path), "smoke", brief, None)
+    train("synthetic", [str(demo)], str(tmp_path), "smoke", brief, None)
     assert "The wood generator is collapsed: its images are not used." in capsys.readouterr().out
     out = open_folder(tmp_path)
     outputs = RunFile.load(out).outputs
@@ -44,7 +44,7 @@ def test_a_collapsed_generator_is_left_out_and_damage_is_redone(
     ]
     for name in damaged:
         out.write(name, before[name][:-100])
-    train("synthetic", str(demo), str(tmp_path), "smoke", brief, None)
+    train("synthetic", [str(demo)], str(tmp_path), "smoke", brief, None)
     said = capsys.readouterr().err
     assert all(f"{name} does not match its checksum. It is made again." in said for name in damaged)
     assert {name: out.read(name) for name in before} == before

@@ -2,7 +2,7 @@ import pytest
 
 from coalray.config.settings import ClusterSettings
 from coalray.errors import UserError
-from coalray.ray_backend.placement import Node, Placement, place
+from coalray.ray_backend.placement import Node, Placement, place, within_memory
 
 HEAD = Node(0, 0)
 
@@ -46,3 +46,9 @@ def test_what_can_never_fit_is_refused(wanted, message):
 @pytest.mark.parametrize("up, workers", [(0, 1), (2, 2), (6, 6)])
 def test_no_trainer_waits_for_several_gpus_that_may_never_come(up, workers):
     assert place([24], [Node(4, 1)] * 6, ClusterSettings(), gpus_up=up).workers == workers
+
+
+@pytest.mark.parametrize("gigabytes, at_once", [(1, 1), (10.7, 13), (64, 15)])
+def test_no_more_trainers_run_at_once_than_the_head_has_memory_for(gigabytes, at_once):
+    placement = Placement(workers=1, cpus=1, gpus=0, at_once=15)
+    assert within_memory(placement, gigabytes * 1e9).at_once == at_once

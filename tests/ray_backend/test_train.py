@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 import ray
 from rich.console import Console
@@ -16,6 +17,7 @@ from coalray.config.settings import ClusterSettings
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
+from coalray.pipeline.timetable import Timetable
 from coalray.ray_backend.connect import start_embedded
 from coalray.ray_backend.nodes import cluster_nodes
 from coalray.ray_backend.placement import place
@@ -23,6 +25,7 @@ from coalray.ray_backend.train import train_all
 from coalray.store.address import open_folder
 from coalray.training.distributed import DistributedContext
 from tests.jobs import with_hook
+from tests.processes import is_running, wait_until
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("one cluster")]
 
@@ -40,13 +43,13 @@ def jobs(demo_index, demo_shards, smoke, tmp_path):
     return [replace(job, dataset=demo_shards) for job in plan.generators]
 
 
-def train(jobs, tmp_path, **wanted):
+def train(jobs, tmp_path, timetable=None, **wanted):
     settings, log = ClusterSettings(**wanted), io.StringIO()
     placement = place([job.batch for job in jobs], cluster_nodes(), settings)
     scratch = open_folder(tmp_path / "scratch")
     with ExitStack() as cleanup:
         failures = train_all(
-            jobs, placement, settings, scratch, Display(Console(file=log)), cleanup
+            jobs, placement, settings, scratch, Display(Console(file=log)), cleanup, timetable
         )
     return {failure.title: failure for failure in failures}, log.getvalue()
 
@@ -132,3 +135,22 @@ def test_a_failure_names_a_log_with_all_that_the_worker_wrote(jobs, tmp_path):
     assert "in fail" in failed and "no kernel image " * 50 in failed
     assert str(failures["coal"]).startswith("coal: CUDA error: no kernel image")
     assert f"The whole log is in {jobs[1].folder}/logs/" in str(failures["coal"])
+
+
+def test_many_jobs_by_the_clock_share_few_trainers_and_none_is_left_behind(jobs, tmp_path):
+    def note_the_worker(_, step):
+        (tmp_path / f"worker-{os.getpid()}").touch()
+
+    timed = [with_hook(replace(job, timed=True), note_the_worker) for job in jobs[:4]]
+    ids = [job.id for job in timed]
+    timetable = Timetable(0, 1, dict.fromkeys(ids, 1), dict.fromkeys(ids, 0), least_turn=2)
+    assert train(timed, tmp_path, timetable, workers=2, cpus_per_worker=2)[0] == {}
+    assert len(list(tmp_path.glob("worker-*"))) == 2
+    for job in timed:
+        assert len(set(GeneratorManifest.load(job.folder).training.worker_checksums)) == 1
+
+    def controllers():
+        family = psutil.Process().children(recursive=True)
+        return [p for p in family if is_running(p) and "TrainController" in "".join(p.cmdline())]
+
+    wait_until(lambda: not controllers(), seconds=30)

@@ -4,9 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from coalray.cli.main import app
 from coalray.gan.stored import load_generator
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
@@ -14,10 +12,7 @@ from coalray.store import fingerprints
 from coalray.store.address import open_folder
 from coalray.store.run_file import RunFile
 from coalray.training.history import Trained
-
-
-def coalray(*arguments):
-    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+from tests.backend import command
 
 
 def outputs():
@@ -31,13 +26,39 @@ def outputs():
 @pytest.mark.parametrize("name", ["run", "compare", "sweep", "timed"])
 def test_a_finished_command_has_nothing_to_do(commands, local_backend, name):
     before = outputs()
-    assert coalray(*commands[name]).startswith("Nothing to do")
+    assert "Nothing to do" in command(*commands[name])
     assert local_backend.trained == []
-    assert outputs() == before
+    assert before.items() <= outputs().items()
+
+
+@pytest.mark.parametrize("name, options", [("run", []), ("timed", ["--real-only"])])
+def test_a_run_remembers_the_settings_that_it_was_given(commands, local_backend, name, options):
+    assert "Nothing to do" in command("train-detector", "photos", "--out", name, *options)
+
+
+@pytest.mark.slow
+def test_a_runs_model_becomes_version_1_and_guards_against_its_successors(commands, local_backend):
+    before = outputs()
+    (listed,) = json.loads(command("models", "timed", "--json"))
+    assert (listed["number"], listed["live"], outputs()) == (1, True, before)
+    said = command(
+        "train-detector", "photos", "--out", "timed", "--real-only", "--set", "detector.steps=1"
+    )
+    assert "Version 1 stays live. This model is version 2, and on the 2 validation photos" in said
+    assert Detector.load("timed").card.version == 1
+
+
+def test_cleaning_frees_the_checkpoints_and_leaves_nothing_to_do(commands, local_backend):
+    assert "MB of checkpoints" in command("clean", "timed")
+    for name in "run", "sweep", "half":
+        command("clean", name)
+    assert len(list(Path().glob("half/*/*/*/checkpoints/*"))) >= 2
+    for name in "compare", "run", "sweep", "timed":
+        assert "Nothing to do" in command(*commands[name])
 
 
 def test_a_model_gives_the_same_boxes(commands):
-    coalray("predict", "run", "photos", "--out", "again", "--confidence", "0.001")
+    command("predict", "run", "photos", "--out", "again", "--confidence", "0.001")
     then, now = (
         json.loads(Path(f, "predictions.json").read_text()) for f in ("predicted", "again")
     )
@@ -52,7 +73,7 @@ def test_a_model_gives_the_same_boxes(commands):
 def test_generators_load_and_images_export(commands):
     run = open_folder("run")
     assert load_generator(run / RunFile.load(run).outputs["generators/wood"])[0].label == "wood"
-    assert "16 real" in coalray("export", "run", "--format", "coco", "--out", "exported")
+    assert "16 real" in command("export", "run", "--format", "coco", "--out", "exported")
 
 
 @pytest.mark.slow
@@ -60,7 +81,7 @@ def test_a_half_finished_run_resumes(commands, local_backend):
     newest = {
         path.parents[1]: int(path.name[:9]) for path in sorted(Path().glob("half/*/*/*/*/0*s"))
     }
-    assert coalray(*commands["half"]).startswith("Finished")
+    assert "Finished" in command(*commands["half"])
     records = {path: Trained.load(open_folder(path)).training for path in newest}
     assert {path: record.resumed_from for path, record in records.items()} == newest
     assert len(newest) == 2 and all(0 < step < 300 for step in newest.values())
@@ -70,8 +91,8 @@ def test_a_new_algorithm_leaves_a_finished_run_alone_and_redoes_a_changed_one(
     commands, local_backend, monkeypatch
 ):
     monkeypatch.setitem(fingerprints.ALGORITHMS, "generator", 99)
-    assert coalray(*commands["run"]).startswith("Nothing to do")
-    coalray(*commands["run"], "--set", "synth.images=3")
+    assert "Nothing to do" in command(*commands["run"])
+    command(*commands["run"], "--set", "synth.images=3")
     assert [job.title for job in local_backend.trained] == ["wood", "detector: paste+gan"]
     assert RunFile.load(open_folder("run")).algorithms["generator"] == 99
 
@@ -81,5 +102,5 @@ def test_a_model_with_unknown_fields_opens_and_keeps_them(commands):
     card["network"]["a_later_setting"] = 3
     Path("run/model/model.json").write_text(json.dumps(card | {"approved_by": "shift B"}))
     assert Detector.load("run").card.classes == ["wood"]
-    coalray("thresholds", "run", "--out", "copy")
+    command("thresholds", "run", "--out", "copy")
     assert ModelCard.load(open_folder("copy")).model_extra == {"approved_by": "shift B"}

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import accumulate
 from types import SimpleNamespace
 
 import pytest
@@ -26,10 +27,10 @@ def job(request, demo_index, demo_shards, smoke, tmp_path):
 def killed_at(last, training, folder):
     take = training.step
 
-    def step(index):
+    def step(index, steps):
         if index == last:
             raise KilledError
-        return take(index)
+        return take(index, steps)
 
     training.step = step
     with pytest.raises(KilledError):
@@ -75,22 +76,56 @@ def test_each_worker_draws_its_own_batches():
 def test_each_worker_draws_its_own_detector_batches(demo_index, demo_shards, smoke):
     job = replace(Plan(open_folder("run"), demo_index, smoke).detector(), dataset=demo_shards)
     workers = [job.prepare(DistributedContext(rank=rank, world_size=2)) for rank in (0, 1)]
-    batches = [worker.batch(step)[0] for worker in workers for step in (0, 1)]
+    batches = [worker.batch(step, 40)[0] for worker in workers for step in (0, 1)]
     assert [len(images) for images in batches] == [4] * 4
     assert len({images.sum().item() for images in batches}) == 4
 
 
-@pytest.mark.parametrize("deadline, skips", [(110, False), (70, True), (-5, True)])
-def test_a_late_training_thins_its_steps_and_still_takes_the_last(
-    monkeypatch, tmp_path, deadline, skips
+class Ticking:
+    """A training in which each step takes the next of these seconds on a made clock."""
+
+    steps, evaluations, state, model = 10_000, 4, {}, torch.nn.Linear(1, 1)
+
+    def __init__(self, monkeypatch, durations):
+        self.distributed, self._durations = DistributedContext(), iter(durations)
+        self.now, self.fractions, self.evaluated_at = 0.0, [], []
+        clock = SimpleNamespace(time=lambda: self.now, monotonic=lambda: self.now)
+        monkeypatch.setattr("coalray.training.loop.time", clock)
+        monkeypatch.setattr("coalray.training.schedule.time", clock)
+
+    def step(self, step, steps):
+        self.fractions.append(step / steps)
+        self.now += next(self._durations)
+        return {}
+
+    def evaluate(self, done, steps):
+        self.evaluated_at.append(self.now)
+        return {}, b""
+
+
+@pytest.mark.parametrize(
+    "durations, steps", [([1] * 100, 100), ([5] * 10 + [1] * 50, 60), ([1] * 50 + [5] * 10, 60)]
+)
+def test_a_training_by_the_clock_passes_through_its_whole_schedule_in_its_time(
+    monkeypatch, tmp_path, durations, steps
 ):
-    taken = []  # each takes one second of this clock
-    monkeypatch.setattr("coalray.training.loop.time", SimpleNamespace(time=lambda: len(taken)))
-    training = SimpleNamespace(
-        distributed=DistributedContext(), steps=100, state={}, model=torch.nn.Linear(1, 1),
-        step=lambda step: taken.append(step) or {}, evaluations=0,
-    )  # fmt: skip
-    record = fit(training, open_folder(tmp_path), Attempt(deadline=deadline))
-    assert (taken[:5], taken[-1]) == (list(range(5)), 99)
-    assert 50 <= len(taken) == 100 - record.skipped <= max(deadline + 4, 56)
-    assert bool(record.skipped) == skips
+    training = Ticking(monkeypatch, durations)
+    record = fit(training, open_folder(tmp_path), Attempt(deadline=100))
+    assert (record.steps, training.now) == (steps, 100)
+    starts = [0, *accumulate(durations)][:-1]
+    assert training.fractions == pytest.approx([start / 100 for start in starts], abs=1e-6)
+    assert training.evaluated_at == [25, 50, 75, 100]
+
+
+def test_a_training_by_the_clock_resumes_from_the_time_already_trained(monkeypatch, tmp_path):
+    with pytest.raises(StopIteration):
+        fit(Ticking(monkeypatch, [1] * 60), open_folder(tmp_path), Attempt(0, deadline=100))
+    again = Ticking(monkeypatch, [1] * 40)
+    record = fit(again, open_folder(tmp_path), Attempt(deadline=40))
+    assert (record.resumed_from, record.steps) == (60, 100)
+    assert again.fractions == pytest.approx([step / 100 for step in range(60, 100)], abs=1e-6)
+
+
+def test_a_finished_training_drops_its_checkpoints(job):
+    job.run(DistributedContext(), Attempt(checkpoint_seconds=0))
+    assert job.finished and (job.folder / "checkpoints").files() == []

@@ -45,6 +45,22 @@ class Heads(nn.Module, ABC):
         box_logits, class_logits = candidates.split(self._value_counts, dim=2)
         return RawOutputs(box_logits, class_logits)
 
+    def merge_classes(self, own: Tensor, other: Tensor, sources: Sequence[int | None]) -> Tensor:
+        """Return a prediction layer's weight or bias from a head that has other classes.
+
+        Each candidate's rows are those for its box and any background, and then one for each class.
+        A class with no source keeps its own row.
+        """
+        values = sum(self._value_counts)
+        common, candidates = values - len(sources), len(own) // values
+        merged = own.clone(memory_format=torch.contiguous_format).unflatten(0, (candidates, -1))
+        theirs = other.unflatten(0, (candidates, -1))
+        merged[:, :common] = theirs[:, :common]
+        for index, source in enumerate(sources):
+            if source is not None:
+                merged[:, common + index] = theirs[:, common + source]
+        return merged.flatten(0, 1)
+
     @abstractmethod
     def decode(self, outputs: RawOutputs) -> DecodedOutputs: ...
 

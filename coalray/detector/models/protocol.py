@@ -1,5 +1,6 @@
 """All that training and export know about a detector's architecture."""
 
+from collections.abc import Sequence
 from typing import Protocol, cast
 
 from torch import Tensor, nn
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 from coalray.detector.outputs import DecodedOutputs, Losses
 from coalray.detector.targets import Targets
 from coalray.inference.postprocessing import Postprocessing
+from coalray.training.pretrained import Weights
 
 
 class DetectorNetwork(Protocol):
@@ -32,6 +34,12 @@ class DetectorNetwork(Protocol):
 
     def detect(self, images: Tensor) -> DecodedOutputs:
         """Compute the candidate boxes before NMS. This is what the export traces."""
+
+    def start_from(self, weights: Weights, class_sources: Sequence[int | None]) -> None:
+        """Take the weights of a network with the same settings, but perhaps with other classes.
+
+        `class_sources` gives each of our classes' index among theirs, or None for a new class.
+        """
 
     def fuse_for_export(self) -> None:
         """Fold, in place, the layers that the ONNX exporter would not. It is called on a copy."""

@@ -16,14 +16,14 @@ class Growth(NamedTuple):
     """The weight of the newest block's image in its blend with the coarser image before it."""
 
 
-def progressive_growth(step: int, settings: GeneratorSettings) -> Growth:
-    """Return the growth at a step.
+def progressive_growth(step: int, steps: float, settings: GeneratorSettings) -> Growth:
+    """Return the growth at a step of a schedule that has so many steps.
 
     Each doubling takes two phases of equal length. The first holds the resolution, and the second
     fades in the next block. The steps after `growth_share` train at the final resolution.
     """
     doublings = (settings.resolution // settings.start_resolution).bit_length() - 1
-    phase = (step + 1) / (settings.steps * settings.growth_share) * 2 * doublings
+    phase = (step + 1) / (steps * settings.growth_share) * 2 * doublings
     if phase >= 2 * doublings:
         return Growth(settings.resolution)
     finished_doublings, is_fading = divmod(int(phase), 2)

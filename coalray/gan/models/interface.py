@@ -85,5 +85,5 @@ class Architecture(Protocol):
 
     def discriminator(self, channels: int) -> Discriminator: ...
 
-    def growth_at(self, step: int) -> Growth:
+    def growth_at(self, step: int, steps: float) -> Growth:
         """Return the size that a step trains at. Without growing, it is always the final size."""

@@ -1,79 +1,115 @@
-"""Every mistake that can be found before Ray or torch is even imported."""
+"""Reading the dataset, and finding every mistake that can be found without Ray or torch."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from coalray.config.overrides import resolve_early
-from coalray.config.settings import DataSettings
+from coalray.config.settings import SCRATCH, DataSettings
 from coalray.data.index import DatasetIndex, index_dataset
+from coalray.data.sample import SPLITS, Split
 from coalray.errors import UserError
+from coalray.inference.card import ModelCard, SeenPhotos, find_model
 from coalray.pipeline.display import Display
+from coalray.pipeline.planning.memory import remembered_overrides
 from coalray.pipeline.request import Request
-from coalray.store.folder import Folder
+from coalray.store import layout
+from coalray.store.address import open_folder
 from coalray.store.locking import lock
 from coalray.store.run_file import RunFile
 from coalray.store.snapshots import restore
 
-_OURS = (
-    "model/",
-    "metrics.json",
-    "compare.json",
-    "report.html",
-    "scores/",
-    "dataset/",
-    "generators/",
-    "synthetic/",
-    "detectors/",
-    "scratch/",
-    "sweep/",
-)
-
 
 @contextmanager
 def preflight(request: Request, display: Display) -> Iterator[tuple[DatasetIndex, RunFile | None]]:
-    """Holds the run folder. Gives the dataset, and the run's file if it has started before."""
-    data, earlier = _check(request, display)  # first, so that a mistake leaves no folder behind
+    """Lock the run folder, and yield the dataset and the run's file, if it has started before."""
+    # The checks come before the lock, so that a mistake leaves no folder behind.
+    data, earlier = _check(request, display)
     with lock(request.out, display.say):
-        yield (data, earlier) if RunFile.find(request.out) == earlier else _check(request, display)
+        if RunFile.find(request.out) != earlier:
+            data, earlier = _check(request, display)
+        yield data, earlier
 
 
 def _check(request: Request, display: Display) -> tuple[DatasetIndex, RunFile | None]:
     earlier = RunFile.find(request.out)
-    settings = resolve_early(
-        request.preset or (earlier.preset if earlier else None), request.overrides
-    ).data
+    preset = request.preset or (earlier.preset if earlier else None)
+    remembered = remembered_overrides(request, earlier)
+    try:
+        settings = resolve_early(preset, {**remembered, **request.overrides})
+    except UserError as error:
+        if not remembered:
+            raise
+        hint = f"The run remembers {', '.join(remembered)}, and --reset NAME forgets one."
+        raise UserError(f"{error} {hint}") from error
     if not earlier:
         _check_unused(request)
-    data = _index(request.data, settings, earlier)
+
+    seen = _seen_by_start(request, settings.detector.start_from, earlier)
+    splits: dict[str, Split] = {}
+    splits.update((pixels, "train") for pixels in seen.trained)
+    splits.update((pixels, "val") for pixels in seen.validated)
+    if earlier:
+        splits |= earlier.splits
+    data = index_dataset(request.data, settings.data, splits, request.out / layout.INDEX)
+    data = _without_seen(data, seen, display)
+    if not any(photo.labels for photo in data.split("train")):
+        cause = f" {data.problems[0].file}: {data.problems[0].message}" if data.problems else ""
+        raise UserError(f"{data.folder} has no labelled object to train on.{cause}")
     request.out.check_writable()
-    splits = ", ".join(f"{count} {split}" for split, count in data.summary().splits.items())
-    display.say(f"{len(data.photos)} photos ({data.format}): {splits}.")
-    if data.problems:
-        kinds = Counter(problem.kind for problem in data.problems)
-        listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
-        display.say(f"Problems: {listed}. `coalray check` explains each.")
+
+    counts = ", ".join(f"{len(data.split(split))} {split}" for split in SPLITS)
+    display.say(f"{len(data.photos)} photos ({data.format}): {counts}.")
+    for notice in data.notices():
+        display.say(notice)
+    if earlier and settings.data != restore(DataSettings, earlier.settings["data"]):
+        display.say(
+            "Photos that the run already has keep their splits, since its models have seen "
+            "some of them. To split them all anew, give --out a new folder."
+        )
     return data, earlier
 
 
-def _index(folder: Folder, settings: DataSettings, earlier: RunFile | None) -> DatasetIndex:
-    kept = (
-        earlier.splits
-        if earlier and restore(DataSettings, earlier.settings["data"]) == settings
-        else {}
-    )
-    data = index_dataset(folder, settings, kept)
-    if not any(photo.labels for photo in data.split("train")):
-        cause = f" {data.problems[0].file}: {data.problems[0].message}" if data.problems else ""
-        raise UserError(f"{folder} has no labelled object to train on.{cause}")
-    return data
-
-
 def _check_unused(request: Request) -> None:
-    if request.out == request.data:
+    if request.out in request.data:
         raise UserError("--out is the dataset's own folder. Give the run a folder of its own.")
-    if taken := [name for name in request.out.files() if name.startswith(_OURS)]:
+    # A command that stopped early may have left pretrained weights, which are named by checksums.
+    ours = [f"{name}/" for name in layout.FOLDERS if name != layout.PRETRAINED]
+    for name in request.out.files():
+        if name in layout.FILES or name.startswith(tuple(ours)):
+            raise UserError(
+                f"{request.out} is not a run folder, and holds {name}, which a run could replace. "
+                "Give --out a new folder."
+            )
+
+
+def _seen_by_start(request: Request, address: str | None, earlier: RunFile | None) -> SeenPhotos:
+    """Return the photos that the model in `detector.start_from` has seen, if one is given."""
+    if not address or address == SCRATCH:
+        return SeenPhotos()
+    copies = [one.copy_name for one in earlier.starts if one.address == address] if earlier else []
+    card = None
+    if copies and "detector.start_from" not in request.overrides:
+        card = ModelCard.find(request.out / f"{layout.PRETRAINED}/{copies[-1]}")
+    card = card or find_model(open_folder(address))[1]
+    if card.seen_photos is None:
         raise UserError(
-            f"{request.out} is not a run folder, and holds {taken[0]}, which a run could replace. "
-            "Give --out a new folder."
+            f"The model in {address} does not record which photos it has seen, so its successor "
+            "could not be scored fairly. Give detector.start_from a run, or the run's model folder."
         )
+    return card.seen
+
+
+def _without_seen(data: DatasetIndex, seen: SeenPhotos, display: Display) -> DatasetIndex:
+    """Leave out the held-out photos that would flatter a model which continues from another."""
+    unfit = {"val": seen.trained, "test": seen.trained | seen.validated}
+    photos = [
+        photo for photo in data.photos if photo.pixels not in unfit.get(photo.split or "", ())
+    ]
+    if len(photos) == len(data.photos):
+        return data
+    display.say(
+        f"{len(data.photos) - len(photos)} held-out photos are left out, because the model in "
+        "detector.start_from has seen them."
+    )
+    return replace(data, photos=photos)

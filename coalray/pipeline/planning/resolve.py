@@ -1,5 +1,6 @@
 """Resolving a request, and what the run folder remembers, into the plan of one command."""
 
+import json
 from dataclasses import replace
 
 from coalray.config.overrides import resolve
@@ -7,11 +8,14 @@ from coalray.data.index import DatasetIndex
 from coalray.errors import UserError
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
-from coalray.pipeline.plan import Plan
-from coalray.pipeline.planning.step_counts import StepCounts
-from coalray.pipeline.pretrained import gather_models, gather_starts
+from coalray.pipeline.plan import Memory, Plan
+from coalray.pipeline.planning.budgets import with_budget
+from coalray.pipeline.planning.changes import describe_changes
+from coalray.pipeline.planning.continuing import with_start
+from coalray.pipeline.planning.memory import remembered_overrides
+from coalray.pipeline.planning.pretrained import gather_models, gather_starts
 from coalray.pipeline.request import Request
-from coalray.pipeline.stages import Stages, is_usable
+from coalray.pipeline.stages import is_usable
 from coalray.pipeline.sweep import Sweep
 from coalray.store.fingerprints import ALGORITHMS
 from coalray.store.manifest import Manifest
@@ -25,31 +29,55 @@ def resolve_plan(
     backend: Backend,
     display: Display,
 ) -> Plan:
+    remembered = remembered_overrides(request, earlier)
+    overrides = remembered | dict(request.overrides)
     preset = _choose_preset(request, earlier, backend)
-    # Until a preset is chosen only the data settings matter, and those are the same in all.
-    settings = resolve(preset or "cpu", request.overrides)
-    draft = Plan(request.out, data, settings, goal=request.goal, preset=preset, label=request.label)
-    _check_goal(draft)
-    draft = replace(draft, weights=_gather_weights(draft, earlier, display))
-
-    dataset = draft.within(draft.dataset.folder)
-    counts = StepCounts(request, preset or "cpu", dataset, earlier.budgets if earlier else [])
-    plan = _with_step_counts(draft, counts, request)
-    if counts.missing:
-        Stages(plan, backend, display).ingest()
-        if request.goal == "sweep":
-            counts.make_for_sweep(Sweep(plan), backend, display)
-        else:
-            counts.make(plan, backend, display)
-        plan = _with_step_counts(draft, counts, request)
+    plan = Plan(
+        request.out,
+        data,
+        # Until a preset is chosen only the data settings matter, and those are the same in all.
+        resolve(preset or "cpu", overrides),
+        goal=request.goal,
+        preset=preset,
+        label=request.label,
+        started=request.started,
+        memory=Memory(overrides),
+    )
+    _check_goal(plan)
+    plan = replace(plan, weights=_gather_weights(plan, request, earlier, display))
+    plan = with_budget(plan, request, earlier.budgets if earlier else [])
+    plan = with_start(plan, request, earlier.starts if earlier else [], display.say)
 
     # A finished run stays finished. Any other is made with today's algorithms throughout, so that
     # no checkpoint is resumed by another algorithm than the one that wrote it.
     if earlier and earlier.algorithms != ALGORITHMS:
         as_stored = replace(plan, algorithms={**ALGORITHMS, **earlier.algorithms})
         if _is_finished(as_stored):
-            return as_stored
+            plan = as_stored
+    _announce(plan, request, earlier, display)
     return plan
+
+
+def _announce(plan: Plan, request: Request, earlier: RunFile | None, display: Display) -> None:
+    kept = [
+        f"{name}={json.dumps(value, ensure_ascii=False)}"
+        for name, value in plan.memory.overrides.items()
+        if name not in request.overrides
+    ]
+    if plan.minutes and request.minutes is None:
+        kept.append(f"--minutes {plan.minutes:g}")
+    if kept:
+        display.say(f"The run keeps {', '.join(kept)}. --reset NAME goes back to a default.")
+    if request.minutes is not None and plan.memory.budgets[-1].fixed:
+        fixed = " and ".join(plan.memory.budgets[-1].fixed)
+        display.say(f"--minutes leaves {fixed} as you set it.")
+    for line in describe_changes(plan, earlier) if earlier else ():
+        display.say(line)
+    if plan.start and not plan.detector().finished:
+        display.say(
+            f"The detectors continue from {plan.start.title}. "
+            "--set detector.start_from=scratch starts them afresh."
+        )
 
 
 def _choose_preset(request: Request, earlier: RunFile | None, backend: Backend) -> str | None:
@@ -79,18 +107,17 @@ def _check_goal(plan: Plan) -> None:
         )
 
 
-def _gather_weights(plan: Plan, earlier: RunFile | None, display: Display) -> dict[str, str]:
+def _gather_weights(
+    plan: Plan, request: Request, earlier: RunFile | None, display: Display
+) -> dict[str, str]:
     names = plan.settings.pretrained(plan.needs_generators, plan.needs_detector)
-    weights = gather_models(plan.out, plan.settings, names, earlier, display.say)
+    # The run keeps its copies, unless this command names a folder of weights.
+    known = earlier.pretrained if earlier and not request.overrides.get("weights") else {}
+    weights = gather_models(plan.out, plan.settings, names, known, display.say)
     if not plan.needs_generators:
         return weights
     models = {name: found for name, found in weights.items() if " from " not in name}
     return models | gather_starts(plan, earlier, display.say)
-
-
-def _with_step_counts(plan: Plan, counts: StepCounts, request: Request) -> Plan:
-    settings = resolve(plan.preset or "cpu", {**counts.steps, **request.overrides})
-    return replace(plan, settings=settings, budgets=counts.budgets, deadlines=counts.deadlines)
 
 
 def _is_finished(plan: Plan) -> bool:

@@ -99,7 +99,7 @@ def test_the_figures_are_those_of_torch_fidelity_end_to_end():
 def test_the_users_standard_inception_weights_are_used(tmp_path, monkeypatch, demo_index):
     from coalray.config.overrides import resolve
     from coalray.pipeline.plan import Plan
-    from coalray.pipeline.pretrained import gather_models
+    from coalray.pipeline.planning.pretrained import gather_models
     from coalray.store.address import open_folder
     from coalray.training.pretrained import load_weights
     from coalray.training.weights import STANDARD_INCEPTION_FILE

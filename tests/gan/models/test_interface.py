@@ -42,7 +42,7 @@ def new_training(settings, seed=0):
 
 
 def test_growth_never_goes_back_and_ends_at_the_final_size(architecture, settings):
-    schedule = [architecture.growth_at(step) for step in range(settings.steps)]
+    schedule = [architecture.growth_at(step, settings.steps) for step in range(settings.steps)]
     assert schedule == sorted(schedule)
     assert schedule[-1] == Growth(settings.resolution)
 
@@ -52,7 +52,7 @@ def test_growth_never_goes_back_and_ends_at_the_final_size(architecture, setting
 def test_the_networks_fit_together_at_every_step(architecture, settings, channels, bfloat16):
     generator = architecture.generator(channels)
     discriminator = architecture.discriminator(channels)
-    for growth in {architecture.growth_at(step) for step in range(settings.steps)}:
+    for growth in {architecture.growth_at(step, settings.steps) for step in range(settings.steps)}:
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             images = generator(2, random(), growth)
             scores = discriminator(images, growth)
@@ -63,7 +63,7 @@ def test_the_networks_fit_together_at_every_step(architecture, settings, channel
 
 def test_drawing_gives_bytes_at_the_final_size_that_follow_from_the_seed(architecture, settings):
     generator, side = architecture.generator(4).eval(), settings.resolution
-    for growth in None, architecture.growth_at(0):
+    for growth in None, architecture.growth_at(0, settings.steps):
         first, again, other = (generator.draw(1, seed, growth) for seed in (1, 1, 2))
         assert (first.shape, first.dtype) == ((1, 4, side, side), torch.uint8)
         assert torch.equal(first, again)
@@ -73,7 +73,7 @@ def test_drawing_gives_bytes_at_the_final_size_that_follow_from_the_seed(archite
 def test_a_step_takes_no_numbers_from_the_global_random_state(settings):
     training = new_training(settings)
     before = torch.get_rng_state()
-    training.step(0)
+    training.step(0, training.steps)
     assert torch.equal(torch.get_rng_state(), before)
 
 
@@ -102,7 +102,7 @@ def test_training_moves_every_weight(settings):
     networks = torch.nn.ModuleList([training.generator, training.discriminator])
     before = {name: p.clone() for name, p in networks.named_parameters()}
     for step in range(training.steps):
-        assert all(loss.isfinite() for loss in training.step(step).values())
+        assert all(loss.isfinite() for loss in training.step(step, training.steps).values())
     unmoved = [name for name, p in networks.named_parameters() if torch.equal(p, before[name])]
     assert [name for name in unmoved if not name.endswith("bias")] == []
 
@@ -111,11 +111,11 @@ def test_training_resumes_exactly(settings, tmp_path):
     unbroken, resumed = new_training(settings), new_training(settings)
     checkpoints = Checkpoints(open_folder(tmp_path))
     for step in range(2):
-        unbroken.step(step)
+        unbroken.step(step, unbroken.steps)
     checkpoints.save(2, unbroken.state, History())
     checkpoints.restore(resumed.state)
     for step in range(2, settings.steps):
-        assert unbroken.step(step) == resumed.step(step)
+        assert unbroken.step(step, unbroken.steps) == resumed.step(step, resumed.steps)
     assert torch.equal(unbroken.model.draw(2, seed=0), resumed.model.draw(2, seed=0))
 
 

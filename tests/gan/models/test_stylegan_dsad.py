@@ -38,7 +38,7 @@ def test_the_paper_preset_takes_a_step_at_512_pixels():
     images = torch.randint(256, (2, 3, 512, 512), dtype=torch.uint8)
     training = GanTraining(paper, images, 0, DistributedContext())
     finest = training.generator.synthesis.blocks[-1].second
-    losses = training.step(paper.steps - 1)
+    losses = training.step(paper.steps - 1, training.steps)
     assert all(loss.isfinite() for loss in losses.values())
     assert finest.dsam.spatial.alpha != 0
     assert finest.dsam.channel.beta != 0
@@ -55,7 +55,7 @@ def test_each_of_the_four_variants_trains_every_weight(dsam, dsc):
     assert any(isinstance(module, DSC) for module in both.modules()) == dsc
     before = {name: p.clone() for name, p in both.named_parameters()}
     for step in range(chosen.steps):
-        training.step(step)
+        training.step(step, training.steps)
     unmoved = [name for name, p in both.named_parameters() if torch.equal(p, before[name])]
     assert [name for name in unmoved if not name.endswith("bias")] == []
 
@@ -67,7 +67,7 @@ def test_the_three_networks_have_their_own_rates():
     )
     parts = training.generator.mapping, training.generator.synthesis, training.discriminator
     before = [torch.nn.utils.parameters_to_vector(part.parameters()) for part in parts]
-    training.step(0)
+    training.step(0, training.steps)
     for part, start, rate in zip(parts, before, (0.1, 0.01, 0.001), strict=True):
         moved = torch.nn.utils.parameters_to_vector(part.parameters()) - start
         # Adam's first step moves each weight by its rate.
@@ -76,12 +76,12 @@ def test_the_three_networks_have_their_own_rates():
 
 def test_growth_passes_through_every_resolution_and_never_goes_back():
     paper = settings("paper")
-    schedule = [progressive_growth(step, paper) for step in range(0, paper.steps, 100)]
+    schedule = [progressive_growth(step, paper.steps, paper) for step in range(0, paper.steps, 100)]
     assert schedule == sorted(schedule)
     assert {growth.resolution for growth in schedule} == {8, 16, 32, 64, 128, 256, 512}
     assert schedule[0] == (8, 1)
-    assert progressive_growth(59_000, paper).fade < 1
-    assert progressive_growth(60_000, paper) == (512, 1)
+    assert progressive_growth(59_000, paper.steps, paper).fade < 1
+    assert progressive_growth(60_000, paper.steps, paper) == (512, 1)
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """The whole of TMRC-SSD (section 3.4, Figure 8). Sizes are the paper's, for a 300x300 input."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import cast
 
@@ -91,6 +92,12 @@ class TMRCSSD(nn.Module):
 
     def detect(self, images: Tensor) -> DecodedOutputs:
         return self.heads.decode(self(images))
+
+    def start_from(self, weights: Weights, class_sources: Sequence[int | None]) -> None:
+        merged = dict(weights)
+        for name, own in self.heads.layers.state_dict(prefix="heads.layers.").items():
+            merged[name] = self.heads.merge_classes(own, weights[name], class_sources)
+        self.load_state_dict(merged)
 
     def fuse_for_export(self) -> None:
         # The exporter folds BatchNorm into convolutions by itself, but not into deconvolutions.

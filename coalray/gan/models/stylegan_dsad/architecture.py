@@ -21,5 +21,5 @@ class StyleGanDsad:
     def discriminator(self, channels: int) -> StyleDiscriminator:
         return StyleDiscriminator(self.settings, channels)
 
-    def growth_at(self, step: int) -> Growth:
-        return progressive_growth(step, self.settings)
+    def growth_at(self, step: int, steps: float) -> Growth:
+        return progressive_growth(step, steps, self.settings)

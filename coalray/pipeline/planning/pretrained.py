@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 
@@ -26,15 +26,13 @@ Say = Callable[[str], None]
 
 
 def gather_models(
-    out: Folder, settings: Settings, names: set[str], earlier: RunFile | None, say: Say
+    out: Folder, settings: Settings, names: set[str], kept: Mapping[str, str] | None, say: Say
 ) -> dict[str, str]:
     """Copy these pretrained models into the run, and return the fingerprint of each by its name.
 
-    A run keeps the weights that were downloaded for it. A user's weights folder is read each time.
+    The copies in `kept`, which the run already has, are used again if they are whole.
     """
-    known = {}
-    if earlier and not earlier.settings["weights"] and not settings.weights:
-        known = dict(earlier.pretrained)
+    known = dict(kept or {})
     if TIMM_INCEPTION in names and settings.quality.extractor == INCEPTION:
         at_hand = TIMM_INCEPTION not in known and weights.standard_inception(settings.weights)
         if at_hand or STANDARD_INCEPTION in known:

@@ -1,0 +1,136 @@
+"""The commands that list a run's models, choose the live one, and free disk space."""
+
+import json as json_format
+import shlex
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from coalray.cli.data import Json
+from coalray.cli.printing import figure, print_table
+from coalray.errors import UserError
+
+if TYPE_CHECKING:
+    from coalray.pipeline.versions.registry import Version
+    from coalray.store.folder import Folder
+
+Run = Annotated[str, Argument(metavar="RUN", help="A run folder, local or an s3:// address.")]
+
+
+def models(run: Run, json: Json = False) -> None:
+    """List the run's model versions, and say which one is live."""
+    from coalray.pipeline.versions.registry import ModelVersions
+    from coalray.store import layout
+
+    versions = ModelVersions(_open_run(run))
+    live = versions.live_number()
+    rows = [
+        _describe(one, versions.folder(one.number), one.number == live) for one in versions.all()
+    ]
+    unlisted = versions.unlisted_version()
+    if unlisted:
+        rows.append(_describe(unlisted, versions.run / layout.MODEL, live=True))
+    if json:
+        print(json_format.dumps(rows, indent=1))
+    elif rows:
+        _print_versions(rows, run)
+    else:
+        print(f"{run} has no model yet. `coalray run` trains one.")
+
+
+def promote(
+    run: Run, number: Annotated[int, Argument(metavar="N", help="A number from `coalray models`.")]
+) -> None:
+    """Make a version the live model. An older one rolls the run back."""
+    from coalray.pipeline.versions.registry import ModelVersions
+    from coalray.store.locking import lock
+
+    versions = ModelVersions(_open_run(run))
+    with lock(versions.run, _say):
+        before = versions.live(_say)
+        versions.promote(number)
+    print(f"Version {number} is live.")
+    if before and before.number != number:
+        print(f"To go back: coalray promote {shlex.quote(run)} {before.number}")
+
+
+def clean(
+    run: Run,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be removed.")] = False,
+) -> None:
+    """Remove the outputs that no model version and no current stage needs."""
+    from coalray.pipeline.versions.cleaning import find_removable, remove
+    from coalray.store.locking import lock
+
+    folder, freed = _open_run(run), Counter[str]()
+    with lock(folder, _say):
+        for output in find_removable(folder):
+            freed[output.kind] += output.size
+            if not dry_run:
+                remove(folder, output.path)
+    if not freed:
+        print(f"There is nothing to remove in {run}.")
+        return
+    parts = ", ".join(f"{_megabytes(size)} of {kind}" for kind, size in freed.most_common())
+    print(f"{'This would free' if dry_run else 'Freed'} {_megabytes(freed.total())}: {parts}.")
+
+
+def _open_run(address: str) -> "Folder":
+    from coalray.store.address import open_folder
+    from coalray.store.layout import RUN_FILE
+
+    folder = open_folder(address)
+    if not folder.has(RUN_FILE):
+        raise UserError(f"{address} is not a run folder. Give the --out of a training command.")
+    return folder
+
+
+def _describe(version: "Version", folder: "Folder", live: bool) -> dict[str, Any]:
+    from coalray.inference.card import ModelCard
+
+    card = ModelCard.load(folder)
+    return version.model_dump(mode="json", exclude={"format_version", "decided"}) | {
+        "live": live,
+        "folder": str(folder),
+        "classes": card.classes,
+        "seen_photos": len(card.seen_photos or ()),
+        "scores": {split: scores.model_dump(mode="json") for split, scores in card.scores.items()},
+    }
+
+
+def _print_versions(rows: list[dict[str, Any]], run: str) -> None:
+    def ap(row: dict[str, Any], split: str) -> str:
+        return figure(row["scores"].get(split, {}).get("ap"))
+
+    print_table(
+        ["version", "", "made (UTC)", "photos", "classes", "val AP", "test AP", "from"],
+        (
+            [
+                row["number"],
+                "live" if row["live"] else "",
+                (row["created"] or "")[:16].replace("T", " "),
+                row["seen_photos"],
+                len(row["classes"]),
+                ap(row, "val"),
+                ap(row, "test"),
+                row["continued_from"] or "",
+            ]
+            for row in rows
+        ),
+    )
+    for row in rows:
+        if row["refusal"] and not row["live"]:
+            print(f"Version {row['number']} did not go live: {row['refusal']}.")
+    if len({row["dataset"] for row in rows}) > 1:
+        print("Versions of different data were scored on different photos.")
+    print(f"To make one live: coalray promote {shlex.quote(run)} N")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:.1f} MB"
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -1,0 +1,121 @@
+"""Two models on the same photos: their difference in AP, and whether one has got worse."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from coalray.data.detections import Detections
+from coalray.data.sample import Instance, class_key
+from coalray.evaluation.bootstrap import interval, resample_weights
+from coalray.evaluation.coco import Evaluation
+from coalray.evaluation.thresholds import DEFAULT_THRESHOLD
+
+_LEAST_LOSS = 0.02
+"""A class's AP differs by about this much between two seeds, however many objects it has."""
+
+
+class Predictions(NamedTuple):
+    classes: Sequence[str]
+    """The classes that the model knows."""
+    detections: Sequence[Detections]
+
+
+class Change(BaseModel):
+    """A model's AP beside another's, with the 95% interval of the first minus the second."""
+
+    objects: int
+    ap: float
+    other_ap: float
+    low: float
+    high: float
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the first model is worse by more than noise.
+
+        The bootstrap sees no noise among one or two objects, so the loss must also be worth half
+        an object.
+        """
+        return self.high < 0 and self.other_ap - self.ap > max(_LEAST_LOSS, 0.5 / self.objects)
+
+
+class ModelComparison(BaseModel):
+    photos: int
+    overall: Change
+    per_class: dict[str, Change]
+    """The classes that have objects. A model that does not know one scores 0 on it."""
+    forgotten: list[str]
+    """The classes that only the other model knows."""
+
+    def regressions(self) -> list[str]:
+        """Say, in phrases, each way in which the first model is worse than the other."""
+        phrases = []
+        if self.overall.ap < self.overall.other_ap:
+            phrases.append(f"has AP {self.overall.ap:.3f} against {self.overall.other_ap:.3f}")
+        lost = [
+            f"{name} ({change.ap:.3f} against {change.other_ap:.3f})"
+            for name, change in self.per_class.items()
+            if change.is_lost and name not in self.forgotten
+        ]
+        if lost:
+            phrases.append(f"is clearly worse at {', '.join(lost)}")
+        if self.forgotten:
+            phrases.append(f"does not know {', '.join(self.forgotten)}")
+        return phrases
+
+
+def compare_models(
+    truth: Sequence[Sequence[Instance]], model: Predictions, other: Predictions
+) -> ModelComparison:
+    """Compare by a paired bootstrap over the photos, which must hold an object.
+
+    Classes are matched by name, whatever their case or spacing.
+    """
+    labelled = [item.label for items in truth for item in items]
+    names = {class_key(name): name for name in (*other.classes, *model.classes, *labelled)}
+    truth = [[replace(i, label=names[class_key(i.label)]) for i in items] for items in truth]
+    ours, theirs = (_evaluate(truth, predictions, names) for predictions in (model, other))
+    weights = resample_weights(len(truth))
+    gains = ours.resampled_ap_by_class(weights) - theirs.resampled_ap_by_class(weights)
+
+    scores, other_scores = ours.scores(), theirs.scores()
+    per_class = {}
+    for name, resampled in zip(ours.classes, gains, strict=True):
+        row = scores.per_class[name]
+        if row.objects:
+            per_class[name] = _change(
+                row.objects, row.ap, other_scores.per_class[name].ap, resampled
+            )
+    overall = np.ma.masked_invalid(gains).mean(axis=0).filled(np.nan)
+    known = {class_key(name) for name in model.classes}
+    return ModelComparison(
+        photos=len(truth),
+        overall=_change(scores.objects, scores.ap, other_scores.ap, overall),
+        per_class=per_class,
+        forgotten=[names[class_key(n)] for n in other.classes if class_key(n) not in known],
+    )
+
+
+def _evaluate(
+    truth: Sequence[Sequence[Instance]], predictions: Predictions, names: dict[str, str]
+) -> Evaluation:
+    """Evaluate a model over the classes of both models, in their common spelling."""
+    respelt = []
+    for found in predictions.detections:
+        items = [
+            item.model_copy(update={"label": names[class_key(item.label)]})
+            for item in found.predictions
+        ]
+        respelt.append(Detections(image=found.image, predictions=items))
+    return Evaluation(truth, respelt, dict.fromkeys(names.values(), DEFAULT_THRESHOLD))
+
+
+def _change(
+    objects: int, ap: float | None, other_ap: float | None, gains: NDArray[np.float64]
+) -> Change:
+    low, high = interval(gains[~np.isnan(gains)])  # A resample may hold no object of the class.
+    return Change(objects=objects, ap=ap or 0, other_ap=other_ap or 0, low=low, high=high)

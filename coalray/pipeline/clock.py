@@ -1,0 +1,201 @@
+"""`--minutes`: dividing a command's time between its stages.
+
+Time is counted in turns, where a turn is one class's generator. The first stage gets its part of
+what is left when it starts, and the last stage gets all the rest.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from coalray.detector.job import DetectorJob
+from coalray.errors import UserError
+from coalray.gan.job import GeneratorJob
+from coalray.pipeline.backend import Backend
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.timetable import Timetable
+from coalray.store import layout
+from coalray.store.fingerprints import fingerprint, settings_identity
+from coalray.store.manifest import Document
+from coalray.synth.job import PART_IMAGES
+from coalray.training.history import History
+from coalray.training.job import AnyJob
+
+FINALISTS = 3
+"""How many of a sweep's trials run again with a second seed."""
+
+_AIM = 0.985
+"""The fraction of the budget at which a command aims to end."""
+_SCALING = 0.7
+"""Twice the cores or GPUs take about 2 ** 0.7 times as many steps."""
+_LEAST_TURN_FRACTION = 0.2
+_ABSURD_SECONDS, _ABSURD_SECONDS_PER_ROUND = 15, 5
+
+# What follows a last step cannot be cut short, so time is kept back for it. These are rough, and
+# only those for the very end of a command can make it late.
+_START_SECONDS = 10
+_FINISH_SECONDS = 3
+_END_SECONDS = 5
+_SECONDS_TO_SCORE_A_PHOTO = 0.02
+_SECONDS_TO_MAKE_AN_IMAGE = 0.03
+
+
+class Work(Document):
+    """The work that a budget was last spent on, by which a resumed command knows its part."""
+
+    FILE: ClassVar[str] = layout.CLOCK
+
+    inputs: str
+    turns: float
+    """How long the work was when it began."""
+
+
+@dataclass
+class Clock:
+    plan: Plan
+    backend: Backend
+    _end: float | None = None
+    _least_turn: float = 0
+
+    def refuse_if_absurd(self, rounds: int) -> None:
+        """Refuse a budget in which so many rounds of trainings could not even start and stop."""
+        minutes, least = self.plan.minutes, _ABSURD_SECONDS + _ABSURD_SECONDS_PER_ROUND * rounds
+        if minutes is not None and 60 * minutes < least:
+            raise UserError(
+                f"--minutes {minutes:g} is too short even to start the trainings. "
+                f"Give at least {math.ceil(least / 60)}."
+            )
+
+    def timetable(self, jobs: Sequence[AnyJob], first_stage: bool) -> Timetable | None:
+        """Share out a stage's time among its unfinished jobs, unless none runs by the clock."""
+        plan = self.plan
+        if plan.minutes is None:
+            return None
+        capacity = self.backend.capacity(jobs, plan.settings.cluster)
+        timetable = Timetable(
+            end=0,
+            slots=capacity.slots,
+            turns={job.id: self._turns(job) * _fraction_left(job) for job in jobs},
+            overhead={job.id: self._overhead(job) for job in jobs},
+            exact=frozenset([plan.baseline.id] if plan.baseline and self._later_count else []),
+        )
+        own_turns = timetable.length_in_turns(jobs)
+        later_turns, kept_back = 0.0, self._seconds_to_end()
+        if first_stage:
+            later_turns, later_seconds = self._later_stages(capacity.size)
+            kept_back += later_seconds
+        if self._end is None:
+            self._set_end(plan.minutes * 60, own_turns + later_turns, kept_back)
+        assert self._end is not None
+
+        now = time.monotonic()
+        fraction = own_turns / (own_turns + later_turns) if own_turns else 0
+        timetable.end = now + (self._end - kept_back - now) * fraction
+        timetable.least_turn = self._least_turn
+        return timetable
+
+    def _set_end(self, seconds: float, turns: float, kept_back: float) -> None:
+        """Give new work the whole budget, and resumed work the part that it has not had yet."""
+        plan = self.plan
+        sections = plan.settings.synth, plan.settings.detector, plan.settings.sweep
+        inputs = fingerprint(
+            [plan.goal, plan.minutes, plan.label, plan.seeds.stop, plan.training_data],
+            [plan.within(job.folder) for job in (*plan.first_jobs, *plan.generators)],
+            [settings_identity(section) for section in sections],
+        )
+        work = Work.find(plan.out)
+        if work and work.inputs == inputs and work.turns > turns:
+            overhead = _START_SECONDS + kept_back
+            seconds = min(seconds, overhead + max(0, seconds - overhead) * turns / work.turns)
+        else:
+            Work(inputs=inputs, turns=turns).save(plan.out)
+        self._end = plan.started + _AIM * seconds
+        self._least_turn = _LEAST_TURN_FRACTION * seconds / max(turns, 1)
+
+    def _turns(self, job: AnyJob) -> float:
+        if self.plan.goal == "sweep":
+            return 1
+        if isinstance(job, GeneratorJob):
+            return self.plan.settings.generator.shared_steps * len(job.spec.pool) or 1
+        if job.id == self.plan.detector().id:
+            return self._baseline_turns
+        return self._later_turns_each(self._first_stage_size)
+
+    @cached_property
+    def _baseline_turns(self) -> float:
+        """The baseline has a third as long as all generators, and then any slot that they leave."""
+        generators = self.plan.needed_generators
+        if not generators:
+            return 1
+        slots = self.backend.capacity(self.plan.first_jobs, self.plan.settings.cluster).slots
+        total = sum(map(self._turns, generators))
+        longest_pool = max((self._turns(job) for job in generators if job.spec.pool), default=0)
+        rounds = max(math.ceil((total + max(1, round(total / 3))) / slots), 1 + longest_pool)
+        return min(rounds, rounds * slots - total)
+
+    @property
+    def _first_stage_size(self) -> float:
+        return self.backend.capacity(self.plan.first_jobs, self.plan.settings.cluster).size
+
+    @property
+    def _later_count(self) -> int:
+        """How many detectors train after the synthetic images are made."""
+        plan = self.plan
+        if not plan.delivers:
+            return 0
+        return len(plan.arms) * len(plan.seeds) - (1 if plan.baseline else 0)
+
+    def _later_turns_each(self, first_size: float) -> float:
+        """Return the turns in which a later detector takes about as many steps as the baseline."""
+        later = [self.plan.detector()] * self._later_count
+        size = self.backend.capacity(later, self.plan.settings.cluster).size
+        return self._baseline_turns * (first_size / size) ** _SCALING
+
+    def _later_stages(self, first_size: float) -> tuple[float, float]:
+        """Return the turns and the further seconds that come after the first stage."""
+        plan, cluster = self.plan, self.plan.settings.cluster
+        if plan.goal == "sweep":
+            trials = plan.settings.sweep.trials
+            capacity = self.backend.task_capacity(trials, cluster)
+            rounds = sum(math.ceil(count / capacity.slots) for count in (trials, FINALISTS))
+            overhead = 2 * _START_SECONDS + 2 * _FINISH_SECONDS * rounds
+            return rounds * (first_size / capacity.size) ** _SCALING, overhead
+
+        turns, seconds = 0.0, 0.0
+        for arm in plan.arms:
+            if arm.synth:
+                images = plan.settings.synth.model_copy(update=arm.synth).images
+                slots = self.backend.task_capacity(math.ceil(images / PART_IMAGES), cluster).slots
+                seconds += _START_SECONDS + images * _SECONDS_TO_MAKE_AN_IMAGE / slots
+        if self._later_count:
+            later = [plan.detector()] * self._later_count
+            rounds = math.ceil(len(later) / self.backend.capacity(later, cluster).slots)
+            seconds += _START_SECONDS + rounds * self._overhead(later[0])
+            turns = rounds * self._later_turns_each(first_size)
+        return turns, seconds
+
+    def _overhead(self, job: AnyJob) -> float:
+        photos = len(self.plan.data.split("val")) if isinstance(job, DetectorJob) else 0
+        return _FINISH_SECONDS + photos * _SECONDS_TO_SCORE_A_PHOTO
+
+    def _seconds_to_end(self) -> float:
+        """Return the time for scoring the models on the held-out photos, and for the report."""
+        plan = self.plan
+        if not plan.delivers:
+            return _END_SECONDS
+        models = 1 + self._later_count if plan.goal == "compare" else 1
+        photos = models * len(plan.data.split(plan.held_out))
+        if (plan.out / layout.MODEL).has("model.json"):
+            photos += len(plan.data.split("val"))
+        return _END_SECONDS + photos * _SECONDS_TO_SCORE_A_PHOTO
+
+
+def _fraction_left(job: AnyJob) -> float:
+    """Say how much of a job is left. One with no checkpoint starts from the beginning."""
+    history = History.find(job.folder)
+    if history and (job.folder / layout.CHECKPOINTS).files():
+        return 1 - history.fraction
+    return 1

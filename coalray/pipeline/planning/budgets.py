@@ -1,0 +1,110 @@
+"""Choosing which trainings run by the clock, from `--minutes` and the run's earlier budgets."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from coalray.config.overrides import flatten, resolve
+from coalray.config.settings import DETECTOR_STEPS, GENERATOR_STEPS, SWEEP_STEPS
+from coalray.pipeline.plan import Plan
+from coalray.pipeline.planning.memory import MINUTES, is_reset
+from coalray.pipeline.request import Request
+from coalray.pipeline.sweep import Sweep
+from coalray.store.run_file import Budget, Length
+from coalray.store.snapshots import snapshot
+from coalray.training.job import AnyJob
+
+
+def with_budget(plan: Plan, request: Request, past: Sequence[Budget]) -> Plan:
+    """Return the plan with the length of each training, under this command's budget or the run's.
+
+    A step count that the user names always holds. One from an earlier command holds until
+    `--minutes` is given without it.
+    """
+    budget = _in_force(plan, past)
+    overrides = dict(plan.memory.overrides)
+    if request.minutes is not None:
+        budget = _budget_for(plan, request, past, budget)
+        overrides = {name: value for name, value in overrides.items() if name not in budget.steps}
+        overrides |= {name: budget.steps[name] for name in budget.fixed}
+    elif budget and is_reset(MINUTES, request):
+        budget = Budget(goal=plan.goal, minutes=None, preset=budget.preset)
+    elif budget and any(is_reset(name, request) for name in budget.fixed):
+        budget = _budget_for(plan, replace(request, minutes=budget.minutes), past, budget)
+
+    budgets = [other for other in past if other != budget] + [budget] if budget else past
+    plan = replace(plan, memory=replace(plan.memory, overrides=overrides, budgets=budgets))
+    if not budget:
+        return plan
+    plan = _with_lengths(plan, {k: v for k, v in budget.steps.items() if k not in overrides})
+    runs_by_the_clock = any(name in plan.timed for name in _step_settings(plan))
+    return replace(plan, minutes=budget.minutes if runs_by_the_clock else None)
+
+
+def _in_force(plan: Plan, past: Sequence[Budget]) -> Budget | None:
+    """Return the latest budget of the same kind of command.
+
+    A sweep's budget is apart from all others. A comparison's detectors are shorter than a run's,
+    so each of the two prefers its own.
+    """
+    sweeping, comparing = plan.goal == "sweep", plan.goal == "compare"
+    usable = [b for b in past if b.preset == plan.preset and (b.goal == "sweep") == sweeping]
+    preferred = [b for b in usable if (b.goal == "compare") == comparing] or usable
+    return preferred[-1] if preferred else None
+
+
+def _budget_for(
+    plan: Plan, request: Request, past: Sequence[Budget], in_force: Budget | None
+) -> Budget:
+    asked = plan.goal, request.minutes, plan.preset
+    same = next((b for b in reversed(past) if (b.goal, b.minutes, b.preset) == asked), None)
+    budget = Budget(goal=plan.goal, minutes=request.minutes, preset=plan.preset or "cpu")
+    values = flatten(snapshot(plan.settings))
+    for name in _step_settings(plan):
+        length: Length = f"{plan.goal} in {request.minutes:g} minutes"
+        current = values[name]
+        if in_force and name not in plan.memory.overrides:
+            current = in_force.steps.get(name, current)
+
+        if name in request.overrides:
+            length = values[name]
+            budget.fixed.append(name)
+        elif same and name in same.fixed:
+            if not is_reset(name, request):
+                length = same.steps[name]
+                budget.fixed.append(name)
+        elif same:
+            # A step count is kept only for trainings that have begun. New ones go by the clock.
+            earlier = same.steps.get(name, current)
+            if isinstance(earlier, str) or any(
+                j.folder.files() for j in _jobs(plan, name, earlier)
+            ):
+                length = earlier
+        elif name == GENERATOR_STEPS:
+            # Another command's generators are built upon. New minutes for the same one redo them.
+            redo = in_force and in_force.goal == plan.goal != "compare"
+            if not redo and any(job.finished for job in _jobs(plan, name, current)):
+                length = current
+        budget.steps[name] = length
+    return budget
+
+
+def _step_settings(plan: Plan) -> list[str]:
+    if plan.goal == "sweep":
+        return [SWEEP_STEPS]
+    needed = {GENERATOR_STEPS: plan.needs_generators, DETECTOR_STEPS: plan.needs_detector}
+    return [name for name in needed if needed[name]]
+
+
+def _jobs(plan: Plan, setting: str, length: Length) -> Sequence[AnyJob]:
+    """Return the first jobs that a setting decides the length of, as they are at this length."""
+    plan = _with_lengths(plan, {setting: length})
+    if setting == SWEEP_STEPS:
+        return [Sweep(plan).warm_start]
+    return plan.all_generators if setting == GENERATOR_STEPS else [plan.detector()]
+
+
+def _with_lengths(plan: Plan, lengths: dict[str, Length]) -> Plan:
+    counts = {name: length for name, length in lengths.items() if isinstance(length, int)}
+    timed = {name: length for name, length in lengths.items() if isinstance(length, str)}
+    settings = resolve(plan.preset or "cpu", {**plan.memory.overrides, **counts})
+    return replace(plan, settings=settings, timed=timed)

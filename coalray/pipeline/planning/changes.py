@@ -1,0 +1,91 @@
+"""Telling the user what has changed since the last command, and which stages that redoes."""
+
+import json
+
+from coalray.config.overrides import flatten
+from coalray.pipeline.plan import Plan
+from coalray.store import layout
+from coalray.store.manifest import Manifest
+from coalray.store.run_file import RunFile
+from coalray.store.snapshots import snapshot
+
+
+def describe_changes(plan: Plan, earlier: RunFile) -> list[str]:
+    changes = [*_setting_changes(plan, earlier), *_data_changes(plan, earlier)]
+    if plan.algorithms != earlier.algorithms:
+        changes.append("this release of coalray makes some stages differently")
+    if not changes:
+        return []
+    lines = [f"Changed since the last command: {'; '.join(changes)}."]
+    redone = _redone_stages(plan, earlier)
+    lines.append(f"That redoes {', '.join(redone)}." if redone else "That redoes nothing.")
+    return lines
+
+
+def _setting_changes(plan: Plan, earlier: RunFile) -> list[str]:
+    before, now = flatten(earlier.settings), flatten(snapshot(plan.settings))
+    changes, names = [], [name for name in now if name in before and name not in plan.timed]
+    if earlier.preset != plan.preset:
+        names = [name for name in names if name in {**earlier.overrides, **plan.memory.overrides}]
+        if earlier.preset:
+            changes.append(f"the preset from {earlier.preset} to {plan.preset}")
+    if plan.memory.budgets and list(plan.memory.budgets[-1:]) != earlier.budgets[-1:]:
+        minutes = plan.memory.budgets[-1].minutes
+        changes.append(f"--minutes to {minutes:g}" if minutes else "no more --minutes")
+    for name in names:
+        if before[name] != now[name]:
+            changes.append(f"{name} from {_shown(before[name])} to {_shown(now[name])}")
+    return changes
+
+
+def _data_changes(plan: Plan, earlier: RunFile) -> list[str]:
+    if earlier.outputs[layout.DATASET] == plan.within(plan.dataset.folder):
+        return []
+    before = earlier.photos
+    if not before:
+        return ["the photos or their labels"]
+    now = {photo.pixels: photo.fingerprint for photo in plan.data.photos}
+    counts = {
+        "added": len(now.keys() - before.keys()),
+        "removed": len(before.keys() - now.keys()),
+        "relabelled, renamed or moved": sum(before[p] != now[p] for p in before.keys() & now),
+    }
+    return [
+        f"{count} {'photo' if count == 1 else 'photos'} {what}"
+        for what, count in counts.items()
+        if count
+    ]
+
+
+def _redone_stages(plan: Plan, earlier: RunFile) -> list[str]:
+    """List the stages that the run has had, and that the plan does not find finished."""
+
+    def had(stage: str) -> bool:
+        return any(path.startswith(f"{stage}/") for path in earlier.outputs.values())
+
+    redone = []
+    if not plan.dataset.folder.has(Manifest.FILE):
+        redone.append("the dataset's shards")
+    generators = [job.title for job in plan.needed_generators if not job.finished]
+    if generators and had(layout.GENERATORS):
+        redone.append(f"the generators ({', '.join(generators)})")
+    sets = plan.synthetic_sets()
+    new_images = bool(generators) or not all(job.finished for job in sets.values())
+    if new_images and had(layout.SYNTHETIC) and any(arm.synth for arm in plan.arms):
+        redone.append("the synthetic images")
+    if plan.delivers and had(layout.DETECTORS):
+        detectors = plan.detectors(sets)
+        arms = [
+            arm.name
+            for arm in plan.arms
+            if (arm.uses_generators and generators)
+            or not detectors
+            or not all(job.finished for job in detectors.get(arm.name, ()))
+        ]
+        if arms:
+            redone.append(f"the detectors ({', '.join(arms)})")
+    return redone
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

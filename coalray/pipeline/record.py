@@ -1,0 +1,56 @@
+"""Writing `run.json`, as a command learns where its outputs lie."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from coalray.config.overrides import flatten
+from coalray.pipeline.plan import Plan
+from coalray.store import layout
+from coalray.store.folder import Folder
+from coalray.store.run_file import RunFile
+from coalray.store.snapshots import snapshot
+
+_LIBRARIES = "coalray", "torch", "ray", "pyarrow", "timm"
+
+
+def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) -> None:
+    """Record the plan, with its first outputs and these later ones as their stages' current ones.
+
+    The folders in `needed` are not current, but the command uses them too.
+    """
+    earlier, data = RunFile.find(plan.out), plan.data
+    first = [plan.dataset.folder, *(job.folder for job in plan.first_jobs)]
+    paths = [plan.within(folder) for folder in (*first, *current)]
+    outputs = {path.rpartition("/")[0]: path for path in paths}
+    used = [*paths, *map(plan.within, needed)]
+    by_goal = {}
+    if earlier and earlier.outputs[layout.DATASET] == outputs[layout.DATASET]:
+        outputs, by_goal = earlier.outputs | outputs, dict(earlier.needed)
+    elif earlier:
+        # What was made from another dataset may hold photos that are now held out.
+        for stage, path in earlier.outputs.items():
+            if stage.startswith(f"{layout.GENERATORS}/"):
+                outputs.setdefault(stage, path)
+    settings = snapshot(plan.settings)
+    if earlier and earlier.settings == settings:
+        used += by_goal.get(plan.goal, [])
+    by_goal[plan.goal] = sorted(set(used))
+
+    values = flatten(settings)
+    run_file = RunFile(
+        data=str(data.folder),
+        preset=plan.preset,
+        overrides={name: values[name] for name in plan.memory.overrides},
+        settings=settings,
+        algorithms=dict(plan.algorithms),
+        versions={name: version(name) for name in _LIBRARIES},
+        budgets=list(plan.memory.budgets),
+        pretrained=dict(plan.weights),
+        starts=list(plan.memory.starts),
+        outputs=outputs,
+        needed=by_goal,
+        splits=(earlier.splits if earlier else {}) | data.chosen_splits,
+        photos={photo.pixels: photo.fingerprint for photo in data.photos},
+    )
+    if run_file != earlier:
+        run_file.save(plan.out)
