@@ -16,7 +16,7 @@ from coalray.gan.job import GeneratorJob
 from coalray.pipeline.display import Display
 from coalray.ray_backend.connect import connect
 from coalray.ray_backend.placement import Placement
-from coalray.ray_backend.train import train_all
+from coalray.ray_backend.training.queue import train_all
 from coalray.store.address import open_folder
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import Trained

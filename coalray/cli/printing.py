@@ -48,7 +48,10 @@ def print_comparison(comparison: "ModelComparison") -> None:
             f"{change.ap - change.other_ap:+.3f}",
             f"{change.low:+.3f} to {change.high:+.3f}",
         ]
-        for name, change in [*comparison.per_class.items(), ("(all)", comparison.overall)]
+        for name, change in [
+            *comparison.per_class.items(),
+            ("(other's classes)", comparison.overall),
+        ]
     ]
     print_table(["class", "objects", "AP", "other's AP", "difference", "95% interval"], rows)
     if comparison.overall.low > 0:

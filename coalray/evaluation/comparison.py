@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class Change(BaseModel):
 class ModelComparison(BaseModel):
     photos: int
     overall: Change
+    """The mean over the other model's classes, so that a new class cannot hide a loss."""
     per_class: dict[str, Change]
     """The classes that have objects. A model that does not know one scores 0 on it."""
     forgotten: list[str]
@@ -90,11 +92,19 @@ def compare_models(
             per_class[name] = _change(
                 row.objects, row.ap, other_scores.per_class[name].ap, resampled
             )
-    overall = np.ma.masked_invalid(gains).mean(axis=0).filled(np.nan)
+    theirs_by_name = {names[class_key(name)] for name in other.classes}
+    counted = [name for name in per_class if name in theirs_by_name] or list(per_class)
+    rows = [ours.classes.index(name) for name in counted]
+    overall = _change(
+        sum(per_class[name].objects for name in counted),
+        round(fmean(per_class[name].ap for name in counted), 4),
+        round(fmean(per_class[name].other_ap for name in counted), 4),
+        np.ma.masked_invalid(gains[rows]).mean(axis=0).filled(np.nan),
+    )
     known = {class_key(name) for name in model.classes}
     return ModelComparison(
         photos=len(truth),
-        overall=_change(scores.objects, scores.ap, other_scores.ap, overall),
+        overall=overall,
         per_class=per_class,
         forgotten=[names[class_key(n)] for n in other.classes if class_key(n) not in known],
     )

@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 from coalray.config.settings import ClusterSettings
 from coalray.gan.job import GeneratorJob
 from coalray.gan.trials import SearchSpace, Trial
+from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.request import Failure
-from coalray.pipeline.timetable import Timetable
 from coalray.synth.job import SynthJob
 from coalray.training.job import AnyJob
 

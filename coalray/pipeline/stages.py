@@ -12,10 +12,10 @@ from coalray.gan.stored import GeneratorManifest
 from coalray.inference.card import ModelCard
 from coalray.pipeline.arms import Arm, mixed
 from coalray.pipeline.backend import Backend
-from coalray.pipeline.clock import Clock
 from coalray.pipeline.display import Display
+from coalray.pipeline.minutes.clock import Clock
 from coalray.pipeline.plan import Detectors, Plan
-from coalray.pipeline.record import record_outputs
+from coalray.pipeline.planning.record import record_outputs
 from coalray.pipeline.request import Outcome
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, find_damage
@@ -145,6 +145,11 @@ def _images_in(job: SynthJob) -> int:
 
 def _warnings(job: AnyJob) -> list[str]:
     record, warnings = Trained.load(job.folder).training, []
+    if record.rushed:
+        warnings.append(
+            f"{job.title} was delayed, and took only {record.steps} steps in the time that was "
+            "left. Other --minutes train it again."
+        )
     if record.diverged_after is not None:
         warnings.append(
             f"{job.title} diverged after step {record.diverged_after} of {record.steps}, and "

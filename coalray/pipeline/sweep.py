@@ -26,9 +26,9 @@ from coalray.gan.trials import (
     search_space,
 )
 from coalray.pipeline.backend import Backend, Search
-from coalray.pipeline.clock import FINALISTS
 from coalray.pipeline.display import Display
 from coalray.pipeline.jobs import folder_name
+from coalray.pipeline.minutes.clock import FINALISTS
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Failure, Outcome
 from coalray.pipeline.stages import Stages

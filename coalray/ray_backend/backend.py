@@ -8,8 +8,8 @@ from coalray.config.settings import ClusterSettings
 from coalray.gan.trials import Trial
 from coalray.pipeline.backend import Capacity, Search
 from coalray.pipeline.display import Display
+from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.request import Failure
-from coalray.pipeline.timetable import Timetable
 from coalray.ray_backend.connect import connect
 from coalray.ray_backend.data import generate
 from coalray.ray_backend.nodes import (
@@ -21,7 +21,7 @@ from coalray.ray_backend.nodes import (
 )
 from coalray.ray_backend.placement import Node, Placement, place, within_memory
 from coalray.ray_backend.storage import clear_scratch, new_scratch_name
-from coalray.ray_backend.train import train_all
+from coalray.ray_backend.training.queue import train_all
 from coalray.ray_backend.tune import run_trials
 from coalray.store import layout
 from coalray.store.folder import Folder

@@ -6,10 +6,11 @@ Ray Serve is imported only where it is needed, because training does not use it.
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from unittest import mock
 
+import psutil
 import ray
 from ray._private import node, ray_constants, state, worker
 
@@ -47,9 +48,32 @@ def kill_train_controllers() -> None:
     public `ray.util.state.list_actors` needs the dashboard, so no public call finds them.
     """
     core_worker = worker.global_worker.core_worker  # type: ignore[attr-defined]
-    for actor in state.actors(job_id=core_worker.get_current_job_id()).values():
-        if actor["ActorClassName"] == "TrainController" and actor["State"] != "DEAD":
+    for actor in _train_controllers():
+        if actor["State"] != "DEAD":
             core_worker.kill_actor(ray.ActorID.from_hex(actor["ActorID"]), no_restart=True)
+    reap_train_controllers()
+
+
+def reap_train_controllers() -> None:
+    """Kill the processes of this job's dead controllers, which all run on the driver's node.
+
+    A controller that exits by itself sometimes deadlocks in Ray's C++ destructors. Ray counts it as
+    dead, and its process would keep its memory for ever, even after the cluster has gone.
+    """
+    for actor in _train_controllers():
+        if actor["State"] == "DEAD" and actor["Pid"]:
+            with suppress(psutil.Error):
+                process = psutil.Process(actor["Pid"])
+                # The number may have passed to another process, which began after this one ended.
+                is_ours = 1000 * process.create_time() <= actor["EndTime"]
+                if is_ours and process.name().startswith("ray::"):
+                    process.kill()
+
+
+def _train_controllers() -> list[dict[str, Any]]:
+    job = worker.global_worker.core_worker.get_current_job_id()  # type: ignore[attr-defined]
+    actors = state.actors(job_id=job).values()
+    return [actor for actor in actors if actor["ActorClassName"] == "TrainController"]
 
 
 def bind_replica_to_node_address() -> None:

@@ -13,7 +13,7 @@ from coalray.pipeline.display import Display, duration
 from coalray.pipeline.request import Failure
 from coalray.ray_backend.logs import Log, cause_of
 from coalray.ray_backend.placement import Placement
-from coalray.ray_backend.worker import assigned_device
+from coalray.ray_backend.training.worker import assigned_device
 from coalray.synth.job import PART_IMAGES, SynthJob
 from coalray.synth.mix import Mixer
 from coalray.training.process import tune_torch

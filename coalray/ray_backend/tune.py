@@ -22,7 +22,7 @@ from coalray.pipeline.request import Failure
 from coalray.ray_backend.logs import Log, cause_of, new_log_name
 from coalray.ray_backend.placement import Placement
 from coalray.ray_backend.storage import ray_storage
-from coalray.ray_backend.worker import announce, assigned_device
+from coalray.ray_backend.training.worker import announce, assigned_device
 from coalray.store.folder import Folder
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import History, StepMetrics
@@ -202,5 +202,5 @@ class _ShowProgress(tune.Callback):
 
     def _show(self, trial: Any, state: str, result: Config) -> None:
         done = result.get("evaluation", 0)
-        detail = f"review {done}/{EVALUATIONS}  score {result['score']:.4f}" if done else ""
+        detail = f"evaluation {done}/{EVALUATIONS}  score {result['score']:.4f}" if done else ""
         self._board.show(str(trial.config["number"]), state, done / EVALUATIONS, detail)

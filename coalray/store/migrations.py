@@ -30,13 +30,8 @@ def _run_from_format_1(run: Json) -> Json:
     return run | {"algorithms": dict.fromkeys(stages, 1)}
 
 
-def _metrics_from_format_1(metrics: Json) -> Json:
-    return metrics | {"version": 1}
-
-
 _MIGRATIONS: dict[tuple[str, int], Callable[[Json], Json]] = {
     ("model.json", 1): _model_from_format_1,
-    ("metrics.json", 1): _metrics_from_format_1,
     ("run.json", 1): _run_from_format_1,
 }
 """Each takes the file with this name from this format to the next. Other files are unchanged."""

@@ -45,6 +45,8 @@ class TrainingRecord(BaseModel):
     steps: int
     skipped: int = 0
     """How many of them the first release left out in order to end within `--minutes`."""
+    rushed: bool = False
+    """Whether delays left a training by the clock with only a small part of its time."""
     resumed_from: int
     """The step of the checkpoint that the last attempt started from, or 0 if it was the first."""
     damaged_checkpoints: list[str]

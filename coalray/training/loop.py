@@ -68,6 +68,8 @@ class Attempt:
     checkpoint_seconds: float = 60
     deadline: float | None = None
     """The `time.monotonic` at which a training by the clock ends. Any other training has none."""
+    least_seconds: float = 0
+    """Its whole schedule lasts at least this long, even if it must pass its deadline for that."""
     on_progress: Callable[[Progress], None] = lambda _: None
     """Every worker calls this after the same steps, so it may be a collective."""
     on_evaluation: Callable[[StepMetrics], None] = lambda _: None
@@ -82,8 +84,12 @@ def fit(training: Training, folder: Folder, attempt: Attempt) -> TrainingRecord:
     for metrics in history.evaluations:
         attempt.on_evaluation(metrics)
     schedule: Schedule = StepSchedule(training.steps, first)
+    deadline, rushed = None, False
     if attempt.deadline is not None:
         seconds = attempt.deadline - time.monotonic()
+        least = attempt.least_seconds * (1 - history.fraction)
+        rushed, seconds = seconds < least, max(seconds, least)
+        deadline = time.monotonic() + seconds
         schedule = ClockSchedule(seconds, history.fraction, training.steps, distributed)
 
     started = saved_at = reported_at = time.time()
@@ -109,8 +115,8 @@ def fit(training: Training, folder: Folder, attempt: Attempt) -> TrainingRecord:
         if report:
             reported_at, steps = now, round(schedule.length(done))
             seconds_left = (now - started) / (done - first) * (steps - done)
-            if attempt.deadline is not None:
-                seconds_left = max(0, attempt.deadline - time.monotonic())
+            if deadline is not None:
+                seconds_left = max(0, deadline - time.monotonic())
             progress = Progress(
                 step=done,
                 steps=steps,
@@ -146,6 +152,7 @@ def fit(training: Training, folder: Folder, attempt: Attempt) -> TrainingRecord:
         raise StageError("the data-parallel workers ended with different weights")
     return TrainingRecord(
         steps=round(schedule.length(done)),
+        rushed=rushed,
         resumed_from=first,
         damaged_checkpoints=damaged,
         started=started,

@@ -53,7 +53,7 @@ cluster:
   enabled: true
 
 # The head of the standing cluster and of each RayJob. It trains nothing, but holds the driver and
-# a controller of about 0.6 GiB for each trainer.
+# a controller of about 0.7 GB for each trainer. Trainers that do not fit wait their turn.
 head:
   cpu: 2
   memory: 10Gi

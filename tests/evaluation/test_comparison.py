@@ -27,6 +27,8 @@ def model(missed=(), classes=("wood", "iron", "bag"), spell=str):
         (model(), model(spell=str.upper), []),
         (model(), model(classes=("wood", "iron")), []),
         (model(missed=[0]), model(), ["has AP 0.980 against 1.000"]),
+        # A class that only the new model knows does not make up for that.
+        (model(missed=[0]), model(classes=("wood", "iron")), ["has AP 0.970 against 1.000"]),
         # One wood is noise, and the gain on bags outweighs it.
         (model(missed=[0]), model(missed=range(26, 36)), []),
         # A gain on bags does not buy the loss of nearly all iron.

@@ -56,11 +56,11 @@ def poisoned_at(when):
     return poison
 
 
-def test_a_late_divergence_keeps_the_last_good_checkpoint_and_delivers_the_best(job):
+def test_a_late_divergence_delivers_the_best_generator_from_before_it(job):
     with_hook(job, poisoned_at(9)).run(DistributedContext())
     manifest = GeneratorManifest.load(job.folder)
     assert (manifest.training.diverged_after, manifest.kept_step <= 8) == (9, True)
-    assert int((job.folder / "checkpoints").files()[-1][:9]) == 8
+    assert History.load(job.folder).evaluations[-1]["step"] == 8
     weights = [manifest.weights(job.folder, f"{n}.safetensors") for n in ("generator", "critics")]
     assert all(tensor.isfinite().all() for file in weights for tensor in file.values())
 

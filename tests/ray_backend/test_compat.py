@@ -1,8 +1,10 @@
 """Each private name of Ray does what compat.py says, on one embedded cluster."""
 
+import atexit
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -17,7 +19,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from coalray.ray_backend import compat
 from coalray.ray_backend.connect import connect
-from tests.processes import is_loopback, wait_until
+from tests.processes import is_loopback, is_running, wait_until
 
 pytestmark = pytest.mark.xdist_group("compat")
 
@@ -109,3 +111,23 @@ def test_the_embedded_cluster_starts_no_dashboard_process(cluster):
     programs = {Path(word).name for child in children for word in child["cmdline"] or []}
     assert "gcs_server" in programs
     assert "dashboard.py" not in programs
+
+
+@pytest.mark.ray
+def test_a_controller_that_hangs_as_it_exits_is_killed(cluster):
+    @ray.remote(num_cpus=0)
+    class TrainController:
+        def pid(self):
+            return os.getpid()
+
+        def end(self):
+            atexit.register(time.sleep, 600)
+            ray.actor.exit_actor()
+
+    controller = TrainController.remote()
+    process = psutil.Process(ray.get(controller.pid.remote()))
+    compat.reap_train_controllers()
+    with pytest.raises(RayActorError):
+        ray.get(controller.end.remote())
+    assert is_running(process)
+    wait_until(lambda: compat.reap_train_controllers() or not is_running(process), seconds=20)

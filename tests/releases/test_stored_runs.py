@@ -48,6 +48,17 @@ def test_a_runs_model_becomes_version_1_and_guards_against_its_successors(comman
     assert Detector.load("timed").card.version == 1
 
 
+@pytest.mark.slow
+def test_a_new_run_continues_from_a_stored_model_and_keeps_its_splits(commands, local_backend):
+    options = "--real-only", "--preset", "smoke", "--config", "settings.yaml"
+    said = command(
+        "train-detector", "photos", "--out", "new", *options, "--set", "detector.start_from=timed"
+    )
+    assert "The detectors continue from timed." in said
+    old, new = (RunFile.load(open_folder(name)).splits for name in ("timed", "new"))
+    assert all(new[pixels] == split for pixels, split in old.items() if split != "test")
+
+
 def test_cleaning_frees_the_checkpoints_and_leaves_nothing_to_do(commands, local_backend):
     assert "MB of checkpoints" in command("clean", "timed")
     for name in "run", "sweep", "half":

@@ -129,3 +129,9 @@ def test_a_training_by_the_clock_resumes_from_the_time_already_trained(monkeypat
 def test_a_finished_training_drops_its_checkpoints(job):
     job.run(DistributedContext(), Attempt(checkpoint_seconds=0))
     assert job.finished and (job.folder / "checkpoints").files() == []
+
+
+def test_a_training_that_starts_too_late_still_gets_its_least_time(monkeypatch, tmp_path):
+    attempt = Attempt(deadline=-5, least_seconds=30)
+    record = fit(Ticking(monkeypatch, [1] * 30), open_folder(tmp_path), attempt)
+    assert (record.steps, record.rushed) == (30, True)

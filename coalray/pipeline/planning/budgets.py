@@ -30,6 +30,8 @@ def with_budget(plan: Plan, request: Request, past: Sequence[Budget]) -> Plan:
         budget = Budget(goal=plan.goal, minutes=None, preset=budget.preset)
     elif budget and any(is_reset(name, request) for name in budget.fixed):
         budget = _budget_for(plan, replace(request, minutes=budget.minutes), past, budget)
+    elif budget:
+        budget = _completed(plan, budget)
 
     budgets = [other for other in past if other != budget] + [budget] if budget else past
     plan = replace(plan, memory=replace(plan.memory, overrides=overrides, budgets=budgets))
@@ -41,15 +43,42 @@ def with_budget(plan: Plan, request: Request, past: Sequence[Budget]) -> Plan:
 
 
 def _in_force(plan: Plan, past: Sequence[Budget]) -> Budget | None:
-    """Return the latest budget of the same kind of command.
+    """Return the budget that a command with no `--minutes` keeps to.
 
-    A sweep's budget is apart from all others. A comparison's detectors are shorter than a run's,
-    so each of the two prefers its own.
+    That is the latest one of the same command, or else of any other, but for a sweep's, which is
+    apart. Every command uses the generators of the latest budget that had any.
     """
-    sweeping, comparing = plan.goal == "sweep", plan.goal == "compare"
-    usable = [b for b in past if b.preset == plan.preset and (b.goal == "sweep") == sweeping]
-    preferred = [b for b in usable if (b.goal == "compare") == comparing] or usable
-    return preferred[-1] if preferred else None
+    usable: list[Budget] = []
+    for budget in past:
+        if budget.preset == plan.preset and (budget.goal == "sweep") == (plan.goal == "sweep"):
+            usable = [*usable, budget] if budget.minutes else []
+    if not usable:
+        return None
+    # A comparison's detectors are shorter than a run's, so a run prefers any other budget.
+    ranked = sorted(usable, key=lambda one: (one.goal == plan.goal, one.goal != "compare"))
+    steps = dict(ranked[-1].steps)
+    for budget in usable:
+        if GENERATOR_STEPS in budget.steps and plan.needs_generators:
+            steps[GENERATOR_STEPS] = budget.steps[GENERATOR_STEPS]
+    return ranked[-1].model_copy(update={"steps": steps})
+
+
+def _completed(plan: Plan, budget: Budget) -> Budget:
+    """Put on the clock any training of this command that another command's budget did not have."""
+    if not any(isinstance(length, str) for length in budget.steps.values()):
+        return budget
+    values, missing = flatten(snapshot(plan.settings)), {}
+    for name in _step_settings(plan):
+        if name not in budget.steps and name not in plan.memory.overrides:
+            begun = any(job.folder.files() for job in _jobs(plan, name, values[name]))
+            missing[name] = values[name] if begun else _clock_name(plan, budget.minutes)
+    if not missing:
+        return budget
+    return budget.model_copy(update={"goal": plan.goal, "steps": budget.steps | missing})
+
+
+def _clock_name(plan: Plan, minutes: float | None) -> str:
+    return f"{plan.goal} in {minutes:g} minutes"
 
 
 def _budget_for(
@@ -60,7 +89,7 @@ def _budget_for(
     budget = Budget(goal=plan.goal, minutes=request.minutes, preset=plan.preset or "cpu")
     values = flatten(snapshot(plan.settings))
     for name in _step_settings(plan):
-        length: Length = f"{plan.goal} in {request.minutes:g} minutes"
+        length: Length = _clock_name(plan, request.minutes)
         current = values[name]
         if in_force and name not in plan.memory.overrides:
             current = in_force.steps.get(name, current)
@@ -81,7 +110,8 @@ def _budget_for(
                 length = earlier
         elif name == GENERATOR_STEPS:
             # Another command's generators are built upon. New minutes for the same one redo them.
-            redo = in_force and in_force.goal == plan.goal != "compare"
+            first = next((b for b in past if b.steps.get(name) == current), None)
+            redo = first is not None and first.goal == plan.goal != "compare"
             if not redo and any(job.finished for job in _jobs(plan, name, current)):
                 length = current
         budget.steps[name] = length

@@ -29,8 +29,11 @@ def _setting_changes(plan: Plan, earlier: RunFile) -> list[str]:
         names = [name for name in names if name in {**earlier.overrides, **plan.memory.overrides}]
         if earlier.preset:
             changes.append(f"the preset from {earlier.preset} to {plan.preset}")
-    if plan.memory.budgets and list(plan.memory.budgets[-1:]) != earlier.budgets[-1:]:
-        minutes = plan.memory.budgets[-1].minutes
+    minutes, before_minutes = (
+        budgets[-1].minutes if budgets else None
+        for budgets in (plan.memory.budgets, earlier.budgets)
+    )
+    if minutes != before_minutes:
         changes.append(f"--minutes to {minutes:g}" if minutes else "no more --minutes")
     for name in names:
         if before[name] != now[name]:

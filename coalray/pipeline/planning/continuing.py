@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from coalray.config.settings import SCRATCH, NetworkSettings
-from coalray.data.sample import SPLITS
+from coalray.data.sample import Split
 from coalray.errors import UserError
-from coalray.inference.card import ModelCard, find_model
+from coalray.inference.card import ModelCard
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Request
-from coalray.pipeline.versions.registry import ModelVersions
+from coalray.pipeline.versions.registry import ModelVersions, find_start
 from coalray.store import layout
-from coalray.store.address import open_folder
 from coalray.store.fingerprints import fingerprint
 from coalray.store.folder import Folder
 from coalray.store.manifest import find_damage
@@ -28,20 +27,17 @@ def with_start(
     if not plan.needs_detector or plan.goal == "compare" or address == SCRATCH:
         return plan
     earlier = [start for start in past if start.address == address and _is_whole(plan, start)]
-    start = next((one for one in earlier if one.training_data == plan.training_data), None)
-    if not start and address:
-        source = open_folder(address)
-        if earlier and "detector.start_from" not in request.overrides:
-            source = plan.out / f"{layout.PRETRAINED}/{earlier[-1].copy_name}"
-        start = _copy(plan, find_model(source)[0], address, title=address)
-    elif not start:
-        start = _from_live_model(plan, say)
+    start: Start | None
+    if address:
+        start = _given_start(plan, address, earlier, "detector.start_from" in request.overrides)
+    else:
+        start = _for_this_data(plan, earlier) or _from_live_model(plan, say)
     if not start:
         return plan
 
     starts = [*(other for other in past if other != start), start]
     continued = replace(plan, start=start, memory=replace(plan.memory, starts=starts))
-    misfit = _misfit(ModelCard.load(plan.out / f"{layout.PRETRAINED}/{start.copy_name}"), plan)
+    misfit = _misfit(ModelCard.load(_folder(plan, start)), plan)
     if misfit and address:
         raise UserError(
             f"The detector cannot continue from {address}: {misfit}. Use its settings, or add "
@@ -54,38 +50,69 @@ def with_start(
     return continued
 
 
+def _for_this_data(plan: Plan, starts: Sequence[Start]) -> Start | None:
+    return next((one for one in reversed(starts) if one.training_data == plan.training_data), None)
+
+
+def _given_start(plan: Plan, address: str, earlier: Sequence[Start], is_named: bool) -> Start:
+    """Copy the model at the address when the command names it, and otherwise keep the last copy."""
+    if earlier and not is_named:
+        return earlier[-1].model_copy(update={"training_data": plan.training_data})
+    folder, card = find_start(address)
+    # This run's own live model changes as a result, and a repeated command must not chase it.
+    kept = _for_this_data(plan, earlier)
+    if kept and str(folder) == f"{plan.out}/{layout.MODEL}":
+        return kept
+    return _copy(plan, folder, card, address, title=address)
+
+
 def _from_live_model(plan: Plan, say: Callable[[str], None]) -> Start | None:
-    """Copy the live model, if the run now has training photos that are new to it."""
+    """Copy the live model, if the run now has training photos that are new to it.
+
+    A model that was itself continued is also continued when only labels have changed, since its
+    short budget would not be enough to train afresh.
+    """
     versions = ModelVersions(plan.out)
     live = versions.live(say)
     if not live or plan.detector().folder.files():  # A detector that has begun afresh goes on.
         return None
     folder = versions.folder(live.number)
-    card = ModelCard.load(folder)
-    photos = {split: {photo.pixels for photo in plan.data.split(split)} for split in SPLITS}
-    if card.seen_photos is None or photos["train"] <= card.seen.trained:
+    card, photos = ModelCard.load(folder), _pixels(plan, "train")
+    added = not photos <= card.seen.trained
+    relabelled = live.continued_from is not None and photos == card.seen.trained
+    if card.seen_photos is None or not (added or relabelled):
         return None
-    title = f"version {live.number}"
-    if card.seen.trained & photos["val"] or photos["test"].intersection(card.seen_photos):
-        say(f"The detectors start afresh, because {title} has seen photos that are now held out.")
-        return None
-    return _copy(plan, folder, None, title)
+    return _copy(plan, folder, card, None, title=f"version {live.number}")
 
 
-def _copy(plan: Plan, source: Folder, address: str | None, title: str) -> Start:
-    card = ModelCard.load(source)
+def _copy(plan: Plan, source: Folder, card: ModelCard, address: str | None, title: str) -> Start:
     name = fingerprint(card.files, card.classes)
-    card.copy_model(source, plan.out / f"{layout.PRETRAINED}/{name}")
-    return Start(address=address, training_data=plan.training_data, copy_name=name, title=title)
+    start = Start(address=address, training_data=plan.training_data, copy_name=name, title=title)
+    if not _is_whole(plan, start):
+        card.copy_model(source, _folder(plan, start))
+    return start
+
+
+def _folder(plan: Plan, start: Start) -> Folder:
+    return plan.out / f"{layout.PRETRAINED}/{start.copy_name}"
+
+
+def _pixels(plan: Plan, split: Split) -> set[str]:
+    return {photo.pixels for photo in plan.data.split(split)}
 
 
 def _is_whole(plan: Plan, start: Start) -> bool:
-    folder = plan.out / f"{layout.PRETRAINED}/{start.copy_name}"
+    folder = _folder(plan, start)
     return folder.has(ModelCard.FILE) and not find_damage(folder, kind=ModelCard)
 
 
 def _misfit(card: ModelCard, plan: Plan) -> str | None:
-    """Name a setting in which the model's network differs from the one that is to be trained."""
+    """Say why the detectors cannot continue from this model, if they cannot."""
+    seen = card.seen
+    if seen.trained & _pixels(plan, "val") or (seen.trained | seen.validated) & _pixels(
+        plan, "test"
+    ):
+        return "it has seen photos that are now held out"
     theirs = snapshot(restore(NetworkSettings, card.network))
     for name, ours in snapshot(plan.settings.detector, NetworkSettings).items():
         if theirs[name] != ours:

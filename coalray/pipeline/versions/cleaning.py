@@ -80,9 +80,7 @@ class _Needed:
             metrics = RunMetrics.find(home)
             if metrics:
                 self._paths.update(metrics.detectors.values())
-                # A version with no labels of its own has its data only in the shards.
-                if not home.has(Labels.FILE):
-                    self._paths.add(metrics.dataset)
+                self._paths.add(metrics.dataset)
 
         self._stages = [layout.SWEEP]
         comparison = Comparison.find(run)

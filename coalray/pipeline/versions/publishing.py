@@ -54,7 +54,9 @@ def publish(plan: Plan, candidate: Candidate, outcome: Outcome, display: Display
     folder = versions.folder(version.number)
     if not live or not version.decided:
         if live and live.number != version.number:
-            version.refusal = _refusal(plan, candidate.job, versions.folder(live.number))
+            version.refusal = _judged_before(versions, version, live) or _refusal(
+                plan, candidate.job, versions.folder(live.number)
+            )
         if not live or not version.refusal:
             versions.promote(version.number)
             outcome.worked, live = True, version
@@ -146,6 +148,21 @@ def _metrics(plan: Plan, candidate: Candidate, card: ModelCard) -> RunMetrics:
         synthetic_gain=gain,
         test=card.scores.get("test"),
     )
+
+
+def _judged_before(versions: ModelVersions, version: Version, live: Version) -> str | None:
+    """Refuse weights that an earlier version already had, as when only test photos changed.
+
+    They may take the place of that version's own copy, but must not undo what the user chose.
+    """
+    card, live_card = (ModelCard.load(versions.folder(one.number)) for one in (version, live))
+    if (card.files, card.thresholds) == (live_card.files, live_card.thresholds):
+        return None
+    for earlier in versions.all():
+        stored = ModelCard.find(versions.folder(earlier.number))
+        if earlier.decided and stored and stored.files == card.files:
+            return f"it has the same weights as version {earlier.number}"
+    return None
 
 
 def _refusal(plan: Plan, candidate: DetectorJob, live: Folder) -> str | None:

@@ -10,9 +10,10 @@ from pydantic import Field
 from coalray.data.images import decode
 from coalray.data.shards import ShardManifest, Shards
 from coalray.errors import UserError
-from coalray.inference.card import ModelCard
+from coalray.inference.card import ModelCard, find_model
 from coalray.report.results import RunMetrics
 from coalray.store import layout
+from coalray.store.address import open_folder
 from coalray.store.fingerprints import checksum
 from coalray.store.folder import Folder
 from coalray.store.manifest import DamagedError, Document, find_damage
@@ -49,6 +50,23 @@ class Labels(Document):
 
     photos: dict[str, Snapshot]
     """The photos, by the fingerprints of their pixels."""
+
+
+class _Live(Document):
+    """The version from which a damaged `RUN/model` is restored."""
+
+    FILE: ClassVar[str] = "live.json"
+
+    number: int
+
+
+def find_start(address: str) -> tuple[Folder, ModelCard]:
+    """Find the model to continue from, and all that its run knows of the photos it has seen."""
+    folder, card = find_model(open_folder(address))
+    run = open_folder(str(folder).removesuffix(f"/{layout.MODEL}"))
+    if run.has(layout.RUN_FILE):
+        card = ModelVersions(run).complete_live_card() or card
+    return folder, card
 
 
 @dataclass(frozen=True)
@@ -108,14 +126,26 @@ class ModelVersions:
         if unlisted:
             self._adopt(unlisted)
         elif self._live_card() is None:
-            metrics = RunMetrics.find(self.run)
-            if metrics and metrics.version and self.folder(metrics.version).has(Version.FILE):
+            was_live = _Live.find(self.run / layout.MODELS)
+            if was_live:
                 finding = find_damage(self.run / layout.MODEL, kind=ModelCard)
                 finding = finding or f"{self.run}/{layout.MODEL} is missing"
-                say(f"{finding}. It is restored from version {metrics.version}.")
-                self.promote(metrics.version)
+                say(f"{finding}. It is restored from version {was_live.number}.")
+                self.promote(was_live.number)
         number = self.live_number()
-        return Version.load(self.folder(number)) if number else None
+        if not number:
+            return None
+        if _Live.find(self.run / layout.MODELS) != _Live(number=number):
+            _Live(number=number).save(self.run / layout.MODELS)
+        return Version.load(self.folder(number))
+
+    def complete_live_card(self) -> ModelCard | None:
+        """Return the live model's card, with its validation photos even if format 1 stored it."""
+        number, unlisted = self.live_number(), self.unlisted_version()
+        card = ModelCard.load(self.folder(number)) if number else self._live_card()
+        if card and unlisted and unlisted.dataset and not card.validation_photos:
+            card.validation_photos = self._validation_photos(card, unlisted.dataset)
+        return card
 
     def promote(self, number: int) -> None:
         """Make a version live. Its card comes last, so a server never takes up half a model."""
@@ -123,6 +153,7 @@ class ModelVersions:
         if not folder.has(Version.FILE):
             raise UserError(f"{self.run} has no version {number}. `coalray models` lists them.")
         ModelCard.load(folder).copy_model(folder, self.run / layout.MODEL)
+        _Live(number=number).save(self.run / layout.MODELS)
         metrics = RunMetrics.find(folder)
         if metrics:
             metrics.save(self.run)
@@ -139,14 +170,12 @@ class ModelVersions:
 
     def _adopt(self, version: Version) -> None:
         live, target = self.run / layout.MODEL, self.folder(version.number)
-        card = ModelCard.load(live)
+        card = self.complete_live_card() or ModelCard.load(live)
         renumbered, card.version = card.version != version.number, version.number
         if version.dataset:
             metrics = RunMetrics.load(self.run)
             metrics.version = version.number
             metrics.save(target)
-            if not card.validation_photos:
-                card.validation_photos = self._validation_photos(card, version.dataset)
         card.copy_model(live, target)
         version.save(target)
         if renumbered:

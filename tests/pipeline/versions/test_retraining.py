@@ -63,7 +63,7 @@ def test_a_worse_model_is_kept_but_goes_live_only_when_it_is_promoted(retrain):
         command("evaluate", "run/models/2", "photos", "--against", "run", "--json")
     )
     assert comparison["photos"] == good.scores["test"].photos
-    assert comparison["overall"]["other_ap"] == good.scores["test"].ap
+    assert comparison["overall"]["other_ap"] == pytest.approx(good.scores["test"].ap, abs=2e-4)
     assert comparison["overall"]["high"] < 0
 
     assert "To go back: coalray promote run 1" in command("promote", "run", 2)
@@ -79,6 +79,16 @@ def test_a_better_model_goes_live_and_repeating_its_command_does_not_undo_a_roll
     assert "version 2, and it is live" in retrain("--set", "detector.steps=150", out="other")
     command("promote", "other", 1)
     assert "This model is version 2, and version 1 is live." in retrain(out="other")
+
+    test_photo = next(
+        photo["path"]
+        for photo in json.loads(Path("other/models/1/labels.json").read_text())["photos"].values()
+        if photo["split"] == "test"
+    )
+    Path("photos", test_photo).unlink()
+    assert "version 3, and it has the same weights as version 2" in retrain(out="other")
+    command("clean", "other")
+    assert len(list(Path("other/dataset").iterdir())) == 2  # The removed photo is only in one.
 
 
 def test_a_run_remembers_its_settings_and_seed_until_they_are_reset(retrain, local_backend):
@@ -111,6 +121,14 @@ def test_a_new_class_is_added_to_the_live_model_and_its_few_objects_are_warned_o
         assert new.scores["val"].per_class[name].ap50 > 0.5 * old.scores["val"].per_class[name].ap50
     assert new.seen.trained > old.seen.trained and new.seen.validated >= old.seen.validated
     assert "Nothing to do" in retrain()
+
+    def correct_boxes(document):
+        for annotation in document["annotations"]:
+            annotation["bbox"][2] -= 1
+
+    command("promote", "run", 2)
+    edit_labels(correct_boxes)
+    assert "The detectors continue from version 2." in retrain()
 
 
 def test_a_new_class_trained_briefly_from_scratch_does_not_replace_the_live_model(retrain):

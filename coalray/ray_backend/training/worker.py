@@ -20,7 +20,7 @@ from ray.train.torch import TorchConfig
 
 from coalray.errors import UserError
 from coalray.ray_backend.logs import Log
-from coalray.ray_backend.mailbox import Mailbox
+from coalray.ray_backend.training.mailbox import Mailbox
 from coalray.store.folder import StorageError
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import Progress
@@ -72,7 +72,9 @@ def train(
                 device = ray.train.torch.get_device()
             announce(job, device)
             try:
-                attempt = Attempt(checkpoint_seconds, deadline, partial(_report, job))
+                attempt = Attempt(
+                    checkpoint_seconds, deadline, assignment.least_seconds, partial(_report, job)
+                )
                 job.run(DistributedContext(device, rank, world_size), attempt)
             except StorageError:
                 raise

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 
 from coalray.config.settings import ClusterSettings
 from coalray.pipeline.display import Board, Display, duration
+from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.request import Failure
-from coalray.pipeline.timetable import Timetable
 from coalray.ray_backend import compat
 from coalray.ray_backend.logs import Log, cause_of
-from coalray.ray_backend.mailbox import Ready
 from coalray.ray_backend.placement import Placement
-from coalray.ray_backend.trainer import Trainer
+from coalray.ray_backend.training.mailbox import Assignment, Ready
+from coalray.ray_backend.training.trainer import Trainer
 from coalray.store.folder import Folder, StorageError
 from coalray.store.layout import CHECKPOINTS
 from coalray.training.job import AnyJob
@@ -26,6 +26,8 @@ from coalray.training.job import AnyJob
 _POLL_SECONDS = 0.25
 _SHOW_SECONDS = 1
 _STOP_SECONDS = 10
+_IDLE_SECONDS = 20
+"""An idle trainer is dismissed after this long, since another may be waiting for its cores."""
 
 
 def train_all(
@@ -39,11 +41,12 @@ def train_all(
 ) -> list[Failure]:
     """Train every job to its end, and return those that failed.
 
-    A dismissed trainer takes a few seconds to go. Only `cleanup` waits for that.
+    A dismissed trainer takes several seconds to go, which the next stage need not wait for.
     """
     # Our checkpoints already cover a lost node, and the watcher costs a process for each trainer.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    compat.reap_train_controllers()
     with display.board({job.id: job.title for job in jobs}) as board:
         queue = _Queue(jobs, placement, settings, scratch, board, timetable)
         try:
@@ -53,21 +56,18 @@ def train_all(
                 for slot in list(queue.slots):
                     queue.attend(slot)
         except BaseException:
-            _stop(queue.trainers, patience=0)
+            _stop(queue.trainers)
             raise
-    cleanup.callback(_stop, queue.trainers, patience=_STOP_SECONDS)
+    cleanup.callback(_stop, queue.trainers)
     return list(queue.failures.values())
 
 
-def _stop(trainers: Sequence[Trainer], patience: float) -> None:
+def _stop(trainers: Sequence[Trainer]) -> None:
     """End the trainers' threads and controllers, so that none outlives the command.
 
     Ray Train cannot stop a `fit` off the main thread, but one returns when its controller dies. A
     thread that still called Ray while it shut down would end the process with a crash report.
     """
-    give_up = time.monotonic() + patience
-    for trainer in trainers:
-        trainer.join(max(0, give_up - time.monotonic()))
     give_up = time.monotonic() + _STOP_SECONDS
     compat.kill_train_controllers()
     while any(trainer.is_alive() for trainer in trainers) and time.monotonic() < give_up:
@@ -85,7 +85,8 @@ class _Slot:
     """Whether these workers have been told of the job."""
     answered: str | None = None
     """The token of the last request that was answered."""
-    began: float = 0
+    since: float = 0
+    """When it got its job, or became idle."""
     shown_at: float = 0
     failed_tries: int = 0
     """How often the job has lost its workers since it last reached a new checkpoint."""
@@ -127,7 +128,7 @@ class _Queue:
             if not slot:
                 return
             self.waiting.remove(job)
-            slot.job, slot.sent, slot.began, slot.failed_tries = job, False, time.monotonic(), 0
+            slot.job, slot.sent, slot.since, slot.failed_tries = job, False, time.monotonic(), 0
             slot.checkpoints = (job.folder / CHECKPOINTS).files()
             self._board.show(job.id, "starting", 0, str(self._placement))
 
@@ -151,19 +152,23 @@ class _Queue:
             if request.failure:
                 log = self._logs[self._jobs.index(slot.job)].write_failure(request.failure)
                 self._fail(slot.job, request.failure, log)
-                slot.job = None
+                slot.job, slot.since = None, time.monotonic()
             elif not self._release_if_finished(slot):
                 self._count_failed_try(slot)  # Ray Train has restarted the workers.
             self.fill_slots()
         if slot.job:
-            seconds = None
+            seconds, least = None, 0.0
             if self._timetable:
                 others = [job for job in self._running() if job is not slot.job]
                 seconds = self._timetable.seconds_for(slot.job, others, self.waiting)
-            slot.trainer.mailbox.answer(request, self._jobs.index(slot.job), seconds)
+                least = self._timetable.least_seconds(slot.job)
+            index = self._jobs.index(slot.job)
+            slot.trainer.mailbox.answer(
+                Assignment(token=request.token, job=index, seconds=seconds, least_seconds=least)
+            )
             slot.sent, slot.answered = True, request.token
-        elif not self.waiting:
-            slot.trainer.mailbox.answer(request, None)
+        elif not self.waiting or time.monotonic() - slot.since > _IDLE_SECONDS:
+            slot.trainer.mailbox.answer(Assignment(token=request.token, job=None))
             self.slots.remove(slot)
 
     def _replace(self, slot: _Slot) -> None:
@@ -186,8 +191,8 @@ class _Queue:
     def _release_if_finished(self, slot: _Slot) -> bool:
         if not (slot.job and slot.job.finished):
             return False
-        self._board.show(slot.job.id, "done", 1, f"in {duration(time.monotonic() - slot.began)}")
-        slot.job = None
+        self._board.show(slot.job.id, "done", 1, f"in {duration(time.monotonic() - slot.since)}")
+        slot.job, slot.since = None, time.monotonic()
         return True
 
     def _count_failed_try(self, slot: _Slot) -> None:

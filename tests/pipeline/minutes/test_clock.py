@@ -50,6 +50,19 @@ def test_a_step_count_that_the_user_sets_is_exact_and_is_remembered(run, local_b
     assert all(run("--reset", "detector.steps")[1].values()) and len(local_backend.trained) == 2
 
 
+def test_a_shorter_command_in_between_redoes_nothing_of_a_run(run):
+    run("--minutes", 3)
+    assert len(run("--real-only", "--minutes", 2, goal="train-detector")[1]) == 1
+    assert run()[1] == run("--minutes", 2, goal="train-generators")[1] == run()[1] == {}
+
+
+def test_a_longer_command_keeps_the_minutes_for_all_of_its_trainings(run):
+    run("--real-only", "--minutes", 2, goal="train-detector")
+    seconds = run()[1]
+    assert list(seconds) == ["wood", "detector: paste+gan"] and all(seconds.values())
+    assert run()[1] == {}
+
+
 def test_a_comparison_keeps_the_generators_and_gives_every_arm_the_same_steps(run, local_backend):
     run("--minutes", 5, goal="train-generators")
     _, seconds = run("--minutes", 30, "--seeds", 1, goal="compare")

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from coalray.pipeline.timetable import Timetable
+from coalray.pipeline.minutes.timetable import Timetable
 
 
 def job(name, *dependencies):
@@ -13,7 +13,7 @@ def play(monkeypatch, jobs, turns, slots, late_by=None, exact=()):
     """Run the queue on a made clock, and return when each job began and ended."""
     now, waiting, running, times = [0.0], list(jobs), [], {}
     monkeypatch.setattr(
-        "coalray.pipeline.timetable.time", SimpleNamespace(monotonic=lambda: now[0])
+        "coalray.pipeline.minutes.timetable.time", SimpleNamespace(monotonic=lambda: now[0])
     )
     timetable = Timetable(800, slots, turns, dict.fromkeys(turns, 0), exact=frozenset(exact))
     while waiting or running:

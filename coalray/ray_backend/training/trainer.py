@@ -11,11 +11,11 @@ from ray.train import FailureConfig, RunConfig, ScalingConfig, UserCallback
 from ray.train.torch import TorchConfig, TorchTrainer
 
 from coalray.config.settings import ClusterSettings
-from coalray.ray_backend import worker
 from coalray.ray_backend.logs import Log
-from coalray.ray_backend.mailbox import Mailbox
 from coalray.ray_backend.placement import Placement
 from coalray.ray_backend.storage import new_scratch_name, ray_storage
+from coalray.ray_backend.training import worker
+from coalray.ray_backend.training.mailbox import Mailbox
 from coalray.store.folder import Folder, StorageError
 from coalray.training.history import Progress
 from coalray.training.job import AnyJob

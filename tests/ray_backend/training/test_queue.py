@@ -16,12 +16,12 @@ from rich.console import Console
 from coalray.config.settings import ClusterSettings
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.display import Display
+from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.timetable import Timetable
 from coalray.ray_backend.connect import start_embedded
 from coalray.ray_backend.nodes import cluster_nodes
 from coalray.ray_backend.placement import place
-from coalray.ray_backend.train import train_all
+from coalray.ray_backend.training.queue import train_all
 from coalray.store.address import open_folder
 from coalray.training.distributed import DistributedContext
 from tests.jobs import with_hook
@@ -143,7 +143,7 @@ def test_many_jobs_by_the_clock_share_few_trainers_and_none_is_left_behind(jobs,
 
     timed = [with_hook(replace(job, timed=True), note_the_worker) for job in jobs[:4]]
     ids = [job.id for job in timed]
-    timetable = Timetable(0, 1, dict.fromkeys(ids, 1), dict.fromkeys(ids, 0), least_turn=2)
+    timetable = Timetable(0, 1, dict.fromkeys(ids, 1), dict.fromkeys(ids, 0), least_turn=1.5)
     assert train(timed, tmp_path, timetable, workers=2, cpus_per_worker=2)[0] == {}
     assert len(list(tmp_path.glob("worker-*"))) == 2
     for job in timed:

@@ -32,8 +32,9 @@ def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) 
             if stage.startswith(f"{layout.GENERATORS}/"):
                 outputs.setdefault(stage, path)
     settings = snapshot(plan.settings)
-    if earlier and earlier.settings == settings:
-        used += by_goal.get(plan.goal, [])
+    same_work = set(paths[: len(first)]) <= set(by_goal.get(plan.goal, ()))
+    if earlier and earlier.settings == settings and same_work:
+        used += by_goal[plan.goal]
     by_goal[plan.goal] = sorted(set(used))
 
     values = flatten(settings)
@@ -49,7 +50,8 @@ def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) 
         starts=list(plan.memory.starts),
         outputs=outputs,
         needed=by_goal,
-        splits=(earlier.splits if earlier else {}) | data.chosen_splits,
+        splits=(earlier.splits if earlier else {})
+        | {p.pixels: p.split for p in data.photos if p.split},
         photos={photo.pixels: photo.fingerprint for photo in data.photos},
     )
     if run_file != earlier:

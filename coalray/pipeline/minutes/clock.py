@@ -15,8 +15,8 @@ from coalray.detector.job import DetectorJob
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.backend import Backend
+from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.timetable import Timetable
 from coalray.store import layout
 from coalray.store.fingerprints import fingerprint, settings_identity
 from coalray.store.manifest import Document

@@ -54,6 +54,9 @@ class Timetable:
                 self._ends[job.id] = max(self._ends[job.id], self.end)
         return max(0, self._ends[job.id] - now - self.overhead[job.id])
 
+    def least_seconds(self, job: AnyJob) -> float:
+        return self.least_turn * self.turns[job.id]
+
     def length_in_turns(self, jobs: Sequence[AnyJob]) -> float:
         """Return how many turns pass before all these jobs have finished, overheads aside."""
         bare = Timetable(0, self.slots, self.turns, dict.fromkeys(self.turns, 0))
@@ -63,7 +66,7 @@ class Timetable:
         self, now: float, running: Sequence[AnyJob], waiting: Sequence[AnyJob]
     ) -> float:
         """Find by bisection the longest turn with which every job finishes in time."""
-        short = self.least_turn
+        short = 0.0
         long = max(short, (self.end - now) / max(self.turns[running[0].id], _SHORTEST_JOB))
         for _ in range(_BISECTIONS):
             turn = (short + long) / 2

@@ -33,6 +33,7 @@ class Assignment(Document):
     """The index of the job to train, or None if the workers should end."""
     seconds: float | None = None
     """How long a job that runs by the clock may train."""
+    least_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -52,5 +53,5 @@ class Mailbox:
     def latest_request(self) -> Ready | None:
         return Ready.find(self.folder)
 
-    def answer(self, request: Ready, job: int | None, seconds: float | None = None) -> None:
-        Assignment(token=request.token, job=job, seconds=seconds).save(self.folder)
+    def answer(self, assignment: Assignment) -> None:
+        assignment.save(self.folder)
