@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from coalray.data import images
 from coalray.data.formats.readers.labelme import embedded_photo
 from coalray.data.sample import Instance, Split
-from coalray.store.fingerprints import fingerprint
+from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder
 
 
@@ -54,6 +55,10 @@ class Photo:
     def fingerprint(self) -> str:
         instances = [instance.identity for instance in self.instances]
         return fingerprint(self.path, self.pixels, self.split, self.category, instances)
+
+
+def pixel_fingerprint(picture: Image.Image) -> str:
+    return checksum(picture.tobytes())[:16]
 
 
 def folder_prefix(folder_index: int) -> str:

@@ -60,6 +60,10 @@ class Folder(ABC):
         """List every file below this folder, sorted. A folder that does not exist has none."""
 
     @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """Return the size in bytes of every file below this folder."""
+
+    @abstractmethod
     def scan(self) -> Scan:
         """List the files with their stamps, and name what `files` would pass over in silence."""
 

@@ -49,6 +49,9 @@ class LocalFolder(Folder):
     def files(self) -> list[str]:
         return sorted(self._walk(on_error=lambda _: None))
 
+    def sizes(self) -> dict[str, int]:
+        return {name: (self.path / name).lstat().st_size for name in self.files()}
+
     def scan(self) -> Scan:
         scan = Scan(stamps={}, unreadable={})
 

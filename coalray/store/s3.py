@@ -70,29 +70,32 @@ class S3Folder(Folder):
     def files(self) -> list[str]:
         return list(self.scan().stamps)
 
+    def sizes(self) -> dict[str, int]:
+        return {name: item["Size"] for name, item in self._objects().items()}
+
     def scan(self) -> Scan:
-        etags = sorted(self._etags().items())
+        etags = sorted((name, item["ETag"]) for name, item in self._objects().items())
         stamps = {name: etag for name, etag in etags if name and not name.endswith("/")}
         return Scan(stamps, unreadable={})
 
-    def _etags(self) -> dict[str, str]:
+    def _objects(self) -> dict[str, dict[str, Any]]:
         """List every key, including the empty objects that some tools write for folders."""
         start = self._key("")
-        etags = {}
+        objects = {}
         page: dict[str, Any] = {}
         while True:
             reply = self.request("list", "list_objects_v2", Prefix=start, **page)
             for item in reply.get("Contents", ()):
-                etags[item["Key"].removeprefix(start)] = item["ETag"]
+                objects[item["Key"].removeprefix(start)] = item
             if not reply.get("IsTruncated"):
-                return etags
+                return objects
             page = {"ContinuationToken": reply["NextContinuationToken"]}
 
     def remove(self, name: str) -> None:
         self.request(f"remove {name} in", "delete_object", Key=self._key(name))
 
     def clear(self) -> None:
-        for name in self._etags():
+        for name in self._objects():
             self.remove(name)
 
     def request(

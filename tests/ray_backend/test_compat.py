@@ -117,6 +117,8 @@ def test_the_embedded_cluster_starts_no_dashboard_process(cluster):
 def test_a_controller_that_hangs_as_it_exits_is_killed(cluster):
     @ray.remote(num_cpus=0)
     class TrainController:
+        __qualname__ = "TrainController"
+
         def pid(self):
             return os.getpid()
 

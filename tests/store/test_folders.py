@@ -61,3 +61,10 @@ def test_a_stamp_changes_with_its_file_only(folder):
     after = folder.scan().stamps
     assert list(after) == ["a", "b/c"]
     assert after["a"] != before["a"] and after["b/c"] == before["b/c"]
+
+
+def test_sizes_are_the_same_on_a_disk_and_in_a_bucket(tmp_path, bucket):
+    for folder in open_folder(tmp_path), open_folder(bucket):
+        folder.write("a/b", b"four")
+        folder.write("c", b"")
+        assert folder.sizes() == {"a/b": 4, "c": 0}

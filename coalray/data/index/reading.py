@@ -16,13 +16,12 @@ from coalray.data.formats.listing import Listing
 from coalray.data.formats.problems import Findings
 from coalray.data.formats.validation import validate_labels
 from coalray.data.index.cache import DecodedPhoto, FolderReading, PhotoFile, PhotoLabels
-from coalray.data.photo import Photo, folder_prefix, read_photo
+from coalray.data.photo import Photo, folder_prefix, pixel_fingerprint, read_photo
 from coalray.data.splits.near_duplicates import make_thumbnail
 from coalray.errors import UserError
 from coalray.store.fingerprints import checksum, fingerprint
 
 _DECODING_THREADS = 4
-_PIXEL_CHECKSUM_DIGITS = 16
 
 
 def read_folder(
@@ -112,7 +111,7 @@ def _decode(listing: Listing, entry: Entry) -> PhotoFile:
         width=picture.width,
         height=picture.height,
         orientation=images.exif_orientation(header),
-        pixels=checksum(picture.tobytes())[:_PIXEL_CHECKSUM_DIGITS],
+        pixels=pixel_fingerprint(picture),
         thumbnail=base64.b64encode(make_thumbnail(picture).tobytes()).decode(),
     )
     return PhotoFile(stamp=stamp, photo=photo)

@@ -50,8 +50,7 @@ def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) 
         starts=list(plan.memory.starts),
         outputs=outputs,
         needed=by_goal,
-        splits=(earlier.splits if earlier else {})
-        | {p.pixels: p.split for p in data.photos if p.split},
+        splits=(earlier.splits if earlier else {}) | data.chosen_splits,
         photos={photo.pixels: photo.fingerprint for photo in data.photos},
     )
     if run_file != earlier:

@@ -26,7 +26,7 @@ class Removable(NamedTuple):
 def find_removable(run: Folder) -> list[Removable]:
     """List the outputs that nothing needs, and the checkpoints of trainings that have finished."""
     sizes: dict[str, dict[str, int]] = defaultdict(dict)
-    for name, size in ((n, len(run.read(n))) for n in run.files()):
+    for name, size in run.sizes().items():
         match = _OUTPUT.match(name)
         if match:
             sizes[match[0]][name[match.end() + 1 :]] = size

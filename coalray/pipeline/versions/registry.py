@@ -8,13 +8,13 @@ from typing import ClassVar
 from pydantic import Field
 
 from coalray.data.images import decode
+from coalray.data.photo import pixel_fingerprint
 from coalray.data.shards import ShardManifest, Shards
 from coalray.errors import UserError
 from coalray.inference.card import ModelCard, find_model
 from coalray.report.results import RunMetrics
 from coalray.store import layout
 from coalray.store.address import open_folder
-from coalray.store.fingerprints import checksum
 from coalray.store.folder import Folder
 from coalray.store.manifest import DamagedError, Document, find_damage
 from coalray.store.run_file import RunFile
@@ -185,9 +185,7 @@ class ModelVersions:
         """Tell apart the seen photos that only validated a model, which format 1 did not record."""
         shards, run_file = Shards(self.run / dataset), RunFile.load(self.run)
         if shards.folder.has(ShardManifest.FILE) and not find_damage(shards.folder):
-            held = {
-                checksum(decode(sample.image).tobytes())[:16] for sample in shards.samples("val")
-            }
+            held = {pixel_fingerprint(decode(sample.image)) for sample in shards.samples("val")}
         else:
             held = set()
         if run_file.outputs[layout.DATASET] == dataset:
