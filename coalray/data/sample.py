@@ -64,7 +64,7 @@ class Sample:
 
 def class_key(label: str) -> str:
     """Return a key that is equal for spellings that differ in case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", label).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
 
 
 def _scale_polygon(polygon: Polygon, x: float, y: float) -> Polygon:

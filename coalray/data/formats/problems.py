@@ -13,7 +13,7 @@ _REASONS = {
     "unread-format": "pictures in a format that is not read",
     "video": "videos",
     "mask": "segmentation masks",
-    "outside-data-yaml": "outside the folders that data.yaml names",
+    "outside-data-yaml": "files outside the folders that data.yaml names",
     "other-labels": "labels of another set than the one that is used",
     "unlabelled": "photos with no labels",
     "bad-photo": "photos that cannot be read, and their labels",
@@ -26,7 +26,7 @@ _REASONS = {
     "duplicate-photo": "copies of other photos",
     "leak": "copies of held-out photos",
     "not-a-photo": "files that are not photos",
-    "other": "not a photo, nor labels that coalray reads",
+    "other": "files that are neither photos nor labels in use",
 }
 
 

@@ -9,6 +9,7 @@ from coalray.data.formats.inventory import stem
 from coalray.data.formats.listing import Listing
 from coalray.data.formats.split_names import (
     mentioned_splits,
+    names_several_splits,
     split_in_name,
     split_in_path,
     split_named,
@@ -95,6 +96,8 @@ def _split_listed_by(file: str, listing: Listing) -> Split | None:
     split = split_in_name(file)
     # Beside a photo called `test.jpg`, the file `test.txt` holds that photo's labels.
     if not split or listing.matcher.has_photo(stem(file)) or _OTHER_VOC_TASKS.search(file):
+        return None
+    if names_several_splits(stem(file)):
         return None
     # A longer name or a number may also be that of a note, or of labels whose photo is gone.
     name_is_enough = split_named(stem(file)) and not stem(file)[-1].isdigit()

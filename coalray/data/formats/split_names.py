@@ -55,6 +55,11 @@ def split_in_name(path: str) -> Split | None:
     return mention.split if mention else None
 
 
+def names_several_splits(name: str) -> bool:
+    """Tell whether a name such as `train_val` is that of a union of splits."""
+    return len({_split_of(match) for match in _WITHIN_NAME.finditer(name)}) > 1
+
+
 def mentioned_splits(paths: Iterable[str]) -> dict[str, Mention]:
     """Find the splits in longer names, such as `belt_train/` or `test_001.jpg`.
 

@@ -78,7 +78,8 @@ def test_a_missing_validation_split_is_taken_from_train(tmp_path):
         (("belt_train", "belt_val", "belt_test"), {}),
         (("1-皮带训练集", "2-皮带验证集", "3-皮带测试集"), {}),
         (("x", "x", "x"), {"train_list.txt": "0.jpg 0", "my_eval.txt": "1.jpg", "测试.txt": "2"}),
-        (("x", "x", "x"), {"train.txt": "0", "val.txt": "./x/1.jpg\r\n", "Test.txt": "2.jpg"}),
+        (("x", "x", "x"), {"train.txt": "0", "val.txt": "./x/1.jpg\r\n", "Test.txt": "2.jpg",
+                           "train_val.txt": "0\n1"}),
         (
             ("a", "b", "c"),
             {"data.yaml": "names: [wood, iron]\ntrain: /x/images/a\nval: ../images/b\n"
