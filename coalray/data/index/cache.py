@@ -67,6 +67,9 @@ class IndexCache(Document):
     read_by: str = Field(default_factory=_this_release)
     folders: dict[str, FolderReading] = Field(default_factory=dict)
     """The readings, by the addresses of their folders."""
+    held_back: list[str] = Field(default_factory=list)
+    """The `pixels` of the photos in gaps. They stay there even if a photo beside them is removed,
+    so that removing a test photo does not change what is trained on."""
 
     @classmethod
     def recall(cls, folder: Folder) -> Self:

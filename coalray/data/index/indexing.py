@@ -15,8 +15,8 @@ from coalray.data.index.dataset_index import DatasetIndex, UnsavedCache
 from coalray.data.index.reading import photos_of, read_folder
 from coalray.data.photo import Photo, folder_prefix
 from coalray.data.sample import Split
-from coalray.data.splits.assignment import assign_splits
-from coalray.data.splits.near_duplicates import find_near_duplicates
+from coalray.data.splits.assignment import History, assign_splits
+from coalray.data.splits.near_duplicates import Pair, find_near_duplicates
 from coalray.errors import UserError
 from coalray.store.folder import Folder
 
@@ -35,11 +35,11 @@ def index_dataset(
     """
     folders = [folders] if isinstance(folders, Folder) else list(dict.fromkeys(folders))
     settings, earlier = settings or DataSettings(), earlier or {}
-    remembered = IndexCache.recall(cache).folders if cache else {}
+    remembered = IndexCache.recall(cache) if cache else IndexCache(read_by="")
     inventories = [take_inventory(f, settings.labels == USE_FOLDERS) for f in folders]
     _check_chosen_path(settings.labels, inventories)
     readings = {
-        str(folder): read_folder(inventory, settings, remembered.get(str(folder)))
+        str(folder): read_folder(inventory, settings, remembered.folders.get(str(folder)))
         for folder, inventory in zip(folders, inventories, strict=True)
     }
     _check_formats(settings.labels, readings)
@@ -53,10 +53,15 @@ def index_dataset(
     given_splits = {photo.split for photo in photos if photo.split}
     photos = unify_class_names(photos, findings)
     _check_objects(photos, folders[0], findings)
-    photos = _without_leaks_and_with_splits(photos, settings, earlier, findings)
+    photos, near_duplicates = _without_copies(photos, earlier, findings)
+    in_gaps = set(remembered.held_back) if earlier else set()
+    photos = assign_splits(photos, near_duplicates, settings, History(earlier, in_gaps), findings)
+    deduplication.report_near_copies(photos, near_duplicates, findings)
 
-    unchanged = all(reading is remembered.get(address) for address, reading in readings.items())
-    unsaved = UnsavedCache(IndexCache(folders=readings), cache) if cache and not unchanged else None
+    held_back = [photo.pixels for photo in photos if photo.split is None]
+    unsaved = None
+    if cache and (readings, held_back) != (remembered.folders, remembered.held_back):
+        unsaved = UnsavedCache(IndexCache(folders=readings, held_back=held_back), cache)
     return DatasetIndex(
         folders=folders,
         format=" and ".join(dict.fromkeys(reading.format for reading in readings.values())),
@@ -67,9 +72,10 @@ def index_dataset(
     )
 
 
-def _without_leaks_and_with_splits(
-    photos: list[Photo], settings: DataSettings, earlier: Mapping[str, Split], findings: Findings
-) -> list[Photo]:
+def _without_copies(
+    photos: list[Photo], earlier: Mapping[str, Split], findings: Findings
+) -> tuple[list[Photo], list[Pair]]:
+    """Drop duplicates and leaks. Returns the other photos, and the near-duplicates among them."""
     known_split = deduplication.known_splits(photos, earlier)
     photos = deduplication.drop_exact_duplicates(photos, known_split, findings)
     near_duplicates = find_near_duplicates(photos)
@@ -77,9 +83,7 @@ def _without_leaks_and_with_splits(
         photos, near_duplicates, known_split, findings
     )
     deduplication.report_augmented_copies(photos, findings)
-    photos = assign_splits(photos, near_duplicates, settings, earlier, findings)
-    deduplication.report_near_copies(photos, near_duplicates, findings)
-    return photos
+    return photos, near_duplicates
 
 
 def _join(findings: Findings, of_folder: Findings, prefix: str) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from coalray.config.settings import DataSettings
 from coalray.data.formats.problems import Findings
@@ -26,25 +27,32 @@ _BLOCK_NAMES: dict[Kind, str] = {
 }
 
 
+class History(NamedTuple):
+    """What a run has already decided, by `Photo.pixels`."""
+
+    splits: Mapping[str, Split]
+    held_back: Collection[str]
+
+
 def assign_splits(
     photos: Sequence[Photo],
     near_duplicates: Sequence[Pair],
     settings: DataSettings,
-    earlier: Mapping[str, Split],
+    history: History,
     findings: Findings,
 ) -> list[Photo]:
     """Give each photo a split, or None if it is held back as a gap between two splits.
 
     Each DATA folder is judged by itself. A missing validation split is taken from its train, and a
-    test split is made only if it gives no split at all. `earlier` maps `Photo.pixels` to the splits
-    that a run has already used, which only the dataset's own splits override.
+    test split is made only if it gives no split at all. Only the dataset's own splits override
+    the run's history.
     """
     in_blocks = len(photos) >= _MIN_PHOTOS_FOR_BLOCKS
     splitter = _Splitter(photos, near_duplicates, settings, in_blocks)
-    splitter.split(earlier)
+    splitter.split(history)
     if in_blocks and "val" not in splitter.splits.values():
         splitter = _Splitter(photos, near_duplicates, settings, in_blocks=False)
-        splitter.split(earlier)
+        splitter.split(history)
     splitter.explain(findings)
     return [replace(photo, split=splitter.splits.get(index)) for index, photo in enumerate(photos)]
 
@@ -72,7 +80,7 @@ class _Splitter:
         frames = find_frames([photo.path for photo in self.photos])
         self.frames = {index: frame for index, frame in frames.items() if index not in self.named}
 
-    def split(self, earlier: Mapping[str, Split]) -> None:
+    def split(self, history: History) -> None:
         given_by_folder = defaultdict(set)
         for photo in self.photos:
             given_by_folder[photo.folder_index].add(photo.split)
@@ -80,10 +88,12 @@ class _Splitter:
         lacking_all: list[int] = []
         pinned: dict[int, Split] = {}
         for position, photo in enumerate(self.photos):
-            given, before = given_by_folder[photo.folder_index], earlier.get(photo.pixels)
+            given, before = given_by_folder[photo.folder_index], history.splits.get(photo.pixels)
             if "val" in given or photo.split == "test":
                 self.splits[position] = photo.split or before or "train"
                 self.given.add(position)
+                continue
+            if not before and photo.pixels in history.held_back:
                 continue
             (lacking_all if given == {None} else lacking_val).append(position)
             if before:

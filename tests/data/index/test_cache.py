@@ -70,3 +70,17 @@ def test_a_damaged_cache_is_made_again(folder, index):
 def test_indexing_alone_writes_nothing(folder):
     index_dataset(folder / "data", cache=folder / "run/index")
     assert (folder / "run").files() == []
+
+
+def test_a_gap_stays_when_the_held_out_photos_beside_it_are_removed(tmp_path):
+    photos, cache = open_folder(tmp_path / "data"), open_folder(tmp_path / "index")
+    for n in range(60):
+        photos.write(f"{n}.png", saved(picture(n)))
+        photos.write(f"{n}.xml", voc().encode())
+    before = index_dataset(photos, cache=cache)
+    before.save_cache()
+    for photo in before.split("test"):
+        photos.remove(photo.path)
+    after = index_dataset(photos, None, before.chosen_splits, cache)
+    assert after.photos == [photo for photo in before.photos if photo.split != "test"]
+    assert after.summary().held_back > 0
