@@ -24,7 +24,7 @@ from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
 from coalray.inference.scorer import evaluate
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.planning.pretrained import gather_models
+from coalray.pipeline.planning.weight_copies import copy_pretrained_models
 from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
 from coalray.training.distributed import DistributedContext
@@ -76,7 +76,7 @@ def accuracy(
 def _job(data: DatasetIndex, preset: str, overrides: Overrides, work: Path) -> DetectorJob:
     out, settings = open_folder(work), resolve(preset, overrides)
     names = settings.pretrained(generators=False)
-    weights = gather_models(out, settings, names, None, partial(print, file=sys.stderr))
+    weights = copy_pretrained_models(out, settings, names, None, partial(print, file=sys.stderr))
     plan = Plan(out, data, settings, weights)
     if not plan.dataset.folder.has(Manifest.FILE):
         ingest(data, plan.dataset.folder)

@@ -25,12 +25,12 @@ from coalray.gan.metrics.evaluator import GanEvaluator
 from coalray.gan.metrics.features import FeatureExtractor
 from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.planning.pretrained import gather_models
+from coalray.pipeline.planning.weight_copies import copy_pretrained_models
 from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
 from coalray.training.distributed import DistributedContext
+from coalray.training.downloads import fetch_weights
 from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
-from coalray.training.weights import fetch_weights
 
 EXTRACTOR, EXTRACTOR_SIDE, SAMPLES = "densenet121.ra_in1k", 96, 256
 _RESULT_FILE = "judged.json"
@@ -67,7 +67,7 @@ def jobs_for(spec: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
     """List the job for `DATA:CLASS`, after the job that it starts from, if there is one."""
     data, _, label = spec.rpartition(":")
     out, settings = open_folder(work), resolve("cpu", overrides)
-    weights = gather_models(out, settings, settings.pretrained(detector=False), None, _say)
+    weights = copy_pretrained_models(out, settings, settings.pretrained(detector=False), None, _say)
     plan = Plan(out, _index(data), settings, weights)
     if not plan.dataset.folder.has(Manifest.FILE):
         ingest(plan.data, plan.dataset.folder)

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from coalray.cli import compare, sweep, training
-from coalray.cli.main import plain_endings
+from coalray.cli.main import exit_on_error
 from coalray.config.job_file import JobFile
 from coalray.config.overrides import read_overrides
 from coalray.data.demo import draw_demo
@@ -16,7 +16,7 @@ from coalray.store.run_file import Goal
 
 
 def run_job(goal: Goal, job_file: Path) -> None:
-    with plain_endings():
+    with exit_on_error():
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         if sys.argv[1:]:
             commands: dict[Goal, Any] = {

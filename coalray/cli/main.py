@@ -49,7 +49,7 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 
 @contextmanager
-def plain_endings() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
     """A user's mistake exits with 2 and failed work with 1, neither with a traceback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -75,5 +75,5 @@ def _escape_unprintable_output() -> None:
 
 def main() -> None:
     _escape_unprintable_output()
-    with plain_endings():
+    with exit_on_error():
         app(prog_name="coalray")

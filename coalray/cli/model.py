@@ -41,7 +41,8 @@ def evaluate(
 
     if against and out:
         raise UserError("--out draws one model's mistakes. Leave out --against or --out.")
-    detector, other = Detector.load(model), Detector.load(against) if against else None
+    detector = Detector.load(model)
+    other = Detector.load(against) if against else None
     dataset = index_dataset(open_folder(data))
     if dataset.problems:
         print(
@@ -82,7 +83,7 @@ def thresholds(
     model: Model,
     miss: Annotated[
         list[str] | None,
-        Option(metavar="CLASS=SHARE", help="Miss at most so much, as in iron=5%. May be repeated."),
+        Option(metavar="CLASS=RATE", help="Miss at most so much, as in iron=5%. May be repeated."),
     ] = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="A new folder for a model with these thresholds.")
@@ -98,8 +99,8 @@ def thresholds(
     if not calibration:
         raise UserError(f"The model in {folder} has no validation results to choose from.")
     wanted = dict(_parse_miss_rate(text, card.classes) for text in miss or ())
-    for name, share in wanted.items():
-        card.thresholds[name] = calibration.missing_at_most(name, share)
+    for name, miss_rate in wanted.items():
+        card.thresholds[name] = calibration.missing_at_most(name, miss_rate)
     if out:
         target = open_folder(out)
         if target.files():
@@ -119,9 +120,9 @@ def thresholds(
             for name, p in points.items()
         ),
     )
-    for name, share in wanted.items():
+    for name, miss_rate in wanted.items():
         print(
-            f"On photos like these, at most {100 * share:g}% of {name} is missed, with "
+            f"On photos like these, at most {100 * miss_rate:g}% of {name} is missed, with "
             f"{CERTAINTY:.0%} certainty."
         )
     if out or wanted:
@@ -131,11 +132,11 @@ def thresholds(
 def _parse_miss_rate(text: str, classes: list[str]) -> tuple[str, float]:
     name, _, amount = text.rpartition("=")
     try:
-        share = float(amount.removesuffix("%")) / (100 if amount.endswith("%") else 1)
+        miss_rate = float(amount.removesuffix("%")) / (100 if amount.endswith("%") else 1)
     except ValueError:
-        share = 0
-    if not (name and 1e-6 <= share < 1):
-        raise UserError(f"--miss takes a class and a share, such as iron=5%, not '{text}'.")
+        miss_rate = 0
+    if not (name and 1e-6 <= miss_rate < 1):
+        raise UserError(f"--miss takes a class and a rate, such as iron=5%, not '{text}'.")
     if name not in classes:
         raise UserError(f"The model has no class '{name}'. It has {', '.join(classes)}.")
-    return name, share
+    return name, miss_rate

@@ -4,7 +4,7 @@ import shlex
 import time
 from typing import TYPE_CHECKING
 
-from coalray.cli.printing import figure, print_scores, print_table
+from coalray.cli.printing import format_metric, print_scores, print_table
 from coalray.pipeline.display import duration
 from coalray.pipeline.request import Outcome, Request
 from coalray.report.results import Comparison, RunMetrics, in_words, trained_on
@@ -116,7 +116,7 @@ def _print_comparison(comparison: Comparison) -> None:
     print_table(
         ["arm", "AP", "AP50", *classes],
         (
-            [name, *map(figure, (arm.ap, arm.ap50, *(arm.per_class[c].ap for c in classes)))]
+            [name, *map(format_metric, (arm.ap, arm.ap50, *(arm.per_class[c].ap for c in classes)))]
             for name, arm in comparison.arms.items()
         ),
     )
@@ -140,7 +140,7 @@ def _print_metrics(metrics: RunMetrics) -> None:
         mark = " (chosen)" if arm == metrics.delivered else ""
         print(
             f"Detector on {trained_on(arm)}{mark}: "
-            f"AP50 {figure(scores.ap50)} and AP {figure(scores.ap)} on validation."
+            f"AP50 {format_metric(scores.ap50)} and AP {format_metric(scores.ap)} on validation."
         )
     gain = metrics.synthetic_gain
     if gain:

@@ -31,10 +31,12 @@ def print_scores(scores: "Scores") -> None:
         tally = scores.confusion[name]
         threshold = "n/a" if tally.threshold is None else f"{tally.threshold:.2f}"
         at_threshold = [threshold, tally.found, scores.false_alarms(name)]
-        rows.append([name, row.objects, figure(row.ap50), figure(row.ap), *at_threshold])
+        rows.append(
+            [name, row.objects, format_metric(row.ap50), format_metric(row.ap), *at_threshold]
+        )
     for name, row in [*scores.per_size.items(), ("all", scores)]:
         if row.objects:
-            rows.append([f"({name})", row.objects, figure(row.ap50), figure(row.ap)])
+            rows.append([f"({name})", row.objects, format_metric(row.ap50), format_metric(row.ap)])
     print_table(["class", "objects", "AP50", "AP", "threshold", "found", "false alarms"], rows)
 
 
@@ -43,8 +45,8 @@ def print_comparison(comparison: "ModelComparison") -> None:
         [
             name,
             change.objects,
-            figure(change.ap),
-            figure(change.other_ap),
+            format_metric(change.ap),
+            format_metric(change.other_ap),
             f"{change.ap - change.other_ap:+.3f}",
             f"{change.low:+.3f} to {change.high:+.3f}",
         ]
@@ -64,7 +66,7 @@ def print_comparison(comparison: "ModelComparison") -> None:
         print(f"The first model does not know {', '.join(comparison.forgotten)}.")
 
 
-def figure(value: float | None) -> str:
+def format_metric(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
 
 

@@ -111,4 +111,6 @@ def _parse_region(text: str) -> Box:
         x0, y0, x1, y1 = map(float, text.split(","))
         if 0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1:
             return x0, y0, x1, y1
-    raise UserError(f"--region takes four shares from 0 to 1, such as 0.2,0,0.8,1, not '{text}'.")
+    raise UserError(
+        f"--region takes four fractions from 0 to 1, such as 0.2,0,0.8,1, not '{text}'."
+    )

@@ -30,7 +30,7 @@ def sweep(
     minutes: Minutes = None,
     reset: Reset = None,
     trials: Annotated[int | None, Option(min=2, help="How many settings to try.")] = None,
-    label: Annotated[
+    sweep_class: Annotated[
         str | None, Option("--class", metavar="NAME", help="By default the one with most examples.")
     ] = None,
 ) -> None:
@@ -38,7 +38,7 @@ def sweep(
     overrides = overrides_from(config, assignments, seed)
     if trials:
         overrides["sweep.trials"] = trials
-    train("sweep", data, out, preset, overrides, minutes, reset=reset, label=label)
+    train("sweep", data, out, preset, overrides, minutes, reset=reset, sweep_class=sweep_class)
 
 
 def dashboard(
@@ -48,9 +48,10 @@ def dashboard(
 ) -> None:
     """Show a run's curves, samples and trials in TensorBoard, live."""
     from coalray.store.address import open_folder
+    from coalray.store.layout import RUN_FILE
 
     folder = open_folder(run)
-    if not wait and not folder.has("run.json"):
+    if not wait and not folder.has(RUN_FILE):
         raise UserError(f"{run} is not a run folder. Check the path, or add --wait for a new run.")
     from coalray.report.dashboard import run_dashboard
 

@@ -120,7 +120,7 @@ def fetch(
     """Download the pretrained weights now, so that a run needs no network."""
     from coalray.config.overrides import resolve
     from coalray.store.address import open_folder
-    from coalray.training.weights import FILE, fetch_weights
+    from coalray.training.downloads import FILE, fetch_weights
 
     resolved = resolve(preset, overrides_from(config, assignments))
     for name in sorted(resolved.pretrained()):
@@ -139,7 +139,7 @@ def train(
     minutes: float | None,
     *,
     reset: Sequence[str] | None = None,
-    label: str | None = None,
+    sweep_class: str | None = None,
     json: bool = False,
 ) -> None:
     from coalray.cli.outcome import print_outcome
@@ -156,7 +156,7 @@ def train(
         preset=preset,
         overrides=overrides,
         minutes=minutes,
-        label=label,
+        sweep_class=sweep_class,
         reset=reset or (),
     )
     display = Display()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from coalray.cli.data import Json
-from coalray.cli.printing import figure, print_table
+from coalray.cli.printing import format_metric, print_table
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def _describe(version: "Version", folder: "Folder", live: bool) -> dict[str, Any
 
 def _print_versions(rows: list[dict[str, Any]], run: str) -> None:
     def ap(row: dict[str, Any], split: str) -> str:
-        return figure(row["scores"].get(split, {}).get("ap"))
+        return format_metric(row["scores"].get(split, {}).get("ap"))
 
     print_table(
         ["version", "", "made (UTC)", "photos", "classes", "val AP", "test AP", "from"],

@@ -314,8 +314,8 @@ class DetectorSettings(NetworkSettings):
     mosaic_share: Fraction = 0
     """The fraction of a batch that is mosaics of up to nine windows, each on an object."""
     turn_share: Fraction = 0
-    """The probability that a photo may be rotated: by any angle if its objects have outlines,
-    and otherwise by a quarter turn."""
+    """The probability that a photo gets a random rotation: any angle if its objects have
+    outlines, and otherwise none or a quarter turn."""
     balance: Fraction = 0
     """Class-balanced sampling: at 0 every photo is drawn equally often, and at 1 every class is."""
     synthetic_share: Annotated[float, Field(gt=0, le=1)] = 0.5

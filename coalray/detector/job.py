@@ -31,7 +31,7 @@ from coalray.store.snapshots import Snapshot, snapshot
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import Trained, TrainingRecord
 from coalray.training.job import Job
-from coalray.training.pretrained import load_weights
+from coalray.training.timm_models import load_weights
 
 DETECTIONS = TypeAdapter(list[Detections])
 _VAL_DETECTIONS = "val-detections.json"

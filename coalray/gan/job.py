@@ -17,7 +17,7 @@ from coalray.training.checkpoints import serialize
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import TrainingRecord
 from coalray.training.job import Job
-from coalray.training.pretrained import load_weights
+from coalray.training.timm_models import load_weights
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class GeneratorJob(Job[EvaluatedTraining]):
     settings: GeneratorSettings
     quality: QualitySettings
     seed: int
-    critic: Folder | None = None
+    projection_network: Folder | None = None
     """The pretrained weights of `generator.feature_critic`, for the projected discriminator."""
     extractor: Folder | None = None
     """The pretrained weights of `quality.extractor`."""
@@ -55,7 +55,7 @@ class GeneratorJob(Job[EvaluatedTraining]):
             dataset.images,
             self.seed,
             distributed,
-            projection_weights=load_weights(self.critic),
+            projection_weights=load_weights(self.projection_network),
             quality=self.quality,
             extractor=extractor,
             sheets=ContactSheets(dataset),

@@ -17,7 +17,7 @@ from coalray.gan.training import GanTraining
 from coalray.training.checkpoints import TrainingState
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import StepMetrics
-from coalray.training.pretrained import Weights
+from coalray.training.timm_models import Weights
 
 
 class BestNetworks(nn.Module):

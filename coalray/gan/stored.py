@@ -11,7 +11,7 @@ from coalray.gan.spec import GeneratorSpec
 from coalray.store.folder import Folder
 from coalray.store.snapshots import Snapshot, restore
 from coalray.training.history import Trained
-from coalray.training.pretrained import Weights
+from coalray.training.timm_models import Weights
 
 GENERATOR = "generator.safetensors"
 DISCRIMINATORS = "critics.safetensors"
@@ -28,7 +28,7 @@ class GeneratorManifest(Trained):
     def weights(self, folder: Folder, name: str) -> Weights:
         return safetensors.torch.load(self.read(folder, name))
 
-    def misfit(self, spec: GeneratorSpec, settings: GeneratorSettings) -> str | None:
+    def incompatibility(self, spec: GeneratorSpec, settings: GeneratorSettings) -> str | None:
         """Say why a generator of this spec and these settings cannot start from the stored one."""
         if self.spec.outlined != spec.outlined:
             return "only one of the two draws masks"

@@ -8,7 +8,13 @@ from torch import Tensor, nn
 
 from coalray.config.settings import GeneratorSettings
 from coalray.gan.losses.ada import ADA
-from coalray.gan.losses.adversarial import R1, AdversarialLoss, ScoreFunction, Scores, WganGp
+from coalray.gan.losses.adversarial import (
+    R1,
+    AdversarialLoss,
+    DiscriminatorScores,
+    ScoreFunction,
+    WganGp,
+)
 from coalray.gan.losses.energy_distance import EnergyDistance, descriptors
 from coalray.gan.losses.projected_discriminator import ProjectedDiscriminator
 from coalray.gan.models.build import build_architecture
@@ -18,7 +24,7 @@ from coalray.training.checkpoints import TrainingState
 from coalray.training.distributed import DistributedContext
 from coalray.training.ema import EMA
 from coalray.training.loop import Training
-from coalray.training.pretrained import Weights
+from coalray.training.timm_models import Weights
 
 _REFERENCE_IMAGES = 256
 """How many real images the energy distance compares a batch with."""
@@ -147,11 +153,11 @@ class GanTraining(Training):
 
     def _update_discriminators(
         self, batch: _Batch, score: ScoreFunction, step: int, random: torch.Generator
-    ) -> tuple[Tensor, Scores]:
+    ) -> tuple[Tensor, DiscriminatorScores]:
         """Return the adversarial term of their loss, and the scores that steer ADA."""
         settings = self.settings
         real, fake = batch.real, batch.fake.detach()
-        scores = Scores(real=score(real), fake=score(fake))
+        scores = DiscriminatorScores(real=score(real), fake=score(fake))
         adversarial = self.loss.discriminator(scores)
         total = adversarial
         if step % settings.penalty_every == 0:

@@ -14,12 +14,12 @@ from coalray.pipeline.plan import Detectors, Plan
 from coalray.pipeline.reporting import write_report
 from coalray.pipeline.request import Outcome
 from coalray.pipeline.stages import Stages
+from coalray.pipeline.versions.held_out import evaluate_held_out
 from coalray.pipeline.versions.publishing import (
     publish,
     select_model,
     validation_ap,
 )
-from coalray.pipeline.versions.scoring import evaluate_held_out
 from coalray.report.results import BASELINE, ArmResult, Comparison, Contrast
 from coalray.store.fingerprints import fingerprint
 from coalray.training.history import Trained
@@ -37,7 +37,8 @@ def compare(plan: Plan, backend: Backend, display: Display) -> Outcome:
     if BASELINE in detectors:
         outcome.comparison = _stored_comparison(plan, detectors)
         if not outcome.comparison:
-            outcome.worked, outcome.comparison = True, _score_arms(plan, detectors, display)
+            outcome.worked = True
+            outcome.comparison = _score_arms(plan, detectors, display)
             outcome.comparison.save(plan.out)
         main = {arm.name: detectors[arm.name] for arm in MAIN if arm.name in detectors}
         publish(plan, select_model(main, outcome.comparison.winner), outcome, display)

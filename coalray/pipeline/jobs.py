@@ -25,12 +25,12 @@ from coalray.store.fingerprints import (
     stage_fingerprint,
 )
 from coalray.store.folder import Folder, safe_name
-from coalray.store.run_file import Start
+from coalray.store.run_file import StartingModel
 from coalray.synth.job import SynthJob
-from coalray.training.weights import STANDARD_INCEPTION
+from coalray.training.downloads import STANDARD_INCEPTION
 
 _NOT_FINGERPRINTED = {"kind", "min_examples", "shared_steps", "start_from", "compile"}
-"""These generator settings act through the spec or the start, or change no result."""
+"""These enter a fingerprint through the spec or the starting weights, or change nothing."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class JobBuilder:
     algorithms: Algorithms = field(default_factory=lambda: ALGORITHMS)
     timed: Mapping[str, str] = field(default_factory=dict)
     """For each `steps` setting that `--minutes` replaces, the name of its budget."""
-    start: Start | None = None
+    start: StartingModel | None = None
     """The model that the detectors continue from."""
 
     @cached_property
@@ -65,16 +65,14 @@ class JobBuilder:
 
         With the name of a `budget` it trains by the clock, and that name stands for its steps.
         """
-        settings, quality = (
-            self.settings.generator.model_copy(update=changes),
-            self.settings.quality,
-        )
+        settings = self.settings.generator.model_copy(update=changes)
+        quality = self.settings.quality
         if start:  # The generator that it starts from has grown already.
             settings = settings.model_copy(update={"start_resolution": settings.resolution})
         if quality.extractor == INCEPTION:
             at_hand = STANDARD_INCEPTION if STANDARD_INCEPTION in self.weights else TIMM_INCEPTION
             quality = quality.model_copy(update={"extractor": at_hand})
-        critic = self.pretrained(settings.feature_critic)
+        projection_network = self.pretrained(settings.feature_critic)
         extractor = self.pretrained(quality.extractor)
         name = stage_fingerprint(
             self.algorithms["generator"],
@@ -82,7 +80,7 @@ class JobBuilder:
             self._examples(spec),
             settings_identity(settings, _NOT_FINGERPRINTED) | _length(budget),
             settings_identity(quality),
-            [folder and self.within(folder) for folder in (critic, extractor, start)],
+            [folder and self.within(folder) for folder in (projection_network, extractor, start)],
             self.settings.seed,
             trial,
         )
@@ -94,7 +92,7 @@ class JobBuilder:
             settings=settings,
             quality=quality,
             seed=self.settings.seed,
-            critic=critic,
+            projection_network=projection_network,
             extractor=extractor,
             start=start,
             timed=budget is not None,
@@ -232,7 +230,7 @@ def _length(budget: str | None) -> dict[str, str]:
 
 
 def folder_name(spec: GeneratorSpec) -> str:
-    """Return the class's own name, or a cleaned one where that is unsafe or is another's."""
+    """Return the class's folder name, which gets a suffix if its own name is unsafe or reserved."""
     if spec.label is None:
         return spec.title.replace(" ", ".")
     return safe_name(spec.label, MULTI)

@@ -17,7 +17,7 @@ from coalray.pipeline.arms import TRADITIONAL, Arm, compared, mixed
 from coalray.pipeline.jobs import JobBuilder
 from coalray.store.fingerprints import fingerprint, settings_identity
 from coalray.store.folder import Folder
-from coalray.store.run_file import Budget, Goal, Start
+from coalray.store.run_file import Budget, Goal, StartingModel
 from coalray.synth.job import SynthJob
 from coalray.training.history import Trained
 from coalray.training.job import AnyJob
@@ -27,27 +27,27 @@ Detectors = Mapping[str, Sequence[DetectorJob]]
 
 
 @dataclass(frozen=True)
-class Memory:
+class Remembered:
     """What `run.json` keeps for later commands, beside the settings and the outputs."""
 
     overrides: Overrides = field(default_factory=dict)
     budgets: Sequence[Budget] = ()
-    starts: Sequence[Start] = ()
+    starts: Sequence[StartingModel] = ()
 
 
 @dataclass(frozen=True)
 class Plan(JobBuilder):
     goal: Goal = "model"
     preset: str | None = None
-    label: str | None = None
+    sweep_class: str | None = None
     """The class that a sweep tunes."""
     minutes: float | None = None
     """The time that the command has, if any of its trainings runs by the clock."""
     started: float = field(default_factory=time.monotonic)
-    memory: Memory = field(default_factory=Memory)
+    remembered: Remembered = field(default_factory=Remembered)
 
     @property
-    def delivers(self) -> bool:
+    def publishes_model(self) -> bool:
         """Whether the command ends with a model."""
         return self.goal in ("real-detector", "model", "compare") and self.data.boxed
 
@@ -55,7 +55,7 @@ class Plan(JobBuilder):
     def arms(self) -> list[Arm]:
         if self.goal == "compare":
             return compared(self.settings.compare, len(self.data.split("train")))
-        arms = [TRADITIONAL] if self.delivers else []
+        arms = [TRADITIONAL] if self.publishes_model else []
         if self.goal in ("synthetic", "model"):
             arms.append(mixed(self.settings.synth.mix if self.data.boxed else "gan"))
         return arms
@@ -72,7 +72,7 @@ class Plan(JobBuilder):
 
     @property
     def recipe(self) -> str:
-        """A fingerprint of what must be the same for a comparison to speak for a run's model."""
+        """A fingerprint of the settings that a comparison must share with a run to apply to it."""
         sections = self.settings.generator, self.settings.synth, self.settings.detector
         return fingerprint([settings_identity(section, {"steps", "mix"}) for section in sections])
 
@@ -108,7 +108,7 @@ class Plan(JobBuilder):
 
     @property
     def needed_generators(self) -> list[GeneratorJob]:
-        """A sweep trains none of these. It has a warm start and trials of its own."""
+        """The generators that this command trains. A sweep trains its own instead."""
         return self.all_generators if self.needs_generators and self.goal != "sweep" else []
 
     @property
@@ -119,20 +119,24 @@ class Plan(JobBuilder):
         return wanted and possible and any(arm.uses_generators for arm in self.arms)
 
     @property
-    def is_paced(self) -> bool:
+    def baseline_sets_steps(self) -> bool:
         """Whether the baseline trains by the clock, and every other arm then takes its steps."""
         return self.goal == "compare" and DETECTOR_STEPS in self.timed
 
     @property
     def baseline(self) -> DetectorJob | None:
         """The detector on real photos, if it trains beside the generators."""
-        if self.labels_scenes or self.is_paced or (self.delivers and self.goal != "compare"):
+        if (
+            self.labels_scenes
+            or self.baseline_sets_steps
+            or (self.publishes_model and self.goal != "compare")
+        ):
             return self.detector()
         return None
 
     @property
     def needs_detector(self) -> bool:
-        return self.delivers or self.labels_scenes
+        return self.publishes_model or self.labels_scenes
 
     @property
     def first_jobs(self) -> list[AnyJob]:
@@ -163,11 +167,11 @@ class Plan(JobBuilder):
 
     def detectors(self, sets: Mapping[Arm, SynthJob]) -> Detectors:
         """Return the detectors of the arms on real photos alone, and of the arms in `sets`."""
-        if not self.delivers:
+        if not self.publishes_model:
             return {}
         arms = [*(arm for arm in self.arms if not arm.synth), *sets]
         steps, baseline = None, self.detector()
-        if self.is_paced:
+        if self.baseline_sets_steps:
             if not baseline.finished:
                 return {}
             steps = Trained.load(baseline.folder).training.steps
@@ -202,3 +206,7 @@ class Plan(JobBuilder):
 def start_key(address: str, spec: GeneratorSpec) -> str:
     """Return the key under which `run.json` lists the weights that a generator starts from."""
     return f"{spec.title} from {address}"
+
+
+def is_start_key(name: str) -> bool:
+    return " from " in name

@@ -8,9 +8,9 @@ from coalray.data.shards import ShardManifest
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.jobs import generator_stage
 from coalray.pipeline.plan import Plan
+from coalray.pipeline.versions.held_out import evaluate_held_out
 from coalray.pipeline.versions.registry import ModelVersions, Version
-from coalray.pipeline.versions.scoring import evaluate_held_out
-from coalray.report.page import Findings, Model, render
+from coalray.report.page import Model, ReportContent, render
 from coalray.report.results import Comparison, RunMetrics
 from coalray.store import layout
 from coalray.store.fingerprints import fingerprint
@@ -42,7 +42,7 @@ def write_report(plan: Plan) -> None:
         return
 
     synthetic = finished.pop(layout.SYNTHETIC, None)
-    findings = Findings(
+    content = ReportContent(
         stamp=stamp,
         name=str(plan.data.folder).rpartition("/")[2],
         data=summary,
@@ -52,7 +52,7 @@ def write_report(plan: Plan) -> None:
         model=_model(plan, versions.folder(version.number), live) if version else None,
         comparison=comparison,
     )
-    out.write(layout.REPORT, render(findings).encode())
+    out.write(layout.REPORT, render(content).encode())
 
 
 def _current_generators(
@@ -104,4 +104,9 @@ def _photo_reader(plan: Plan) -> Callable[[int], bytes]:
         if shard.split == plan.held_out
         for row in range(shard.rows)
     ]
-    return lambda number: images(places[number][0])[places[number][1]]
+
+    def read(number: int) -> bytes:
+        shard, row = places[number]
+        return images(shard)[row]
+
+    return read

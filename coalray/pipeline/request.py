@@ -24,7 +24,7 @@ class Request:
     """If this is None, the run keeps its preset. A new run takes `gpu` or `cpu`, by the cluster."""
     overrides: Overrides = field(default_factory=dict)
     minutes: float | None = None
-    label: str | None = None
+    sweep_class: str | None = None
     """The class that a sweep tunes."""
     reset: Sequence[str] = ()
     """The remembered settings that go back to their defaults."""

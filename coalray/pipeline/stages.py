@@ -24,7 +24,7 @@ from coalray.training.history import Trained
 from coalray.training.job import AnyJob
 
 _LEAST_USABLE_FRACTION = 0.1
-"""A set with less of the images that were asked for would fill its batches with repeats."""
+"""A set with less than this fraction of its requested images would fill batches with repeats."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Stages:
         pending = [job for job in jobs if not job.finished]
         if pending:
             self.outcome.worked = True
-            self.display.say(f"Training {len(pending)} with the {self.plan.preset} preset.")
+            count = "1 network" if len(pending) == 1 else f"{len(pending)} networks"
+            self.display.say(f"Training {count} with the {self.plan.preset} preset.")
             timetable = self._clock.timetable(pending, first_stage)
             cluster = self.plan.settings.cluster
             self.outcome.failures += self.backend.train(pending, cluster, timetable)
@@ -82,7 +83,10 @@ class Stages:
         sets = plan.synthetic_sets()
         for arm in plan.arms:
             if arm.synth and arm not in sets:
-                outcome.notes.append(f"No `{arm.name}` images: no sound generator gives labels.")
+                outcome.notes.append(
+                    f"No `{arm.name}` images were made: no generator both passed its quality "
+                    "checks and can give labelled images."
+                )
         record_outputs(plan, needed=[job.folder for job in sets.values()])
         for arm, job in sets.items():
             self.reopen_if_damaged(job.folder)
@@ -107,7 +111,7 @@ class Stages:
         detectors = self.plan.detectors(sets)
         # Every arm's first seed goes before any second one, so that arms meet like conditions.
         by_seed = [job for jobs in zip(*detectors.values(), strict=True) for job in jobs]
-        # The last folder that is named for a stage becomes its current one: here the first seed.
+        # A stage's last folder becomes its current one, so reversing makes that the first seed.
         record_outputs(self.plan, *(job.folder for job in reversed(by_seed)))
         baseline = self.plan.baseline
         self.train([job for job in by_seed if job != baseline], first_stage=False)
@@ -148,7 +152,7 @@ def _warnings(job: AnyJob) -> list[str]:
     if record.rushed:
         warnings.append(
             f"{job.title} was delayed, and took only {record.steps} steps in the time that was "
-            "left. Other --minutes train it again."
+            "left. To train it again, give a different --minutes."
         )
     if record.diverged_after is not None:
         warnings.append(

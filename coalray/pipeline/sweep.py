@@ -60,7 +60,7 @@ def sweep(plan: Plan, backend: Backend, display: Display) -> Outcome:
     if finalists:
         results += backend.tune(tuned.second_round(finalists), cluster)
     outcome.failures += [failure for _, failure in results if failure]
-    outcome.ranking = tuned.publish(tuned.rank(results), outcome.failures)
+    outcome.ranking = tuned.write_results(tuned.rank(results), outcome.failures)
     return outcome
 
 
@@ -73,7 +73,7 @@ class Sweep:
     @cached_property
     def spec(self) -> GeneratorSpec:
         """By default the class with the most examples, whose metrics are the steadiest."""
-        specs, label = self.plan.specs, self.plan.label
+        specs, label = self.plan.specs, self.plan.sweep_class
         if label is None:
             photos = self.plan.data.split("train")
             classes = [spec for spec in specs if spec.label] or specs
@@ -154,7 +154,7 @@ class Sweep:
             return ranking
         return None
 
-    def publish(self, standings: list[Standing], failures: Sequence[Failure]) -> Ranking:
+    def write_results(self, standings: list[Standing], failures: Sequence[Failure]) -> Ranking:
         """Write `best.yaml`. With no failure, also write the ranking, which ends the sweep."""
         if not standings[0].can_win:
             cause = failures[0] if failures else "They diverged, collapsed or copied."
@@ -192,7 +192,8 @@ class Sweep:
         return [Trial(number=n, seed=seed, choice=c) for n, c in enumerate(choices, start=1)]
 
     def _standing(self, seeds: Results) -> Standing:
-        (trial, failure), folders = seeds[0], [self.job(trial).folder for trial, _ in seeds]
+        folders = [self.job(trial).folder for trial, _ in seeds]
+        trial, failure = seeds[0]
         manifests = [found for found in map(GeneratorManifest.find, folders) if found]
         stored = [found for found in map(Trial.find, folders) if found]
         diverged_late = any(m.training.diverged_after is not None for m in manifests)

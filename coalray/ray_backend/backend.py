@@ -19,7 +19,7 @@ from coalray.ray_backend.nodes import (
     gpus_up,
     wait_for_a_worker,
 )
-from coalray.ray_backend.placement import Node, Placement, place, within_memory
+from coalray.ray_backend.placement import LEAST_BATCH, Node, Placement, place, within_memory
 from coalray.ray_backend.storage import clear_scratch, new_scratch_name
 from coalray.ray_backend.training.queue import train_all
 from coalray.ray_backend.tune import run_trials
@@ -57,10 +57,8 @@ class RayBackend(ExitStack):
         generate(job, self._place_tasks(job.parts, cluster), self._display)
 
     def tune(self, search: Search, cluster: ClusterSettings) -> list[tuple[Trial, Failure | None]]:
-        placement, scratch = (
-            self._place_tasks(search.trials, cluster),
-            self._scratch / new_scratch_name(),
-        )
+        placement = self._place_tasks(search.trials, cluster)
+        scratch = self._scratch / new_scratch_name()
         results = run_trials(search, placement, cluster, scratch, self._display)
         scratch.clear()
         return results
@@ -87,7 +85,7 @@ class RayBackend(ExitStack):
 
     def _place_tasks(self, count: int, cluster: ClusterSettings) -> Placement:
         """Place work that has one worker each, so that no batch needs to be divided."""
-        return place([2] * count, self._nodes, cluster.model_copy(update={"workers": 1}))
+        return place([LEAST_BATCH] * count, self._nodes, cluster.model_copy(update={"workers": 1}))
 
 
 def _capacity(placement: Placement) -> Capacity:

@@ -11,7 +11,7 @@ from coalray.errors import UserError
 _MOST_CPUS_BESIDE_A_GPU = 4
 _MOST_CPUS = 16
 """Networks this small gain nothing from more threads."""
-_LEAST_BATCH = 2
+LEAST_BATCH = 2
 """BatchNorm and the minibatch standard deviation both need two images."""
 _LEAST_USEFUL_BATCH = 4
 _DRIVER_BYTES = 1.5e9
@@ -56,10 +56,10 @@ def place(
     gpus_each = int(min(total_gpus, gpus_up)) // trainers if whole_gpus else 1
     workers = wanted.workers or _most_workers(batches, gpus_each)
     for batch in batches:
-        if batch % workers or batch // workers < _LEAST_BATCH:
+        if batch % workers or batch // workers < LEAST_BATCH:
             raise UserError(
                 f"A batch of {batch} does not divide into {workers} equal parts of "
-                f"{_LEAST_BATCH} or more. Change cluster.workers or the batch."
+                f"{LEAST_BATCH} or more. Change cluster.workers or the batch."
             )
     gpus = wanted.gpus_per_worker
     if gpus is None and total_gpus and workers == 1:

@@ -36,7 +36,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ReportContent:
     """Everything that the report shows."""
 
     stamp: str
@@ -51,7 +51,7 @@ class Findings:
     comparison: Comparison | None
 
 
-def render(findings: Findings) -> str:
+def render(content: ReportContent) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("coalray.report", "."),
         autoescape=True,
@@ -66,25 +66,25 @@ def render(findings: Findings) -> str:
         figure=lambda value: "n/a" if value is None else f"{value:.3f}",
     )
     return environment.get_template(f"{REPORT}.jinja").render(
-        vars(findings),
+        vars(content),
         version=__version__,
-        generators=[_generator(*pair) for pair in findings.generators],
-        synthetic=findings.synthetic and _synthetic(findings.synthetic),
-        model=findings.model and _model(findings.model, findings),
+        generators=[_generator(*pair) for pair in content.generators],
+        synthetic=content.synthetic and _synthetic(content.synthetic),
+        model=content.model and _model(content.model, content),
         charts=charts,
     )
 
 
-def _model(model: Model, findings: Findings) -> dict[str, Any]:
+def _model(model: Model, content: ReportContent) -> dict[str, Any]:
     scores = model.evaluation.scores()
-    rows = summary.class_rows(scores, findings.data)
+    rows = summary.class_rows(scores, content.data)
     return vars(model) | {
         "scores": scores,
         "rows": rows,
         "headline": summary.headline(rows),
-        "synthesis": summary.on_synthesis(model.metrics, findings.comparison),
+        "synthesis": summary.on_synthesis(model.metrics, content.comparison),
         "photos": summary.on_photos(rows),
-        "cautions": summary.cautions(rows, model.metrics, findings.data),
+        "cautions": summary.cautions(rows, model.metrics, content.data),
         "pictures": pictures(model.evaluation, model.read),
     }
 

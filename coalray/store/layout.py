@@ -11,6 +11,8 @@ SYNTHETIC = "synthetic"
 DETECTORS = "detectors"
 SCORES = "scores"
 SWEEP = "sweep"
+
+# This holds the model versions, in numbered folders.
 MODELS = "models"
 
 # These lie inside a job's folder.

@@ -30,7 +30,7 @@ class Budget(BaseModel):
     """The settings among those that the user set together with this budget."""
 
 
-class Start(BaseModel):
+class StartingModel(BaseModel):
     """A model that detectors continue from."""
 
     address: str | None
@@ -60,7 +60,7 @@ class RunFile(Document):
     """Every budget so far, the current one last, so that going back finds the old outputs."""
     pretrained: dict[str, str]
     """The fingerprint of the weights in `pretrained/`, for each model and generator's start."""
-    starts: list[Start] = Field(default_factory=list)
+    starts: list[StartingModel] = Field(default_factory=list)
     outputs: dict[str, str]
     """Each stage's current folder within the run, as `<stage>/<fingerprint>`."""
     needed: dict[Goal, list[str]] = Field(default_factory=dict)

@@ -14,6 +14,7 @@ from botocore.config import Config
 from coalray.store.folder import Folder, Scan, StorageError, check_size
 
 _OUTAGE_SECONDS = 120
+_READ_SECONDS, _FIRST_READ_SECONDS = 60, 5
 _LONGEST_PAUSE = 5
 _FULL = 507
 
@@ -23,7 +24,7 @@ class PreconditionError(StorageError):
 
 
 @cache
-def client(read_seconds: float = 60) -> Any:
+def client(read_seconds: float = _READ_SECONDS) -> Any:
     # botocore's own retries count attempts, not time, and end where a reply's body begins.
     once = {"mode": "standard", "total_max_attempts": 1}
     config = Config(connect_timeout=3, read_timeout=read_seconds, retries=once)
@@ -110,7 +111,9 @@ class S3Folder(Folder):
         give_up, pause = time.monotonic() + patience, 0.25
         while True:
             try:
-                store = client(60 if patience == _OUTAGE_SECONDS else 5)
+                store = client(
+                    _READ_SECONDS if patience == _OUTAGE_SECONDS else _FIRST_READ_SECONDS
+                )
                 reply = getattr(store, operation)(Bucket=self.bucket, **fields)
                 check_size(reply.get("ContentLength", 0), max_bytes)
                 return reply | ({"Body": reply["Body"].read()} if "Body" in reply else {})

@@ -43,8 +43,6 @@ class Progress(Document):
 
 class TrainingRecord(BaseModel):
     steps: int
-    skipped: int = 0
-    """How many of them the first release left out in order to end within `--minutes`."""
     rushed: bool = False
     """Whether delays left a training by the clock with only a small part of its time."""
     resumed_from: int

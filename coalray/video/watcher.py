@@ -21,7 +21,7 @@ from coalray.video.health import PictureCheck
 from coalray.video.motion import PhaseCorrelation
 from coalray.video.pictures import Snapshots, VideoWriter
 from coalray.video.sources import Camera, Frame, Gap, Recording
-from coalray.video.tracking import LOW_CONFIDENCE, Tracker
+from coalray.video.tracker import LOW_CONFIDENCE, Tracker
 
 Event = dict[str, Any]
 

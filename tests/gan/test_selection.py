@@ -7,7 +7,7 @@ from coalray.config.overrides import resolve
 from coalray.errors import UserError
 from coalray.gan.stored import GeneratorManifest, load_generator
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.planning.pretrained import gather_starts
+from coalray.pipeline.planning.weight_copies import copy_starting_generators
 from coalray.store.address import open_folder
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import History
@@ -77,7 +77,7 @@ def test_generators_start_from_the_users_own_where_it_fits(job, demo_index, demo
     def plan(**more):
         settings = resolve("smoke", {"generator.start_from": str(job.folder)} | more)
         plan = Plan(open_folder(tmp_path / "next"), demo_index, settings)
-        return replace(plan, weights=gather_starts(plan, None, said.append))
+        return replace(plan, weights=copy_starting_generators(plan, None, said.append))
 
     said = []
     *classes, multi = plan().generators
@@ -98,4 +98,4 @@ def test_a_manifest_from_before_a_setting_existed_loads_and_fits(job):
     del manifest.settings["architecture"]
     manifest.save(job.folder)
     assert torch.equal(load_generator(job.folder)[1].draw(2, seed=0), expected)
-    assert GeneratorManifest.load(job.folder).misfit(job.spec, job.settings) is None
+    assert GeneratorManifest.load(job.folder).incompatibility(job.spec, job.settings) is None

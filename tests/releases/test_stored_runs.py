@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from coalray.config.overrides import resolve
 from coalray.gan.stored import load_generator
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
+from coalray.pipeline.planning.remembering import remembered_overrides
+from coalray.pipeline.request import Request
 from coalray.store import fingerprints
 from coalray.store.address import open_folder
 from coalray.store.run_file import RunFile
@@ -57,6 +60,15 @@ def test_a_new_run_continues_from_a_stored_model_and_keeps_its_splits(commands, 
     assert "The detectors continue from timed." in said
     old, new = (RunFile.load(open_folder(name)).splits for name in ("timed", "new"))
     assert all(new[pixels] == split for pixels, split in old.items() if split != "test")
+
+
+def test_a_setting_that_a_later_preset_switches_on_stays_off_in_a_run_from_before_it(commands):
+    run = json.loads(Path("run/run.json").read_text())
+    del run["settings"]["detector"]["turn_share"]
+    Path("run/run.json").write_text(json.dumps(run))
+    request = Request([open_folder("photos")], open_folder("run"))
+    remembered = remembered_overrides(request, RunFile.load(request.out))
+    assert remembered["detector.turn_share"] == 0 != resolve("smoke").detector.turn_share
 
 
 def test_cleaning_frees_the_checkpoints_and_leaves_nothing_to_do(commands, local_backend):

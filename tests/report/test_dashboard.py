@@ -17,7 +17,7 @@ def test_a_trial_that_starts_after_the_dashboard_appears_in_it(
     bucket, demo_index, demo_shards, smoke
 ):
     plan, url = Plan(open_folder(bucket), demo_index, smoke), f"http://127.0.0.1:{free_port()}"
-    sweep = Sweep(replace(plan, label="wood"))
+    sweep = Sweep(replace(plan, sweep_class="wood"))
     trial = sweep.controls[1]
     job = sweep.job(trial)
     client = httpx.Client(base_url=f"{url}/data/plugin", trust_env=False)

@@ -17,6 +17,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from benchmarks.endpoint import replicas_of
+from coalray.inference.detector import Detector
 from coalray.serving.access import digest
 from coalray.serving.api import create_api
 from coalray.serving.gate import MAX_BODY_BYTES
@@ -92,6 +93,16 @@ def test_off_loopback_only_health_and_the_page_are_open_without_the_key(
     assert client.post("/detect", content=b"x").status_code == 401
     paths = "/health", "/", "/metrics", "/docs", "/openapi.json", "/health/../model"
     assert [client.get(path).status_code for path in paths] == [200, 200, 401, 401, 401, 401]
+
+
+def test_every_reply_of_a_replica_names_the_models_version(overfitted, photo):
+    detector = Detector.load(overfitted[0])
+    detector.card.version = 7
+    client = TestClient(create_api(detector, None), "http://127.0.0.1")
+    replies = [client.post("/detect", content=body) for body in (photo[0], b"no photo")]
+    replies.append(client.get("/model"))
+    assert [reply.headers["X-Model-Version"] for reply in replies] == ["7"] * 3
+    assert replies[-1].json()["version"] == 7
 
 
 def test_too_many_pixels_are_refused(client):

@@ -72,12 +72,12 @@ def test_a_command_whose_folder_was_taken_over_stops(bucket):
     folder = open_folder(bucket)
     code = f"""
 import signal, time
-from coalray.cli.main import plain_endings
+from coalray.cli.main import exit_on_error
 from coalray.store.layout import LOCK
 from coalray.store.address import open_folder
 from coalray.store.locking import lock
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-with plain_endings(), lock((folder := open_folder("{folder}")), print):
+with exit_on_error(), lock((folder := open_folder("{folder}")), print):
     folder.write(LOCK, b"another's")
     for _ in range(200):
         time.sleep(0.1)"""

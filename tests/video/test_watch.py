@@ -11,8 +11,10 @@ from fastapi import FastAPI, Request, Response
 from PIL import Image
 
 from coalray.data.images import decode
+from coalray.inference.card import ModelCard
 from coalray.serving.access import digest
 from coalray.serving.api import create_api
+from coalray.store.address import open_folder
 from coalray.video.pictures import Snapshots, VideoWriter
 from coalray.video.sources import Camera, Frame
 from tests.processes import COALRAY, background, coalray, free_port, wait_until
@@ -54,14 +56,18 @@ def test_a_file_gives_alarms_snapshots_a_video_and_a_webhook_that_is_retried(
         received.append(await request.json())
         return Response(status_code=503 if len(received) < 3 else 204)
 
+    card = ModelCard.load(open_folder(overfitted[0]))
+    card.version = 3
+    card.copy_model(open_folder(overfitted[0]), open_folder(tmp_path / "model"))
     with serving(receiver) as url:
         result, events = watch(
-            *(overfitted[0], clip, "--alarm", "Coal", "--snapshots", tmp_path / "alarms"),
+            *(tmp_path / "model", clip, "--alarm", "Coal", "--snapshots", tmp_path / "alarms"),
             *("--webhook", f"{url}/hook?token=hunter2", "--annotated", tmp_path / "out.mp4"),
             no_proxy="127.0.0.1",
         )
     assert (result.returncode, "hunter2" in result.stderr) == (0, False)
     alarm, fault = events
+    assert alarm["model_version"] == 3 and "with version 3" in result.stderr
     (coal,) = (item for item in photo[1] if item.label == "coal")
     assert (alarm["class"], alarm["box"]) == ("coal", pytest.approx(coal.box, abs=8))
     assert alarm["time"] < 1 and Image.open(alarm["snapshot"]).size == (320, 240)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from coalray.training.pretrained import Weights, feature_network
+from coalray.training.timm_models import Weights, feature_network
 
 _STRIDES = 4, 8, 16, 32
 _SMALL_MAP_CELLS = 100

@@ -3,7 +3,7 @@
 from coalray.config.settings import NetworkSettings
 from coalray.detector.models.protocol import DetectorNetwork
 from coalray.detector.models.tmrc_ssd.network import TMRCSSD
-from coalray.training.pretrained import Weights
+from coalray.training.timm_models import Weights
 
 
 def build_detector(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from coalray.detector.outputs import DecodedOutputs, Losses
 from coalray.detector.targets import Targets
 from coalray.inference.postprocessing import Postprocessing
-from coalray.training.pretrained import Weights
+from coalray.training.timm_models import Weights
 
 
 class DetectorNetwork(Protocol):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from coalray.gan.losses.adversarial import Scores
+from coalray.gan.losses.adversarial import DiscriminatorScores
 from coalray.training.distributed import DistributedContext
 
 _TARGET_R_T = 0.6
@@ -43,7 +43,7 @@ class ADA(nn.Module):
         """The probability of each transform."""
         return self.strength
 
-    def adapt(self, scores: Scores, distributed: DistributedContext) -> None:
+    def adapt(self, scores: DiscriminatorScores, distributed: DistributedContext) -> None:
         """Raise p if r_t is above its target, and lower it if r_t is below.
 
         The paper's r_t is the mean sign of the real scores, but WGAN-GP leaves their level free.

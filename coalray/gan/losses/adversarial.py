@@ -13,7 +13,7 @@ ScoreFunction = Callable[[Tensor], Tensor]
 _DRIFT_WEIGHT = 0.001
 
 
-class Scores(NamedTuple):
+class DiscriminatorScores(NamedTuple):
     """A discriminator's score for each real and each generated image of a batch."""
 
     real: Tensor
@@ -23,7 +23,7 @@ class Scores(NamedTuple):
 class AdversarialLoss(Protocol):
     def generator(self, fake_scores: Tensor) -> Tensor: ...
 
-    def discriminator(self, scores: Scores) -> Tensor: ...
+    def discriminator(self, scores: DiscriminatorScores) -> Tensor: ...
 
     def penalty(self, score: ScoreFunction, real: Tensor, fake: Tensor, epsilon: Tensor) -> Tensor:
         """Compute the unweighted gradient penalty. `epsilon` has a uniform number per image."""
@@ -40,7 +40,7 @@ class WganGp:
         """Compute Eq. 3."""
         return -fake_scores.mean()
 
-    def discriminator(self, scores: Scores) -> Tensor:
+    def discriminator(self, scores: DiscriminatorScores) -> Tensor:
         """Compute Eq. 4's first two terms, plus the drift term of Karras et al. (2018).
 
         The two terms leave the level of the scores free. The drift term pulls it weakly to 0.
@@ -60,7 +60,7 @@ class R1:
     def generator(self, fake_scores: Tensor) -> Tensor:
         return F.softplus(-fake_scores).mean()
 
-    def discriminator(self, scores: Scores) -> Tensor:
+    def discriminator(self, scores: DiscriminatorScores) -> Tensor:
         return F.softplus(-scores.real).mean() + F.softplus(scores.fake).mean()
 
     def penalty(self, score: ScoreFunction, real: Tensor, fake: Tensor, epsilon: Tensor) -> Tensor:

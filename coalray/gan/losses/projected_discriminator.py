@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
-from coalray.gan.losses.adversarial import Scores
+from coalray.gan.losses.adversarial import DiscriminatorScores
 from coalray.training.distributed import DistributedContext
-from coalray.training.pretrained import Weights, feature_network
+from coalray.training.timm_models import Weights, feature_network
 
 _STRIDES = (4, 8, 16)
 _MIN_SIDE, _MAX_SIDE = 64, 256
@@ -54,7 +54,9 @@ class ProjectedDiscriminator:
         pairs = zip(self._raw_features(images), self._statistics, strict=True)
         return [(maps - mean) / std for maps, (mean, std) in pairs]
 
-    def discriminator_loss(self, real: list[Tensor], fake: list[Tensor]) -> tuple[Tensor, Scores]:
+    def discriminator_loss(
+        self, real: list[Tensor], fake: list[Tensor]
+    ) -> tuple[Tensor, DiscriminatorScores]:
         """Compute the hinge loss over every patch of every map, and a score for each image."""
         losses, image_scores = [], []
         for head, real_maps, fake_maps in zip(self.heads, real, fake, strict=True):
@@ -63,7 +65,7 @@ class ProjectedDiscriminator:
             losses.append(F.relu(1 - real_patches).mean() + F.relu(1 + fake_patches).mean())
             image_scores.append(patch_scores.mean(dim=(1, 2, 3)))
         real_scores, fake_scores = torch.stack(image_scores).sum(dim=0).chunk(2)
-        return torch.stack(losses).sum(), Scores(real_scores, fake_scores)
+        return torch.stack(losses).sum(), DiscriminatorScores(real_scores, fake_scores)
 
     def generator_loss(self, fake: list[Tensor]) -> Tensor:
         scores = [head(maps).mean() for head, maps in zip(self.heads, fake, strict=True)]

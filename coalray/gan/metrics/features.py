@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from coalray.config.settings import PIXELS
-from coalray.training.pretrained import Weights, classifier
-from coalray.training.weights import STANDARD_INCEPTION
+from coalray.training.downloads import STANDARD_INCEPTION
+from coalray.training.timm_models import Weights, classifier
 
 _BACKDROP = 38
 """The dark grey behind an object that has a mask, on the scale from 0 to 255."""

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from coalray.config.settings import GeneratorSettings
 from coalray.gan.models.growth import Growth
-from coalray.training.pretrained import Weights
+from coalray.training.timm_models import Weights
 
 _PIXELS_AT_ONCE = 2**17
 

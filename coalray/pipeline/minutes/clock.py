@@ -29,8 +29,8 @@ FINALISTS = 3
 
 _AIM = 0.985
 """The fraction of the budget at which a command aims to end."""
-_SCALING = 0.7
-"""Twice the cores or GPUs take about 2 ** 0.7 times as many steps."""
+_SCALING = 0.4
+"""Twice the cores or GPUs take about 2 ** 0.4 times as many steps of networks this small."""
 _LEAST_TURN_FRACTION = 0.2
 _ABSURD_SECONDS, _ABSURD_SECONDS_PER_ROUND = 15, 5
 
@@ -102,7 +102,7 @@ class Clock:
         plan = self.plan
         sections = plan.settings.synth, plan.settings.detector, plan.settings.sweep
         inputs = fingerprint(
-            [plan.goal, plan.minutes, plan.label, plan.seeds.stop, plan.training_data],
+            [plan.goal, plan.minutes, plan.sweep_class, plan.seeds.stop, plan.training_data],
             [plan.within(job.folder) for job in (*plan.first_jobs, *plan.generators)],
             [settings_identity(section) for section in sections],
         )
@@ -138,13 +138,14 @@ class Clock:
 
     @property
     def _first_stage_size(self) -> float:
-        return self.backend.capacity(self.plan.first_jobs, self.plan.settings.cluster).size
+        jobs = self.plan.first_jobs or [self.plan.detector()]
+        return self.backend.capacity(jobs, self.plan.settings.cluster).size
 
     @property
     def _later_count(self) -> int:
         """How many detectors train after the synthetic images are made."""
         plan = self.plan
-        if not plan.delivers:
+        if not plan.publishes_model:
             return 0
         return len(plan.arms) * len(plan.seeds) - (1 if plan.baseline else 0)
 
@@ -184,7 +185,7 @@ class Clock:
     def _seconds_to_end(self) -> float:
         """Return the time for scoring the models on the held-out photos, and for the report."""
         plan = self.plan
-        if not plan.delivers:
+        if not plan.publishes_model:
             return _END_SECONDS
         models = 1 + self._later_count if plan.goal == "compare" else 1
         photos = models * len(plan.data.split(plan.held_out))

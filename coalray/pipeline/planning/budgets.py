@@ -6,7 +6,7 @@ from dataclasses import replace
 from coalray.config.overrides import flatten, resolve
 from coalray.config.settings import DETECTOR_STEPS, GENERATOR_STEPS, SWEEP_STEPS
 from coalray.pipeline.plan import Plan
-from coalray.pipeline.planning.memory import MINUTES, is_reset
+from coalray.pipeline.planning.remembering import MINUTES, is_reset
 from coalray.pipeline.request import Request
 from coalray.pipeline.sweep import Sweep
 from coalray.store.run_file import Budget, Length
@@ -21,7 +21,7 @@ def with_budget(plan: Plan, request: Request, past: Sequence[Budget]) -> Plan:
     `--minutes` is given without it.
     """
     budget = _in_force(plan, past)
-    overrides = dict(plan.memory.overrides)
+    overrides = dict(plan.remembered.overrides)
     if request.minutes is not None:
         budget = _budget_for(plan, request, past, budget)
         overrides = {name: value for name, value in overrides.items() if name not in budget.steps}
@@ -33,8 +33,10 @@ def with_budget(plan: Plan, request: Request, past: Sequence[Budget]) -> Plan:
     elif budget:
         budget = _completed(plan, budget)
 
-    budgets = [other for other in past if other != budget] + [budget] if budget else past
-    plan = replace(plan, memory=replace(plan.memory, overrides=overrides, budgets=budgets))
+    budgets = [other for other in past if other != budget]
+    if budget:
+        budgets.append(budget)
+    plan = replace(plan, remembered=replace(plan.remembered, overrides=overrides, budgets=budgets))
     if not budget:
         return plan
     plan = _with_lengths(plan, {k: v for k, v in budget.steps.items() if k not in overrides})
@@ -51,7 +53,9 @@ def _in_force(plan: Plan, past: Sequence[Budget]) -> Budget | None:
     usable: list[Budget] = []
     for budget in past:
         if budget.preset == plan.preset and (budget.goal == "sweep") == (plan.goal == "sweep"):
-            usable = [*usable, budget] if budget.minutes else []
+            usable.append(budget)
+            if budget.minutes is None:  # `--reset minutes` forgets the budgets before it.
+                usable.clear()
     if not usable:
         return None
     # A comparison's detectors are shorter than a run's, so a run prefers any other budget.
@@ -69,7 +73,7 @@ def _completed(plan: Plan, budget: Budget) -> Budget:
         return budget
     values, missing = flatten(snapshot(plan.settings)), {}
     for name in _step_settings(plan):
-        if name not in budget.steps and name not in plan.memory.overrides:
+        if name not in budget.steps and name not in plan.remembered.overrides:
             begun = any(job.folder.files() for job in _jobs(plan, name, values[name]))
             missing[name] = values[name] if begun else _clock_name(plan, budget.minutes)
     if not missing:
@@ -91,7 +95,7 @@ def _budget_for(
     for name in _step_settings(plan):
         length: Length = _clock_name(plan, request.minutes)
         current = values[name]
-        if in_force and name not in plan.memory.overrides:
+        if in_force and name not in plan.remembered.overrides:
             current = in_force.steps.get(name, current)
 
         if name in request.overrides:
@@ -111,7 +115,7 @@ def _budget_for(
         elif name == GENERATOR_STEPS:
             # Another command's generators are built upon. New minutes for the same one redo them.
             first = next((b for b in past if b.steps.get(name) == current), None)
-            redo = first is not None and first.goal == plan.goal != "compare"
+            redo = first is not None and first.goal == plan.goal and plan.goal != "compare"
             if not redo and any(job.finished for job in _jobs(plan, name, current)):
                 length = current
         budget.steps[name] = length
@@ -136,5 +140,5 @@ def _jobs(plan: Plan, setting: str, length: Length) -> Sequence[AnyJob]:
 def _with_lengths(plan: Plan, lengths: dict[str, Length]) -> Plan:
     counts = {name: length for name, length in lengths.items() if isinstance(length, int)}
     timed = {name: length for name, length in lengths.items() if isinstance(length, str)}
-    settings = resolve(plan.preset or "cpu", {**plan.memory.overrides, **counts})
+    settings = resolve(plan.preset or "cpu", {**plan.remembered.overrides, **counts})
     return replace(plan, settings=settings, timed=timed)

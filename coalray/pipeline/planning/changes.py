@@ -1,12 +1,13 @@
 """Telling the user what has changed since the last command, and which stages that redoes."""
 
 import json
+from collections.abc import Sequence
 
 from coalray.config.overrides import flatten
 from coalray.pipeline.plan import Plan
 from coalray.store import layout
 from coalray.store.manifest import Manifest
-from coalray.store.run_file import RunFile
+from coalray.store.run_file import Budget, RunFile
 from coalray.store.snapshots import snapshot
 
 
@@ -26,19 +27,22 @@ def _setting_changes(plan: Plan, earlier: RunFile) -> list[str]:
     before, now = flatten(earlier.settings), flatten(snapshot(plan.settings))
     changes, names = [], [name for name in now if name in before and name not in plan.timed]
     if earlier.preset != plan.preset:
-        names = [name for name in names if name in {**earlier.overrides, **plan.memory.overrides}]
+        names = [
+            name for name in names if name in {**earlier.overrides, **plan.remembered.overrides}
+        ]
         if earlier.preset:
             changes.append(f"the preset from {earlier.preset} to {plan.preset}")
-    minutes, before_minutes = (
-        budgets[-1].minutes if budgets else None
-        for budgets in (plan.memory.budgets, earlier.budgets)
-    )
-    if minutes != before_minutes:
+    minutes = _last_minutes(plan.remembered.budgets)
+    if minutes != _last_minutes(earlier.budgets):
         changes.append(f"--minutes to {minutes:g}" if minutes else "no more --minutes")
     for name in names:
         if before[name] != now[name]:
             changes.append(f"{name} from {_shown(before[name])} to {_shown(now[name])}")
     return changes
+
+
+def _last_minutes(budgets: Sequence[Budget]) -> float | None:
+    return budgets[-1].minutes if budgets else None
 
 
 def _data_changes(plan: Plan, earlier: RunFile) -> list[str]:
@@ -76,7 +80,7 @@ def _redone_stages(plan: Plan, earlier: RunFile) -> list[str]:
     new_images = bool(generators) or not all(job.finished for job in sets.values())
     if new_images and had(layout.SYNTHETIC) and any(arm.synth for arm in plan.arms):
         redone.append("the synthetic images")
-    if plan.delivers and had(layout.DETECTORS):
+    if plan.publishes_model and had(layout.DETECTORS):
         detectors = plan.detectors(sets)
         arms = [
             arm.name

@@ -9,25 +9,25 @@ from coalray.errors import UserError
 from coalray.inference.card import ModelCard
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Request
-from coalray.pipeline.versions.registry import ModelVersions, find_start
+from coalray.pipeline.versions.registry import ModelVersions, find_starting_model
 from coalray.store import layout
 from coalray.store.fingerprints import fingerprint
 from coalray.store.folder import Folder
 from coalray.store.manifest import find_damage
-from coalray.store.run_file import Start
+from coalray.store.run_file import StartingModel
 from coalray.store.snapshots import restore, snapshot
 
 
-def with_start(
-    plan: Plan, request: Request, past: Sequence[Start], say: Callable[[str], None]
+def with_starting_model(
+    plan: Plan, request: Request, past: Sequence[StartingModel], say: Callable[[str], None]
 ) -> Plan:
     """Return the plan with its start. The choice is recorded, so that it is made only once."""
-    plan = replace(plan, memory=replace(plan.memory, starts=past))
+    plan = replace(plan, remembered=replace(plan.remembered, starts=past))
     address = plan.settings.detector.start_from
     if not plan.needs_detector or plan.goal == "compare" or address == SCRATCH:
         return plan
     earlier = [start for start in past if start.address == address and _is_whole(plan, start)]
-    start: Start | None
+    start: StartingModel | None
     if address:
         start = _given_start(plan, address, earlier, "detector.start_from" in request.overrides)
     else:
@@ -36,29 +36,31 @@ def with_start(
         return plan
 
     starts = [*(other for other in past if other != start), start]
-    continued = replace(plan, start=start, memory=replace(plan.memory, starts=starts))
-    misfit = _misfit(ModelCard.load(_folder(plan, start)), plan)
-    if misfit and address:
+    continued = replace(plan, start=start, remembered=replace(plan.remembered, starts=starts))
+    incompatibility = _incompatibility(ModelCard.load(_folder(plan, start)), plan)
+    if incompatibility and address:
         raise UserError(
-            f"The detector cannot continue from {address}: {misfit}. Use its settings, or add "
-            "--reset detector.start_from."
+            f"The detector cannot continue from {address}: {incompatibility}. "
+            "Use its settings, or add --reset detector.start_from."
         )
-    if misfit:
+    if incompatibility:
         if not plan.detector().folder.files():
-            say(f"The detectors start afresh, and not from {start.title}: {misfit}.")
+            say(f"The detectors start afresh, and not from {start.title}: {incompatibility}.")
         return plan
     return continued
 
 
-def _for_this_data(plan: Plan, starts: Sequence[Start]) -> Start | None:
+def _for_this_data(plan: Plan, starts: Sequence[StartingModel]) -> StartingModel | None:
     return next((one for one in reversed(starts) if one.training_data == plan.training_data), None)
 
 
-def _given_start(plan: Plan, address: str, earlier: Sequence[Start], is_named: bool) -> Start:
+def _given_start(
+    plan: Plan, address: str, earlier: Sequence[StartingModel], is_named: bool
+) -> StartingModel:
     """Copy the model at the address when the command names it, and otherwise keep the last copy."""
     if earlier and not is_named:
         return earlier[-1].model_copy(update={"training_data": plan.training_data})
-    folder, card = find_start(address)
+    folder, card = find_starting_model(address)
     # This run's own live model changes as a result, and a repeated command must not chase it.
     kept = _for_this_data(plan, earlier)
     if kept and str(folder) == f"{plan.out}/{layout.MODEL}":
@@ -66,7 +68,7 @@ def _given_start(plan: Plan, address: str, earlier: Sequence[Start], is_named: b
     return _copy(plan, folder, card, address, title=address)
 
 
-def _from_live_model(plan: Plan, say: Callable[[str], None]) -> Start | None:
+def _from_live_model(plan: Plan, say: Callable[[str], None]) -> StartingModel | None:
     """Copy the live model, if the run now has training photos that are new to it.
 
     A model that was itself continued is also continued when only labels have changed, since its
@@ -85,15 +87,19 @@ def _from_live_model(plan: Plan, say: Callable[[str], None]) -> Start | None:
     return _copy(plan, folder, card, None, title=f"version {live.number}")
 
 
-def _copy(plan: Plan, source: Folder, card: ModelCard, address: str | None, title: str) -> Start:
+def _copy(
+    plan: Plan, source: Folder, card: ModelCard, address: str | None, title: str
+) -> StartingModel:
     name = fingerprint(card.files, card.classes)
-    start = Start(address=address, training_data=plan.training_data, copy_name=name, title=title)
+    start = StartingModel(
+        address=address, training_data=plan.training_data, copy_name=name, title=title
+    )
     if not _is_whole(plan, start):
         card.copy_model(source, _folder(plan, start))
     return start
 
 
-def _folder(plan: Plan, start: Start) -> Folder:
+def _folder(plan: Plan, start: StartingModel) -> Folder:
     return plan.out / f"{layout.PRETRAINED}/{start.copy_name}"
 
 
@@ -101,17 +107,17 @@ def _pixels(plan: Plan, split: Split) -> set[str]:
     return {photo.pixels for photo in plan.data.split(split)}
 
 
-def _is_whole(plan: Plan, start: Start) -> bool:
+def _is_whole(plan: Plan, start: StartingModel) -> bool:
     folder = _folder(plan, start)
     return folder.has(ModelCard.FILE) and not find_damage(folder, kind=ModelCard)
 
 
-def _misfit(card: ModelCard, plan: Plan) -> str | None:
+def _incompatibility(card: ModelCard, plan: Plan) -> str | None:
     """Say why the detectors cannot continue from this model, if they cannot."""
     seen = card.seen
-    if seen.trained & _pixels(plan, "val") or (seen.trained | seen.validated) & _pixels(
-        plan, "test"
-    ):
+    leaks_val = seen.trained & _pixels(plan, "val")
+    leaks_test = (seen.trained | seen.validated) & _pixels(plan, "test")
+    if leaks_val or leaks_test:
         return "it has seen photos that are now held out"
     theirs = snapshot(restore(NetworkSettings, card.network))
     for name, ours in snapshot(plan.settings.detector, NetworkSettings).items():

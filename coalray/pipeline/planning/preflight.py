@@ -11,9 +11,9 @@ from coalray.data.sample import SPLITS, Split
 from coalray.errors import UserError
 from coalray.inference.card import ModelCard, SeenPhotos
 from coalray.pipeline.display import Display
-from coalray.pipeline.planning.memory import remembered_overrides
+from coalray.pipeline.planning.remembering import remembered_overrides
 from coalray.pipeline.request import Request
-from coalray.pipeline.versions.registry import find_start
+from coalray.pipeline.versions.registry import find_starting_model
 from coalray.store import layout
 from coalray.store.locking import lock
 from coalray.store.run_file import RunFile
@@ -91,7 +91,7 @@ def _seen_by_start(request: Request, address: str | None, earlier: RunFile | Non
     card = None
     if copies and "detector.start_from" not in request.overrides:
         card = ModelCard.find(request.out / f"{layout.PRETRAINED}/{copies[-1]}")
-    card = card or find_start(address)[1]
+    card = card or find_starting_model(address)[1]
     if card.seen_photos is None:
         raise UserError(
             f"The model in {address} does not record which photos it has seen, so its successor "

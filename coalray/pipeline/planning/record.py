@@ -14,8 +14,9 @@ _LIBRARIES = "coalray", "torch", "ray", "pyarrow", "timm"
 
 
 def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) -> None:
-    """Record the plan, with its first outputs and these later ones as their stages' current ones.
+    """Write `run.json`.
 
+    The dataset, the first jobs and the folders in `current` become their stages' current outputs.
     The folders in `needed` are not current, but the command uses them too.
     """
     earlier, data = RunFile.find(plan.out), plan.data
@@ -41,13 +42,13 @@ def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) 
     run_file = RunFile(
         data=str(data.folder),
         preset=plan.preset,
-        overrides={name: values[name] for name in plan.memory.overrides},
+        overrides={name: values[name] for name in plan.remembered.overrides},
         settings=settings,
         algorithms=dict(plan.algorithms),
         versions={name: version(name) for name in _LIBRARIES},
-        budgets=list(plan.memory.budgets),
+        budgets=list(plan.remembered.budgets),
         pretrained=dict(plan.weights),
-        starts=list(plan.memory.starts),
+        starts=list(plan.remembered.starts),
         outputs=outputs,
         needed=by_goal,
         splits=(earlier.splits if earlier else {}) | data.chosen_splits,

@@ -8,12 +8,12 @@ from coalray.data.index import DatasetIndex
 from coalray.errors import UserError
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
-from coalray.pipeline.plan import Memory, Plan
+from coalray.pipeline.plan import Plan, Remembered, is_start_key
 from coalray.pipeline.planning.budgets import with_budget
 from coalray.pipeline.planning.changes import describe_changes
-from coalray.pipeline.planning.continuing import with_start
-from coalray.pipeline.planning.memory import remembered_overrides
-from coalray.pipeline.planning.pretrained import gather_models, gather_starts
+from coalray.pipeline.planning.continuing import with_starting_model
+from coalray.pipeline.planning.remembering import remembered_overrides
+from coalray.pipeline.planning.weight_copies import copy_pretrained_models, copy_starting_generators
 from coalray.pipeline.request import Request
 from coalray.pipeline.stages import is_usable
 from coalray.pipeline.sweep import Sweep
@@ -39,14 +39,14 @@ def resolve_plan(
         resolve(preset or "cpu", overrides),
         goal=request.goal,
         preset=preset,
-        label=request.label,
+        sweep_class=request.sweep_class,
         started=request.started,
-        memory=Memory(overrides),
+        remembered=Remembered(overrides),
     )
     _check_goal(plan)
     plan = replace(plan, weights=_gather_weights(plan, request, earlier, display))
     plan = with_budget(plan, request, earlier.budgets if earlier else [])
-    plan = with_start(plan, request, earlier.starts if earlier else [], display.say)
+    plan = with_starting_model(plan, request, earlier.starts if earlier else [], display.say)
 
     # A finished run stays finished. Any other is made with today's algorithms throughout, so that
     # no checkpoint is resumed by another algorithm than the one that wrote it.
@@ -61,15 +61,15 @@ def resolve_plan(
 def _announce(plan: Plan, request: Request, earlier: RunFile | None, display: Display) -> None:
     kept = [
         f"{name}={json.dumps(value, ensure_ascii=False)}"
-        for name, value in plan.memory.overrides.items()
+        for name, value in plan.remembered.overrides.items()
         if name not in request.overrides
     ]
     if plan.minutes and request.minutes is None:
         kept.append(f"--minutes {plan.minutes:g}")
     if kept:
         display.say(f"The run keeps {', '.join(kept)}. --reset NAME goes back to a default.")
-    if request.minutes is not None and plan.memory.budgets[-1].fixed:
-        fixed = " and ".join(plan.memory.budgets[-1].fixed)
+    if request.minutes is not None and plan.remembered.budgets[-1].fixed:
+        fixed = " and ".join(plan.remembered.budgets[-1].fixed)
         display.say(f"--minutes leaves {fixed} as you set it.")
     for line in describe_changes(plan, earlier) if earlier else ():
         display.say(line)
@@ -100,7 +100,7 @@ def _check_goal(plan: Plan) -> None:
             "No validation photo holds an object, so no detector can be chosen. Add photos."
         )
     pastes = any("paste" in arm.name for arm in plan.arms)
-    if plan.needs_generators and not (plan.specs or plan.delivers or pastes):
+    if plan.needs_generators and not (plan.specs or plan.publishes_model or pastes):
         title, reason = next(iter(plan.skipped.items()))
         raise UserError(
             f"No generator for {title}: {reason}. No other class has enough either. Add photos."
@@ -113,11 +113,11 @@ def _gather_weights(
     names = plan.settings.pretrained(plan.needs_generators, plan.needs_detector)
     # The run keeps its copies, unless this command names a folder of weights.
     known = earlier.pretrained if earlier and not request.overrides.get("weights") else {}
-    weights = gather_models(plan.out, plan.settings, names, known, display.say)
+    weights = copy_pretrained_models(plan.out, plan.settings, names, known, display.say)
     if not plan.needs_generators:
         return weights
-    models = {name: found for name, found in weights.items() if " from " not in name}
-    return models | gather_starts(plan, earlier, display.say)
+    models = {name: found for name, found in weights.items() if not is_start_key(name)}
+    return models | copy_starting_generators(plan, earlier, display.say)
 
 
 def _is_finished(plan: Plan) -> bool:

@@ -13,8 +13,8 @@ from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Detectors, Plan
 from coalray.pipeline.request import Outcome
 from coalray.pipeline.versions.cleaning import drop_superseded_datasets
+from coalray.pipeline.versions.held_out import detections_on, evaluate_held_out
 from coalray.pipeline.versions.registry import Labels, ModelVersions, Version
-from coalray.pipeline.versions.scoring import detections_on, evaluate_held_out
 from coalray.report.results import BASELINE, RunMetrics
 from coalray.store.folder import Folder
 from coalray.store.manifest import find_damage
@@ -181,6 +181,5 @@ def _refusal(plan: Plan, candidate: DetectorJob, live: Folder) -> str | None:
     regressions = comparison.regressions()
     if not regressions:
         return None
-    return f"on the {len(fair)} validation photos that neither has trained on, it " + ", and ".join(
-        regressions
-    )
+    reasons = ", and ".join(regressions)
+    return f"on the {len(fair)} validation photos that neither has trained on, it {reasons}"

@@ -60,7 +60,7 @@ class _Live(Document):
     number: int
 
 
-def find_start(address: str) -> tuple[Folder, ModelCard]:
+def find_starting_model(address: str) -> tuple[Folder, ModelCard]:
     """Find the model to continue from, and all that its run knows of the photos it has seen."""
     folder, card = find_model(open_folder(address))
     run = open_folder(str(folder).removesuffix(f"/{layout.MODEL}"))
@@ -101,10 +101,8 @@ class ModelVersions:
         card = self._live_card()
         if not card or self.live_number():
             return None
-        version, metrics = (
-            Version(number=self.next_number(), decided=True),
-            RunMetrics.find(self.run),
-        )
+        version = Version(number=self.next_number(), decided=True)
+        metrics = RunMetrics.find(self.run)
         if not metrics:
             return version
         detector = self.run / metrics.detectors[metrics.delivered]
@@ -171,7 +169,8 @@ class ModelVersions:
     def _adopt(self, version: Version) -> None:
         live, target = self.run / layout.MODEL, self.folder(version.number)
         card = self.complete_live_card() or ModelCard.load(live)
-        renumbered, card.version = card.version != version.number, version.number
+        renumbered = card.version != version.number
+        card.version = version.number
         if version.dataset:
             metrics = RunMetrics.load(self.run)
             metrics.version = version.number

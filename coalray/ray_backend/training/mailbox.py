@@ -24,8 +24,8 @@ class Ready(Document):
     """Why the last job failed, if it failed in a way that a restart cannot mend."""
 
 
-class Assignment(Document):
-    FILE: ClassVar[str] = "assignment.json"
+class JobOrder(Document):
+    FILE: ClassVar[str] = "order.json"
 
     token: str
     """The token of the request that this answers."""
@@ -40,12 +40,12 @@ class Assignment(Document):
 class Mailbox:
     folder: Folder
 
-    def ask(self, failure: str | None) -> Assignment:
+    def ask(self, failure: str | None) -> JobOrder:
         """Tell the driver that the workers are free, and wait for its answer."""
         token = uuid.uuid4().hex
         Ready(token=token, failure=failure).save(self.folder)
         while True:
-            answer = Assignment.find(self.folder)
+            answer = JobOrder.find(self.folder)
             if answer and answer.token == token:
                 return answer
             time.sleep(_POLL_SECONDS)
@@ -53,5 +53,5 @@ class Mailbox:
     def latest_request(self) -> Ready | None:
         return Ready.find(self.folder)
 
-    def answer(self, assignment: Assignment) -> None:
-        assignment.save(self.folder)
+    def answer(self, order: JobOrder) -> None:
+        order.save(self.folder)

@@ -1,6 +1,6 @@
 """Training jobs on Ray Train: a queue of jobs, and as many trainers as fit side by side.
 
-The queue is in the driver and not in Ray, where each waiting job would hold a 0.6 GB controller.
+The queue is in the driver and not in Ray, where each waiting job would hold a controller's memory.
 """
 
 import logging
@@ -17,7 +17,7 @@ from coalray.pipeline.request import Failure
 from coalray.ray_backend import compat
 from coalray.ray_backend.logs import Log, cause_of
 from coalray.ray_backend.placement import Placement
-from coalray.ray_backend.training.mailbox import Assignment, Ready
+from coalray.ray_backend.training.mailbox import JobOrder, Ready
 from coalray.ray_backend.training.trainer import Trainer
 from coalray.store.folder import Folder, StorageError
 from coalray.store.layout import CHECKPOINTS
@@ -164,11 +164,11 @@ class _Queue:
                 least = self._timetable.least_seconds(slot.job)
             index = self._jobs.index(slot.job)
             slot.trainer.mailbox.answer(
-                Assignment(token=request.token, job=index, seconds=seconds, least_seconds=least)
+                JobOrder(token=request.token, job=index, seconds=seconds, least_seconds=least)
             )
             slot.sent, slot.answered = True, request.token
         elif not self.waiting or time.monotonic() - slot.since > _IDLE_SECONDS:
-            slot.trainer.mailbox.answer(Assignment(token=request.token, job=None))
+            slot.trainer.mailbox.answer(JobOrder(token=request.token, job=None))
             self.slots.remove(slot)
 
     def _replace(self, slot: _Slot) -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -59,13 +60,13 @@ def train(
     rank, world_size = context.get_world_rank(), context.get_world_size()
     tune_torch(cpus)
     while True:
-        assignment = broadcast_from_rank_zero(mailbox.ask(failure) if rank == 0 else None)
-        assert assignment is not None
-        if assignment.job is None:
+        order = broadcast_from_rank_zero(mailbox.ask(failure) if rank == 0 else None)
+        assert order is not None
+        if order.job is None:
             return
-        job, failure = jobs[assignment.job], None
-        deadline = None if assignment.seconds is None else time.monotonic() + assignment.seconds
-        with logs[assignment.job].capture(rank):
+        job, failure = jobs[order.job], None
+        deadline = None if order.seconds is None else time.monotonic() + order.seconds
+        with logs[order.job].capture(rank):
             device = assigned_device()
             if device.type == "cuda":
                 # Workers on one node see each other's GPUs, and Ray Train knows which one is ours.
@@ -73,13 +74,14 @@ def train(
             announce(job, device)
             try:
                 attempt = Attempt(
-                    checkpoint_seconds, deadline, assignment.least_seconds, partial(_report, job)
+                    checkpoint_seconds, deadline, order.least_seconds, partial(_report, job)
                 )
                 job.run(DistributedContext(device, rank, world_size), attempt)
             except StorageError:
                 raise
             except (DivergedError, UserError) as error:
                 # If this were raised, Ray Train would restart the workers, only to fail alike.
+                traceback.print_exc()
                 failure = str(error)
         gc.collect()
         torch.cuda.empty_cache()

@@ -1,14 +1,14 @@
 import torch
 
 from coalray.gan.losses.ada import ADA
-from coalray.gan.losses.adversarial import Scores
+from coalray.gan.losses.adversarial import DiscriminatorScores
 from coalray.training.distributed import DistributedContext
 
 
 def test_p_rises_to_its_cap_while_r_t_is_high_and_falls_when_it_is_low():
     ada = ADA(max_p=0.5, examples=1, batch=100)
-    ahead = Scores(real=torch.tensor([5.0, 6]), fake=torch.tensor([3.0, 4]))
-    level = Scores(real=torch.tensor([3.0, 6]), fake=torch.tensor([3.0, 6]))
+    ahead = DiscriminatorScores(real=torch.tensor([5.0, 6]), fake=torch.tensor([3.0, 4]))
+    level = DiscriminatorScores(real=torch.tensor([3.0, 6]), fake=torch.tensor([3.0, 6]))
     tenths = []
     for scores in [ahead] * 7 + [level] * 7:
         ada.adapt(scores, DistributedContext())

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from coalray.gan.metrics.evaluator import GanEvaluator
 from coalray.gan.metrics.features import FeatureExtractor
 from coalray.gan.metrics.memorisation import FLIPS
-from coalray.training.weights import STANDARD_INCEPTION
+from coalray.training.downloads import STANDARD_INCEPTION
 
 CPU = torch.device("cpu")
 
@@ -99,10 +99,10 @@ def test_the_figures_are_those_of_torch_fidelity_end_to_end():
 def test_the_users_standard_inception_weights_are_used(tmp_path, monkeypatch, demo_index):
     from coalray.config.overrides import resolve
     from coalray.pipeline.plan import Plan
-    from coalray.pipeline.planning.pretrained import gather_models
+    from coalray.pipeline.planning.weight_copies import copy_pretrained_models
     from coalray.store.address import open_folder
-    from coalray.training.pretrained import load_weights
-    from coalray.training.weights import STANDARD_INCEPTION_FILE
+    from coalray.training.downloads import STANDARD_INCEPTION_FILE
+    from coalray.training.timm_models import load_weights
 
     # The real file cannot be downloaded in a test, so this one has its layout and random numbers.
     with monkeypatch.context() as patch:
@@ -114,7 +114,7 @@ def test_the_users_standard_inception_weights_are_used(tmp_path, monkeypatch, de
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
 
     out, settings = open_folder(tmp_path / "run"), resolve("paper")
-    weights = gather_models(out, settings, settings.pretrained(), None, print)
+    weights = copy_pretrained_models(out, settings, settings.pretrained(), None, print)
     job = Plan(out, demo_index, settings, weights).generators[0]
     assert job.quality.extractor == STANDARD_INCEPTION
     features = FeatureExtractor(STANDARD_INCEPTION, 299, load_weights(job.extractor), CPU)(

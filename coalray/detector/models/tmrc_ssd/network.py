@@ -19,7 +19,7 @@ from coalray.detector.outputs import DecodedOutputs, Losses, RawOutputs
 from coalray.detector.points import STRIDES
 from coalray.detector.targets import Targets
 from coalray.inference.postprocessing import Postprocessing
-from coalray.training.pretrained import Weights
+from coalray.training.timm_models import Weights
 
 
 class TMRCSSD(nn.Module):

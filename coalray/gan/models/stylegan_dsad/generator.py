@@ -10,7 +10,7 @@ from coalray.gan.models.growth import Growth, upsample
 from coalray.gan.models.interface import Generator, ParameterGroup
 from coalray.gan.models.stylegan_dsad.dsam import DSAM
 from coalray.gan.models.stylegan_dsad.layers import SMALL_INIT_STD, AdaIN, Conv, Linear, activate
-from coalray.training.pretrained import Weights
+from coalray.training.timm_models import Weights
 
 _INITIAL_NOISE_STRENGTH = 0.1
 

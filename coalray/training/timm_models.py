@@ -9,7 +9,7 @@ from torch import Tensor
 
 from coalray.errors import UserError
 from coalray.store.folder import Folder
-from coalray.training.weights import FILE
+from coalray.training.downloads import FILE
 
 Weights = dict[str, Tensor]
 
@@ -34,6 +34,7 @@ def classifier(name: str, weights: Weights | None, **options: Any) -> Any:
 
 def feature_network(name: str, weights: Weights | None, strides: Sequence[int]) -> Any:
     """Build a network that gives a map at each of the strides, which may be 4, 8, 16 and 32."""
+    # The indices count from the last map, since some networks have one more at stride 2.
     indices = tuple((4, 8, 16, 32).index(stride) - 4 for stride in strides)
     logging.getLogger("timm").setLevel(logging.ERROR)  # It would list the unused weights.
     network = classifier(name, weights, features_only=True, out_indices=indices)

@@ -6,7 +6,7 @@ from coalray.data.detections import Detection
 from coalray.video.health import PictureCheck
 from coalray.video.motion import PhaseCorrelation
 from coalray.video.sources import redact
-from coalray.video.tracking import Tracker
+from coalray.video.tracker import Tracker
 
 SIZE = 400, 300
 

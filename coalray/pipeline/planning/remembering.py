@@ -28,10 +28,11 @@ def remembered_overrides(request: Request, earlier: RunFile | None) -> dict[str,
     overrides = {name: value for name, value in earlier.overrides.items() if name in known}
 
     # Any other difference from today's preset is kept too. It is a value of an earlier release's
-    # preset, or a setting that was given to the first release, which did not list them.
+    # preset, a setting that was given to the first release, which did not list them, or the
+    # default of a setting that did not exist yet.
     today = flatten(snapshot(resolve(earlier.preset or "cpu", overrides)))
     from_budgets = [pair for budget in earlier.budgets for pair in budget.steps.items()]
-    for name, value in flatten(earlier.settings).items():
+    for name, value in (known | flatten(earlier.settings)).items():
         if name in known and value != today[name] and (name, value) not in from_budgets:
             overrides[name] = value
     return {

@@ -18,14 +18,14 @@ from coalray.store.folder import Folder
 from coalray.store.layout import PRETRAINED
 from coalray.store.manifest import find_damage, write_files
 from coalray.store.run_file import RunFile
-from coalray.training import weights
+from coalray.training import downloads
 from coalray.training.checkpoints import serialize
-from coalray.training.weights import STANDARD_INCEPTION
+from coalray.training.downloads import STANDARD_INCEPTION
 
 Say = Callable[[str], None]
 
 
-def gather_models(
+def copy_pretrained_models(
     out: Folder, settings: Settings, names: set[str], kept: Mapping[str, str] | None, say: Say
 ) -> dict[str, str]:
     """Copy these pretrained models into the run, and return the fingerprint of each by its name.
@@ -34,27 +34,27 @@ def gather_models(
     """
     known = dict(kept or {})
     if TIMM_INCEPTION in names and settings.quality.extractor == INCEPTION:
-        at_hand = TIMM_INCEPTION not in known and weights.standard_inception(settings.weights)
+        at_hand = TIMM_INCEPTION not in known and downloads.standard_inception(settings.weights)
         if at_hand or STANDARD_INCEPTION in known:
             names = (names - {TIMM_INCEPTION}) | {STANDARD_INCEPTION}
     for name in sorted(names):
         if name in known and _is_whole(out, known[name]):
             continue
         if name == STANDARD_INCEPTION:
-            data = _as_safetensors(weights.standard_inception(settings.weights) or b"")
+            data = _as_safetensors(downloads.standard_inception(settings.weights) or b"")
         else:
-            data = weights.fetch_weights(name, settings.weights, say)
+            data = downloads.fetch_weights(name, settings.weights, say)
         known[name] = checksum(data)[:16]
-        out.write(f"{PRETRAINED}/{known[name]}/{weights.FILE}", data)
+        out.write(f"{PRETRAINED}/{known[name]}/{downloads.FILE}", data)
     return known
 
 
-def gather_starts(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, str]:
+def copy_starting_generators(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, str]:
     """Copy the generators that `generator.start_from` gives into the run, and name the copies."""
     address = plan.settings.generator.start_from
     if not address:
         return {}
-    copies, misfits = {}, {}
+    copies, incompatible = {}, {}
     for spec in plan.specs:
         key = start_key(address, spec)
         # A start is copied only once, since its source may be this very run.
@@ -62,23 +62,27 @@ def gather_starts(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, st
         if kept and _still_fits(plan.out / f"{PRETRAINED}/{kept}", spec, plan):
             copies[key] = kept
             continue
-        misfit: str | None = "there is no generator of that class"
+        incompatibility: str | None = "there is no generator of that class"
         for source in _sources(address, spec, plan):
-            misfit = GeneratorManifest.load(source).misfit(spec, plan.settings.generator)
-            if not misfit:
+            incompatibility = GeneratorManifest.load(source).incompatibility(
+                spec, plan.settings.generator
+            )
+            if not incompatibility:
                 copies[key] = _copy_generator(source, plan.out)
                 break
-        if misfit:
-            misfits[spec.title] = misfit
-    if misfits and not copies:
-        raise UserError(f"No generator can start from {address}: {next(iter(misfits.values()))}.")
-    for title, reason in misfits.items():
+        if incompatibility:
+            incompatible[spec.title] = incompatibility
+    if incompatible and not copies:
+        raise UserError(
+            f"No generator can start from {address}: {next(iter(incompatible.values()))}."
+        )
+    for title, reason in incompatible.items():
         say(f"{title} does not start from {address}: {reason}.")
     return copies
 
 
 def _is_whole(out: Folder, name: str) -> bool:
-    path = f"{PRETRAINED}/{name}/{weights.FILE}"
+    path = f"{PRETRAINED}/{name}/{downloads.FILE}"
     return out.has(path) and checksum(out.read(path)).startswith(name)
 
 
@@ -87,7 +91,7 @@ def _as_safetensors(data: bytes) -> bytes:
         return serialize(torch.load(io.BytesIO(data), "cpu", weights_only=True))
     except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError) as error:
         raise UserError(
-            f"{weights.STANDARD_INCEPTION_FILE} is missing or damaged. Put it back, or set "
+            f"{downloads.STANDARD_INCEPTION_FILE} is missing or damaged. Put it back, or set "
             f"quality.extractor={TIMM_INCEPTION}."
         ) from error
 
@@ -96,7 +100,7 @@ def _still_fits(copy: Folder, spec: GeneratorSpec, plan: Plan) -> bool:
     manifest = GeneratorManifest.find(copy)
     if not manifest or find_damage(copy):
         return False
-    return not manifest.misfit(spec, plan.settings.generator)
+    return not manifest.incompatibility(spec, plan.settings.generator)
 
 
 def _sources(address: str, spec: GeneratorSpec, plan: Plan) -> list[Folder]:

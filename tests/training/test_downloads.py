@@ -2,7 +2,7 @@ import pytest
 
 from coalray.errors import UserError
 from coalray.store.address import open_folder
-from coalray.training.weights import fetch_weights
+from coalray.training.downloads import fetch_weights
 
 
 def test_a_local_folder_replaces_the_download(tmp_path):
