@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from coalray.data.index import DatasetSummary
 
 Data = Annotated[str, Argument(metavar="DATA", help="Labelled photos: a folder or s3:// address.")]
+DataConfig = Annotated[
+    str | None, Option(metavar="FILE", help="Settings in YAML, of which `data` is used.")
+]
+DataAssignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="One data setting. May be repeated."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 
 _SHOWN_PER_KIND = 5
@@ -42,13 +49,8 @@ def check(
         ),
     ],
     json: Json = False,
-    config: Annotated[
-        str | None, Option(metavar="FILE", help="Settings in YAML, of which `data` is used.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="One data setting. May be repeated."),
-    ] = None,
+    config: DataConfig = None,
+    assignments: DataAssignments = None,
     sheet: Annotated[
         Path | None, Option(metavar="FILE", help="A new JPEG of some photos with their labels.")
     ] = None,
@@ -62,7 +64,7 @@ def check(
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")
-    settings = _data_settings(config, assignments or [])
+    settings = data_settings(config, assignments or [])
     index = index_dataset([open_folder(address) for address in data], settings)
     summary = index.summary()
     if sheet:
@@ -77,7 +79,7 @@ def check(
         print(f"See {sheet}." if sheet else "To see the labels drawn, add --sheet labels.jpg.")
 
 
-def _data_settings(config: str | None, assignments: list[str]) -> "DataSettings":
+def data_settings(config: str | None, assignments: list[str]) -> "DataSettings":
     from coalray.config.overrides import parse_yaml, read_overrides, resolve
     from coalray.store.address import read_file
 

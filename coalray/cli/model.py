@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from coalray.cli.data import Data, Json
+from coalray.cli.data import Data, DataAssignments, DataConfig, Json, data_settings
 from coalray.cli.printing import print_comparison, print_scores, print_table, track
 from coalray.data.sample import Split
 from coalray.errors import UserError
@@ -30,6 +30,8 @@ def evaluate(
     against: Annotated[
         str | None, Option(metavar="MODEL", help="Compare with this model, on the same photos.")
     ] = None,
+    config: DataConfig = None,
+    assignments: DataAssignments = None,
     json: Json = False,
 ) -> None:
     """Score a model on labelled photos, or compare two models."""
@@ -43,11 +45,9 @@ def evaluate(
         raise UserError("--out draws one model's mistakes. Leave out --against or --out.")
     detector = Detector.load(model)
     other = Detector.load(against) if against else None
-    dataset = index_dataset(open_folder(data))
-    if dataset.problems:
-        print(
-            f"The data has {len(dataset.problems)} problems: see `coalray check`.", file=sys.stderr
-        )
+    dataset = index_dataset(open_folder(data), data_settings(config, assignments or []))
+    for notice in dataset.omissions():
+        print(notice, file=sys.stderr)
     cards = [detector.card, other.card] if other else [detector.card]
     photos, which = scorer.photos_to_score(dataset, cards, split)
     if other:

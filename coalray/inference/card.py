@@ -25,6 +25,12 @@ class SeenPhotos(NamedTuple):
     trained: frozenset[str] = frozenset()
     validated: frozenset[str] = frozenset()
     """These set its thresholds and chose it, but it never trained on them."""
+    held_back: frozenset[str] = frozenset()
+    """These were gaps between its splits, so they are the frames next to those that it saw."""
+
+    @property
+    def all(self) -> frozenset[str]:
+        return self.trained | self.validated | self.held_back
 
 
 def model_name(version: int | None) -> str:
@@ -55,15 +61,19 @@ class ModelCard(Manifest):
     """Fingerprints of the photos that it was trained or chosen on, or None if that is unknown."""
     validation_photos: list[str] = Field(default_factory=list)
     """Those among them that it was only chosen on."""
+    held_back_photos: list[str] = Field(default_factory=list)
+    """Those among them that it did not see itself, but that lay between its splits."""
 
     @property
     def seen(self) -> SeenPhotos:
-        validated = frozenset(self.validation_photos)
-        return SeenPhotos(frozenset(self.seen_photos or ()) - validated, validated)
+        validated, held_back = frozenset(self.validation_photos), frozenset(self.held_back_photos)
+        trained = frozenset(self.seen_photos or ()) - validated - held_back
+        return SeenPhotos(trained, validated, held_back)
 
     def record_seen(self, seen: SeenPhotos) -> None:
-        self.seen_photos = sorted(seen.trained | seen.validated)
+        self.seen_photos = sorted(seen.all)
         self.validation_photos = sorted(seen.validated)
+        self.held_back_photos = sorted(seen.held_back)
 
     def copy_model(self, source: Folder, target: Folder) -> None:
         """Copy the model's files from `source` to `target`, and save this card beside them."""

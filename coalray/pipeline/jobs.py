@@ -186,12 +186,15 @@ class JobBuilder:
     @cached_property
     def seen_photos(self) -> SeenPhotos:
         """The photos that this run's detectors see, and those that their start has seen."""
-        trained = {photo.pixels for photo in self.data.split("train")}
-        validated = {photo.pixels for photo in self.data.split("val")}
-        if self.start_folder:
-            inherited = ModelCard.load(self.start_folder).seen
-            trained, validated = trained | inherited.trained, validated | inherited.validated
-        return SeenPhotos(frozenset(trained), frozenset(validated - trained))
+        start = ModelCard.load(self.start_folder).seen if self.start_folder else SeenPhotos()
+
+        def pixels(split: Split | None) -> set[str]:
+            return {photo.pixels for photo in self.data.photos if photo.split == split}
+
+        trained = start.trained | pixels("train")
+        validated = (start.validated | pixels("val")) - trained
+        held_back = (start.held_back | pixels(None)) - trained - validated
+        return SeenPhotos(trained, validated, held_back)
 
     @property
     def training_data(self) -> str:

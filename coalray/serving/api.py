@@ -141,7 +141,7 @@ def create_api(
     @api.get("/model")
     async def model() -> dict[str, Any]:
         """The version, classes, thresholds and scores of the model that is being served."""
-        too_long = {"seen_photos", "validation_photos", "calibration"}
+        too_long = {"seen_photos", "validation_photos", "held_back_photos", "calibration"}
         return detector.card.model_dump(mode="json", exclude=too_long)
 
     @api.get("/", include_in_schema=False)

@@ -97,9 +97,12 @@ class DatasetIndex:
 
     def notices(self) -> list[str]:
         """Return the few lines that a training command prints after its count of photos."""
-        lines = list(self.findings.notes)
-        lines += [f"Left out {group}." for group in by_reason(self.findings.left_out)]
-        lines += [p.message for p in self.problems if p.kind == "consecutive-frames"]
+        leaks = [p.message for p in self.problems if p.kind == "consecutive-frames"]
+        return [*self.findings.notes, *leaks, *self.omissions()]
+
+    def omissions(self) -> list[str]:
+        """Return the lines that count the unused files and the problems."""
+        lines = [f"Left out {group}." for group in by_reason(self.findings.left_out)]
         if self.problems:
             kinds = Counter(problem.kind for problem in self.problems)
             listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items())

@@ -102,7 +102,7 @@ def _seen_by_start(request: Request, address: str | None, earlier: RunFile | Non
 
 def _without_seen(data: DatasetIndex, seen: SeenPhotos, display: Display) -> DatasetIndex:
     """Leave out the held-out photos that would flatter a model which continues from another."""
-    unfit = {"val": seen.trained, "test": seen.trained | seen.validated}
+    unfit = {"val": seen.trained | seen.held_back, "test": seen.all}
     photos = [
         photo for photo in data.photos if photo.pixels not in unfit.get(photo.split or "", ())
     ]

@@ -125,6 +125,7 @@ def _keep(
             "instances": [instance.identity for instance in photo.instances],
         }
         for photo in plan.data.photos
+        if photo.split
     }
     Labels(photos=photos).save(folder)
     version.save(folder)

@@ -150,9 +150,10 @@ def test_a_start_never_has_its_own_photos_score_its_successor(retrain, local_bac
     shutil.move("photos", "given/val")
     shutil.move("more", "given/train")
     said = command("train-detector", "given", "--out", "given-run", "--real-only", *options)
-    assert f"{len(live().seen.trained)} held-out photos are left out" in said
+    unfit = len(live().seen.trained | live().seen.held_back)
+    assert f"{unfit} held-out photos are left out" in said
     successor = ModelCard.load(open_folder("given-run/model"))
-    assert successor.scores["val"].photos == 100 - len(live().seen.trained)
+    assert successor.scores["val"].photos == 100 - unfit
 
     local_backend.trained.clear()
     brief = "--seeds", 1, "--set", "generator.min_examples=999", "--set", "synth.images=4"
