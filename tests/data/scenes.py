@@ -18,6 +18,12 @@ def picture(seed=0):
     return Image.fromarray(coarse).resize(SIZE, Image.Resampling.BILINEAR)
 
 
+def mask():
+    image = Image.new("L", SIZE)
+    image.paste(255, OBJECTS[0][1])
+    return image
+
+
 def saved(image, kind="PNG", **options):
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)

@@ -103,9 +103,10 @@ def _photos_at(
         only_last_part_left = start > 0 and start == len(parts) - 1
         if only_last_part_left and not split_named(parts[-1]):
             folders = [folder for folder in folders if f"{folder}/".startswith(f"{ending}/")]
-        photos = [
-            photo for folder in folders_at_home or folders for photo in photos_by_folder[folder]
-        ]
+        # Ultralytics writes its own pictures to `runs/detect/train` and `runs/detect/val`.
+        outside_runs = [folder for folder in folders if "runs" not in folder.split("/")]
+        best_folders = folders_at_home or outside_runs or folders
+        photos = [photo for folder in best_folders for photo in photos_by_folder[folder]]
         if lists or photos:
             for file in [at_home] if at_home in lists else lists:
                 photos += photos_listed_in(listing, file)

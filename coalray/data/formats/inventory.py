@@ -8,6 +8,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
+
+from coalray.data import images
 from coalray.data.formats.outputs import find_outputs
 from coalray.data.formats.problems import Findings
 from coalray.data.images import is_photo
@@ -37,6 +40,8 @@ _MASK_WORD = (
 _MASK_FOLDER = re.compile(rf"(?<![a-z]){_MASK_WORD}(?![a-z])", re.IGNORECASE)
 _MASK_SUFFIX = re.compile(rf"[ ._-]{_MASK_WORD}$", re.IGNORECASE)
 _PHOTO_FOLDER = re.compile(r"images?|imgs?|photos?|jpegimages", re.IGNORECASE)
+_MIN_FLAT_FRACTION = 0.5
+"""In a mask, at least this fraction of the pixels are the same as the next one in their row."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ def take_inventory(folder: Folder, masks_are_photos: bool = False) -> Inventory:
     for file in remaining():
         _leave_out_by_suffix(file, findings)
     if not masks_are_photos:
-        findings.left_out |= dict.fromkeys(_find_masks(remaining()), "mask")
+        findings.left_out |= dict.fromkeys(_find_masks(folder, remaining()), "mask")
     stamps = remaining()
     return Inventory(folder, stamps, [file for file in stamps if is_photo(file)], findings)
 
@@ -108,10 +113,11 @@ def _leave_out_by_suffix(file: str, findings: Findings) -> None:
         findings.left_out[file] = "video"
 
 
-def _find_masks(files: Collection[str]) -> list[str]:
-    """Find the pictures that are called masks, and share their names with photos.
+def _find_masks(folder: Folder, files: Collection[str]) -> list[str]:
+    """Find the pictures that are called masks, share their names with photos, and look like masks.
 
-    Both are needed, because a face mask may also be a class of object.
+    Names are not enough: a face mask may be a class of object, and `seg1` a segment of a film,
+    and every such folder may number its photos from 1.
     """
     pictures = [file for file in files if is_photo(file)]
     beside_labels = {(parent(file), stem(file)) for file in files if not is_photo(file)}
@@ -119,7 +125,7 @@ def _find_masks(files: Collection[str]) -> list[str]:
     suspects = defaultdict(list)
     photo_stems = set()
     for picture in pictures:
-        called_a_mask = _MASK_SUFFIX.search(stem(picture)) or _in_mask_folder(picture)
+        called_a_mask = _MASK_SUFFIX.search(stem(picture)) or in_mask_folder(picture)
         if _VOC_MASKS.search(picture):
             masks.append(picture)
         elif called_a_mask and (parent(picture), stem(picture)) not in beside_labels:
@@ -129,12 +135,21 @@ def _find_masks(files: Collection[str]) -> list[str]:
     for in_one_folder in suspects.values():
         stems = [_MASK_SUFFIX.sub("", stem(picture)) for picture in in_one_folder]
         paired = [name for name in stems if name in photo_stems]
-        if len(paired) > len(stems) / 2:
+        if len(paired) > len(stems) / 2 and _could_be_a_mask(folder, in_one_folder[0]):
             masks += in_one_folder
     return masks
 
 
-def _in_mask_folder(picture: str) -> bool:
+def _could_be_a_mask(folder: Folder, picture: str) -> bool:
+    try:
+        pixels = np.asarray(images.decode(images.read(folder, picture)))
+    except (images.BadPhotoError, FileNotFoundError):
+        return True
+    same_as_next = (pixels[:, 1:] == pixels[:, :-1]).all(axis=2)
+    return bool(same_as_next.sum() >= _MIN_FLAT_FRACTION * same_as_next.size)
+
+
+def in_mask_folder(picture: str) -> bool:
     for folder in reversed(picture.split("/")[:-1]):
         if _MASK_FOLDER.search(folder):
             return True

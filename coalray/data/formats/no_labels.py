@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from coalray.data.formats.entry import Entry
-from coalray.data.formats.inventory import stem, why_not_a_photo
+from coalray.data.formats.inventory import in_mask_folder, stem, why_not_a_photo
 from coalray.data.formats.listing import Listing
 from coalray.data.formats.outputs import EXPORT_TABLE
 from coalray.data.formats.problems import Problem, by_reason
@@ -109,5 +109,8 @@ def _a_mask(listing: Listing, entries: list[Entry]) -> str | None:
         return None
     in_the_class = {entry.photo for entry in entries}
     other_stems = {stem(photo) for photo in listing.photos if photo not in in_the_class}
+    # Masks may also be named apart from their photos, as `mask_1.png` and `image_1.jpg` are.
+    if in_mask_folder(entries[0].photo) and len(other_stems) > len(entries) / 2:
+        return entries[0].photo
     paired = [entry.photo for entry in entries if stem(entry.photo) in other_stems]
     return paired[0] if len(paired) > len(entries) / 2 else None

@@ -18,6 +18,7 @@ from coalray.data.images import is_photo
 from coalray.data.sample import Split
 
 _OTHER_VOC_TASKS = re.compile(r"ImageSets/(Action|Layout|Segmentation)/")
+_MAY_BE_A_NOTE = re.compile(r"eval|dev|评估|\d$", re.IGNORECASE)
 _POSSIBLE_ALIASES: list[tuple[Split, Split]] = [
     ("test", "val"),
     ("test", "train"),
@@ -78,7 +79,16 @@ def _read_split_lists(listing: Listing) -> dict[str, set[Split]]:
     members: dict[Split, set[str]] = {}
     for named in named_splits(listing):
         members.setdefault(named.split, set()).update(named.photos)
-    for file in listing.ending(".txt"):
+    text_files = listing.ending(".txt")
+    plainly_named = [file for file in text_files if split_named(stem(file))]
+    for file in plainly_named:
+        if split := _split_listed_by(file, listing):
+            members.setdefault(split, set()).update(photos_listed_in(listing, file))
+    # Beside a plainer list, one such as `val_fold2.txt` or `train_old.txt` is an alternative.
+    plainly_listed = {split for split, photos in members.items() if photos}
+    for file in text_files:
+        if split_named(stem(file)) or split_in_name(file) in plainly_listed:
+            continue
         if split := _split_listed_by(file, listing):
             members.setdefault(split, set()).update(photos_listed_in(listing, file))
     for alias, original in _POSSIBLE_ALIASES:
@@ -99,8 +109,8 @@ def _split_listed_by(file: str, listing: Listing) -> Split | None:
         return None
     if names_several_splits(stem(file)):
         return None
-    # A longer name or a number may also be that of a note, or of labels whose photo is gone.
-    name_is_enough = split_named(stem(file)) and not stem(file)[-1].isdigit()
+    # A longer name, a number or `evaluation` may also name a note, or labels whose photo is gone.
+    name_is_enough = split_named(stem(file)) and not _MAY_BE_A_NOTE.search(stem(file))
     return split if name_is_enough or _lists_photos(file, listing) else None
 
 

@@ -20,6 +20,8 @@ _FILLER = (
 _ANY_NAME = "|".join(f"(?P<{split}>{names})" for split, names in _SPLIT_NAMES.items())
 _SPLIT_WORD = rf"(?:{_FILLER}[ _-]?)?(?:{_ANY_NAME})(?:[ _-]?{_FILLER})?"
 _WHOLE_NAME = re.compile(rf"{_SPLIT_WORD}[ _-]?\d*", re.IGNORECASE)
+_DEVICE = re.compile(r"dev[ _-]?\d{1,3}", re.IGNORECASE)
+"""Such a name is that of a numbered device, and not of a development split."""
 _WORD_START = r"(?:(?<![A-Za-zЀ-ӿ])|(?<=[a-z])(?=[A-Z]))"
 _WORD_END = r"(?:(?![A-Za-zЀ-ӿ])|(?<=[a-z])(?=[A-Z]))"
 _WITHIN_NAME = re.compile(rf"{_WORD_START}(?i:{_SPLIT_WORD}){_WORD_END}")
@@ -38,7 +40,7 @@ class Mention(NamedTuple):
 def split_named(word: str) -> Split | None:
     """Return the split that a word such as `valid`, `images_train` or `测试集` stands for."""
     match = _WHOLE_NAME.fullmatch(word.strip())
-    return _split_of(match) if match else None
+    return _split_of(match) if match and not _DEVICE.fullmatch(match[0]) else None
 
 
 def split_in_path(path: str) -> Split | None:

@@ -12,7 +12,7 @@ from coalray.errors import UserError
 from coalray.store.folder import Folder
 from coalray.store.manifest import Document
 
-_READERS_VERSION = 1
+_READERS_VERSION = 2
 """Raise this when the same files are read differently, so that no old reading is used."""
 
 

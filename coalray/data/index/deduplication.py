@@ -7,14 +7,12 @@ from coalray.data.formats.inventory import stem
 from coalray.data.formats.problems import Findings
 from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
-from coalray.data.splits.grouping import MAX_VERSIONS
 from coalray.data.splits.near_duplicates import (
     Pair,
-    find_turned_copies,
     have_same_objects,
     look_the_same,
 )
-from coalray.data.splits.sequences import original_name
+from coalray.data.splits.sequences import MAX_VERSIONS, original_name
 
 KnownSplit = Callable[[Photo], Split | None]
 """A function that gives a photo's split, if that is decided before any is chosen."""
@@ -95,7 +93,9 @@ def drop_leaks(
     return [photos[position] for position in kept], pairs
 
 
-def report_augmented_copies(photos: Sequence[Photo], findings: Findings) -> None:
+def report_augmented_copies(
+    photos: Sequence[Photo], turned_copies: Sequence[Pair], findings: Findings
+) -> None:
     """Report the training photos that a dataset's own splits have in another version too.
 
     Both are kept, because different photos can share a name.
@@ -106,7 +106,7 @@ def report_augmented_copies(photos: Sequence[Photo], findings: Findings) -> None
     by_name = defaultdict(list)
     for photo in photos:
         by_name[original_name(photo.path)].append(photo)
-    pairs = [(photos[a], photos[b]) for a, b in find_turned_copies(photos)]
+    pairs = [(photos[a], photos[b]) for a, b in turned_copies]
     for name, versions in by_name.items():
         if len(versions) <= MAX_VERSIONS:
             augmented = [photo for photo in versions if stem(photo.path) != name]

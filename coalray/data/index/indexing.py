@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from coalray.config.settings import DataSettings
 from coalray.data.formats import discovery
@@ -16,7 +17,7 @@ from coalray.data.index.reading import photos_of, read_folder
 from coalray.data.photo import Photo, folder_prefix
 from coalray.data.sample import Split
 from coalray.data.splits.assignment import History, assign_splits
-from coalray.data.splits.near_duplicates import Pair, find_near_duplicates
+from coalray.data.splits.near_duplicates import Pair, find_near_duplicates, find_turned_copies
 from coalray.errors import UserError
 from coalray.store.folder import Folder
 
@@ -50,12 +51,17 @@ def index_dataset(
         _join(findings, inventories[index].findings, folder_prefix(index))
         _join(findings, reading.findings, folder_prefix(index))
         photos += photos_of(reading, index)
+    if {photo.split for photo in photos} in ({"val"}, {"test"}):
+        photos = _when_all_are_held_out(photos, earlier, findings)
     given_splits = {photo.split for photo in photos if photo.split}
     photos = unify_class_names(photos, findings)
     _check_objects(photos, folders[0], findings)
     photos, near_duplicates = _without_copies(photos, earlier, findings)
     in_gaps = set(remembered.held_back) if earlier else set()
-    photos = assign_splits(photos, near_duplicates, settings, History(earlier, in_gaps), findings)
+    turned_copies = find_turned_copies(photos)
+    deduplication.report_augmented_copies(photos, turned_copies, findings)
+    alike = turned_copies + near_duplicates
+    photos = assign_splits(photos, alike, settings, History(earlier, in_gaps), findings)
     deduplication.report_near_copies(photos, near_duplicates, findings)
 
     held_back = [photo.pixels for photo in photos if photo.split is None]
@@ -72,6 +78,19 @@ def index_dataset(
     )
 
 
+def _when_all_are_held_out(
+    photos: list[Photo], earlier: Mapping[str, Split], findings: Findings
+) -> list[Photo]:
+    """Take a name such as `dev/` for no split if the run has trained on photos under it."""
+    if any(earlier.get(photo.pixels) == "train" for photo in photos):
+        return [replace(photo, split=None) for photo in photos]
+    findings.notes.append(
+        f"The names of the folders or label files put every photo in {photos[0].split}, so there "
+        "is none to train on. If they mean no split, rename them."
+    )
+    return photos
+
+
 def _without_copies(
     photos: list[Photo], earlier: Mapping[str, Split], findings: Findings
 ) -> tuple[list[Photo], list[Pair]]:
@@ -79,11 +98,7 @@ def _without_copies(
     known_split = deduplication.known_splits(photos, earlier)
     photos = deduplication.drop_exact_duplicates(photos, known_split, findings)
     near_duplicates = find_near_duplicates(photos)
-    photos, near_duplicates = deduplication.drop_leaks(
-        photos, near_duplicates, known_split, findings
-    )
-    deduplication.report_augmented_copies(photos, findings)
-    return photos, near_duplicates
+    return deduplication.drop_leaks(photos, near_duplicates, known_split, findings)
 
 
 def _join(findings: Findings, of_folder: Findings, prefix: str) -> None:

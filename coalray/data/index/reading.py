@@ -22,6 +22,8 @@ from coalray.errors import UserError
 from coalray.store.fingerprints import checksum, fingerprint
 
 _DECODING_THREADS = 4
+_MAY_BE_LABELS = "unreadable", "archive", "mask"
+"""A file that is left out for one of these reasons bears on how the others are read."""
 
 
 def read_folder(
@@ -31,10 +33,9 @@ def read_folder(
 
     After any change the labels are read again, but only new and changed photos are decoded.
     """
-    # A file that cannot be opened may hold labels, so it bears on how the others are read.
     left_out = inventory.findings.left_out
-    unreadable = [file for file, reason in left_out.items() if reason == "unreadable"]
-    basis = fingerprint(inventory.stamps, unreadable, settings.labels, settings.encoding)
+    unread_labels = [file for file, reason in left_out.items() if reason in _MAY_BE_LABELS]
+    basis = fingerprint(inventory.stamps, unread_labels, settings.labels, settings.encoding)
     if before and before.basis == basis:
         return before
 

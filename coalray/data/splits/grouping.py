@@ -8,15 +8,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from coalray.data.formats.inventory import parent, stem
+from coalray.data.formats.inventory import stem
 from coalray.data.photo import Photo
 from coalray.data.splits.near_duplicates import Pair
-from coalray.data.splits.sequences import original_name
+from coalray.data.splits.sequences import original_paths
 
 Group = list[int]
 
-MAX_VERSIONS = 50
-"""More photos of one name than this are not augmented copies. They only share a name."""
 _MAX_COPIES = 5
 """More near-duplicates than this are not copies of a photo, but the view of a fixed camera."""
 _MAX_GROUP_FRACTION = 0.12
@@ -65,15 +63,15 @@ def group_by_pattern(photos: Sequence[Photo], pattern: re.Pattern[str]) -> list[
 
 
 def group_versions(photos: Sequence[Photo]) -> list[Group]:
-    """Group the photos of one folder whose names show them to be augmented copies."""
+    """Group the photos whose names show them to be augmented copies."""
     groups = defaultdict(list)
-    for position, photo in enumerate(photos):
-        groups[parent(photo.path), original_name(photo.path)].append(position)
+    for position, original in enumerate(original_paths([photo.path for photo in photos])):
+        groups[original].append(position)
     return [
         group
-        for (_, name), group in groups.items()
-        if 1 < len(group) <= MAX_VERSIONS
-        and any(stem(photos[position].path) != name for position in group)
+        for original, group in groups.items()
+        if len(group) > 1
+        and any(stem(photos[position].path) != stem(original) for position in group)
     ]
 
 

@@ -4,8 +4,9 @@ Looks cannot tell: a moving belt changes wholly between two frames that show the
 """
 
 import math
+import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import count, pairwise
 from statistics import median
@@ -13,19 +14,28 @@ from typing import NamedTuple
 
 from coalray.data.formats.inventory import parent, stem
 
+MAX_VERSIONS = 50
+"""More photos of one name than this are not augmented copies. They only share a name."""
 _GAP_FRACTION = 0.01
 """Two splits are kept apart by this fraction of their sequence's frames, and at least by one."""
 _MAX_GAP = 25
 _MOSTLY_DISTINCT = 0.9
 _MAX_SECONDS_APART = 5
 """Times that are usually this close are those of frames. Others may be the starts of clips."""
+_MIN_BARE_TIMES = 20
+"""With no date and no separators, fewer different times than this are the numbers of clips."""
+_NAMES_PER_RANDOM_PATTERN = 10
+"""Text whose letters recur in more names than this, on average, is not random."""
 _SECONDS_PER_DAY = 86_400
 _UNIX_TIMES = range(10**9, 4 * 10**9)
 
 _MONTH, _DAY = "(?P<month>0[1-9]|1[0-2])", r"(?P<day>0[1-9]|[12]\d|3[01])"
 _YEAR_FIRST = re.compile(rf"(?<!\d)(?P<year>20\d\d)(?P<mark>[-_./]?){_MONTH}(?P=mark){_DAY}")
 _YEAR_LAST = re.compile(r"(?<!\d)(?P<day>\d\d)[-_.](?P<month>\d\d)[-_.](?P<year>20\d\d)(?!\d)")
-_TIME = re.compile(r"(?<!\d)([01]\d|2[0-3])([-_.:]?)([0-5]\d)\2([0-5]\d)(?=(\d{3}|\d{6})?(?!\d))")
+_TIME = re.compile(
+    r"(?<!\d)(?P<hour>[01]\d|2[0-3])(?P<mark>[-_.:h时]?)(?P<minute>[0-5]\d)((?P=mark)|[m分])"
+    r"(?P<second>[0-5]\d)(?=(\d{3}|\d{6})?(?!\d))"
+)
 _RANDOM_TEXT = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     r"|(?<![0-9a-z])(?=\d*[a-f])[0-9a-f]{8,}(?![0-9a-z])"
@@ -75,6 +85,28 @@ def original_name(path: str) -> str:
     return _AUGMENTED.sub("", stem(path)) or stem(path)
 
 
+def original_paths(paths: Sequence[str]) -> list[str]:
+    """Return the path of the photo that each one is a version of, which may be its own.
+
+    A copy belongs to a photo in another folder if no other photo has that name.
+    """
+    names = [original_name(path) for path in paths]
+    plain_photos = defaultdict(list)
+    for path, name in zip(paths, names, strict=True):
+        if stem(path) == name:
+            plain_photos[name].append(path)
+    originals = []
+    for path, name in zip(paths, names, strict=True):
+        folder = parent(plain_photos[name][0] if len(plain_photos[name]) == 1 else path)
+        # Versions may differ in their extensions, so all are given the same one.
+        originals.append(posixpath.join(folder, f"{name}.jpg"))
+    versions = Counter(originals)
+    return [
+        original if versions[original] <= MAX_VERSIONS else path
+        for path, original in zip(paths, originals, strict=True)
+    ]
+
+
 def day_in(path: str) -> int | None:
     """Return a number for the date in a path. Consecutive days of a month differ by one."""
     for text in stem(path), path:
@@ -86,8 +118,8 @@ def day_in(path: str) -> int | None:
 def find_frames(paths: Sequence[str]) -> dict[int, Frame]:
     """Place the photos whose names differ only in numbers. Keys are positions in `paths`."""
     families = defaultdict(list)
-    for name in _plain_names(paths):
-        families[re.sub(r"\d+", "0", name.text)].append(name)
+    for name in _plain_names(original_paths(paths)):
+        families[_pattern(name.text)].append(name)
     identifiers = count()
     frames: dict[int, Frame] = {}
     for pattern, names in families.items():
@@ -97,14 +129,19 @@ def find_frames(paths: Sequence[str]) -> dict[int, Frame]:
 
 
 def _plain_names(paths: Sequence[str]) -> Iterator[_Name]:
-    texts = [original_name(path).casefold() for path in paths]
+    texts = [stem(path).casefold() for path in paths]
     # Label Studio's prefix may happen to be all digits, so it is judged by the whole set.
     prefixed = [text for text in texts if _UPLOAD_PREFIX.match(text) and not text[:8].isdigit()]
     are_uploads = len(prefixed) > len(texts) / 2
+    # So is hexadecimal text, which may as well be a counter, as in `f0000123`, or a clip's name.
+    hex_texts = [match[0] for text in texts for match in _RANDOM_TEXT.finditer(text)]
+    are_random = len(hex_texts) < _NAMES_PER_RANDOM_PATTERN * len(set(map(_pattern, hex_texts)))
     for position, (path, text) in enumerate(zip(paths, texts, strict=True)):
-        plain = _RANDOM_TEXT.sub("", text)
+        plain = text
         if are_uploads:
             plain = _UPLOAD_PREFIX.sub("", text)
+        elif are_random:
+            plain = _RANDOM_TEXT.sub("", text)
         plain = _YEAR_LAST.sub("@", _YEAR_FIRST.sub("@", plain))
         yield _Name(position, parent(path), day_in(path), plain)
 
@@ -147,21 +184,37 @@ def _place_family(names: list[_Name], identifiers: Iterator[int]) -> dict[int, F
 
 def _numbers_in(names: list[_Name]) -> tuple[list[list[int]], int | None]:
     """Return each number of the pattern as a column, and which column is a time in seconds."""
-    times = [time for name in names if (time := _TIME.search(name.text))]
-    # Six digits are a time only if they are one in every name.
-    if len(times) < len(names) or len({_count_numbers(t.string[: t.start()]) for t in times}) > 1:
+    times = _times_in(names)
+    if not times:
         rows = [_numbers(name.text) for name in names]
         columns = [list(values) for values in zip(*rows, strict=True)]
         unix = [index for index, values in enumerate(columns) if values[0] in _UNIX_TIMES]
         return columns, unix[0] if unix else None
     rows = []
     for name, time in zip(names, times, strict=True):
-        seconds = int(time[1]) * 3600 + int(time[3]) * 60 + int(time[4])
+        seconds = int(time["hour"]) * 3600 + int(time["minute"]) * 60 + int(time["second"])
         seconds += (name.day or 0) * _SECONDS_PER_DAY
         before, after = name.text[: time.start()], name.text[time.end() :]
         rows.append([*_numbers(before), seconds, *_numbers(after)])
     columns = [list(values) for values in zip(*rows, strict=False)]
-    return columns, _count_numbers(names[0].text[: times[0].start()])
+    return columns, _numbers_before(times[0])
+
+
+def _times_in(names: list[_Name]) -> list[re.Match[str]]:
+    """Find a time of day that every name has in the same place.
+
+    Of several the last is taken, because a date such as `230501` also reads as a time.
+    """
+    by_place = defaultdict(list)
+    for name in names:
+        for time in _TIME.finditer(name.text):
+            by_place[_numbers_before(time)].append(time)
+    places = [place for place, times in by_place.items() if len(times) == len(names)]
+    if not places:
+        return []
+    times = by_place[max(places)]
+    is_bare = names[0].day is None and not times[0]["mark"]
+    return [] if is_bare and len({time[0] for time in times}) < _MIN_BARE_TIMES else times
 
 
 def _counter_column(columns: list[list[int]], time_column: int | None) -> int:
@@ -190,5 +243,9 @@ def _numbers(text: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", text)]
 
 
-def _count_numbers(text: str) -> int:
-    return len(_numbers(text))
+def _numbers_before(match: re.Match[str]) -> int:
+    return len(_numbers(match.string[: match.start()]))
+
+
+def _pattern(text: str) -> str:
+    return re.sub(r"\d+", "0", text)

@@ -4,7 +4,7 @@ import pytest
 
 from coalray.config.settings import DataSettings
 from coalray.errors import UserError
-from tests.data.scenes import OBJECTS, boxes, coco, kinds, labelme, picture, read, voc, yolo
+from tests.data.scenes import OBJECTS, boxes, coco, kinds, labelme, mask, picture, read, voc, yolo
 
 BOM = b"\xef\xbb\xbf"
 
@@ -91,8 +91,9 @@ def test_a_choice_of_labels_that_are_not_there_is_refused(tmp_path, choice, caus
 @pytest.mark.parametrize(
     "files, cause",
     [
-        ({"masks/a.png": picture(2), "masks/b.png": picture(3)}, "segmentation masks"),
-        ({"wood/a_mask.png": picture(2)}, "segmentation masks"),
+        ({"masks/a.png": mask(), "masks/b.png": mask()}, "segmentation masks"),
+        ({"masks/a.jpg": mask(), "masks/b.jpg": mask()}, "segmentation masks"),
+        ({"wood/a_mask.png": mask()}, "segmentation masks"),
         ({"p.json": [{"annotations": [{"completed_by": 1}]}]}, "Label Studio.*as COCO"),
         ({"p.csv": "annotation_id,image,label\n1,/data/upload/1/a.jpg,x"}, "Label Studio"),
         ({"boxes.xlsx": b"PK"}, "boxes.xlsx is none of these"),
@@ -104,6 +105,11 @@ def test_folders_are_not_classes_if_anything_suggests_other_labels(tmp_path, fil
     with pytest.raises(UserError, match=cause):
         read(tmp_path, {"wood/a.jpg": picture(), "iron/b.jpg": picture(1)} | files)
     assert {"iron", "wood"} <= set(read(tmp_path, {}, DataSettings(labels="folders")).classes)
+
+
+def test_masks_that_are_named_apart_from_their_photos_are_no_class(tmp_path):
+    with pytest.raises(UserError, match="segmentation masks"):
+        read(tmp_path, {"images/image_1.jpg": picture(), "masks/mask_1.png": mask()})
 
 
 def test_days_are_not_classes(tmp_path):

@@ -59,5 +59,12 @@ def test_a_folder_with_nothing_to_read_says_why(tmp_path, name, advice):
 
 
 def test_a_class_may_be_called_mask(tmp_path):
-    data = read(tmp_path, {"mask/a.png": picture(), "glove/b.png": picture(1)})
+    data = read(tmp_path, {"mask/1.png": picture(), "glove/1.png": picture(1)})
     assert data.classes == ["glove", "mask"]
+
+
+def test_a_films_segments_are_no_masks(tmp_path):
+    files = {"seg1/1.jpg": picture(), "night/1.jpg": picture(1)}
+    files |= {f"xml/{name[:-3]}xml": voc() for name in files}
+    data = read(tmp_path, files)
+    assert (len(data.photos), data.problems) == (2, [])

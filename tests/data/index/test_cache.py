@@ -4,6 +4,7 @@ import pytest
 
 from coalray.config.settings import DataSettings
 from coalray.data.index import index_dataset
+from coalray.errors import UserError
 from coalray.store.address import open_folder
 from tests.data.scenes import coco, picture, saved, voc
 
@@ -84,3 +85,12 @@ def test_a_gap_stays_when_the_held_out_photos_beside_it_are_removed(tmp_path):
     after = index_dataset(photos, None, before.chosen_splits, cache)
     assert after.photos == [photo for photo in before.photos if photo.split != "test"]
     assert after.summary().held_back > 0
+
+
+def test_labels_that_are_never_read_still_end_a_reading_as_class_folders(tmp_path):
+    photos, cache = open_folder(tmp_path / "data"), open_folder(tmp_path / "index")
+    photos.write("belt/a.png", saved(picture()))
+    index_dataset(photos, cache=cache).save_cache()
+    photos.write("labels.zip", b"PK")
+    with pytest.raises(UserError, match=r"labels\.zip"):
+        index_dataset(photos, cache=cache)

@@ -1,4 +1,5 @@
 import pytest
+from PIL import ImageOps
 
 from coalray.config.settings import DataSettings
 from coalray.errors import UserError
@@ -108,6 +109,42 @@ def test_roboflows_versions_of_a_photo_stay_in_one_split(tmp_path):
     result = splits(read(tmp_path, photos(range(60), lambda n: f"train/p{n % 20}_jpg.rf.{n:x}a")))
     assert len({(path.split(".")[0], split) for path, split in result.items()}) == 20
     assert "val" in result.values()
+
+
+def test_augmented_copies_in_a_folder_of_their_own_stay_with_their_photos(tmp_path):
+    def name(n):
+        return f"belt/{n}" if n < 60 else f"augmented/{n - 60}_aug1"
+
+    result = splits(read(tmp_path, photos(range(120), name, lambda _: "wood")))
+    assert all(result[f"{name(n)}.png"] == result[f"{name(n + 60)}.png"] for n in range(60))
+    assert set(result.values()) >= {"train", "val", "test"}
+
+
+def test_a_mirrored_copy_under_another_name_is_never_in_another_split(tmp_path):
+    files = photos(range(60), label=lambda _: "wood")
+    for n in range(60):
+        files |= {f"m{n}.png": ImageOps.mirror(picture(n)), f"m{n}.xml": files[f"{n}.xml"]}
+    result = splits(read(tmp_path, files))
+    assert all(len({result[f"{n}.png"], result[f"m{n}.png"]} - {None}) <= 1 for n in range(60))
+    assert set(result.values()) >= {"train", "val", "test"}
+
+
+def test_other_lists_and_notes_beside_the_plain_lists_change_nothing(tmp_path):
+    lists = {"train.txt": "0.png\n1.png", "val.txt": "2.png", "evaluation.txt": "mAP was 0.8"}
+    others = {"train_fold2.txt": "1.png\n2.png", "val_fold2.txt": "0.png"}
+    data = read(tmp_path, photos(range(3)) | lists | others)
+    assert (list(splits(data).values()), data.problems) == (["train", "train", "val"], [])
+
+
+def test_numbered_devices_are_no_development_split(tmp_path):
+    assert read(tmp_path, photos(range(4), lambda n: f"dev0{n % 2}/{n}")).given_splits == set()
+
+
+def test_a_name_that_holds_out_every_photo_is_explained_and_spares_an_existing_run(tmp_path):
+    data = read(tmp_path, photos(range(3), lambda n: f"eval/{n}"))
+    assert "every photo in val" in data.notices()[0]
+    earlier = dict(zip(data.chosen_splits, ["train", "val", "test"], strict=True))
+    assert read(tmp_path, {}, None, earlier).chosen_splits == earlier
 
 
 def test_splits_in_the_names_of_photos_and_label_files(tmp_path):

@@ -27,6 +27,10 @@ FILMS = {
     "Label Studio": lambda n: f"{n * 2654435761 % 16**8:08x}-frame{n}",
     "sorted into folders": lambda n: f"{'ab'[n % 3 > 0]}/frame{n}",
     "in batches": lambda n: f"part{n // 12}/frame{n}",
+    "VLC": lambda n: f"vlcsnap-{at(n * 0.607):%Y-%m-%d-%Hh%Mm%Ss%f}"[:-3],
+    "a date that reads as a time": lambda n: f"230501_{at(n - 999):%H%M%S}",
+    "a counter that reads as a hash": lambda n: f"f{n:07d}",
+    "a word that augmenters use": lambda n: f"belt_bright_{n:03d}",
 }
 
 
@@ -54,6 +58,9 @@ def test_consecutive_frames_are_never_in_two_splits(tmp_path, name):
     [
         (lambda n: f"clip{n // 20}/{n % 20}", "clips: 6"),
         (lambda n: f"video{n // 20}-{n % 20:05d}", "clips: 6"),
+        (lambda n: f"{n // 20:06d}_{n % 20:04d}", "clips: 6"),
+        (lambda n: f"23050{1 + n // 20}_{n % 20:04d}", "clips: 6"),
+        (lambda n: f"3fa85f6{n // 20}_{n % 20}", "clips: 6"),
         (lambda n: f"2024-05-1{n // 20}/cam{n % 2}_{n % 20 // 2}", "days: 6"),
         (lambda n: f"{n % 20}_0{1 + n // 20}_08_2019", "days: 6"),
         (lambda n: f"{n + n // 20 * 100}", "runs of consecutive numbers: 6"),

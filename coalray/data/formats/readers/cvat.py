@@ -59,6 +59,11 @@ def _image_entries(listing: Listing, file: str, root: etree._Element) -> list[En
 
 def _video_entries(listing: Listing, file: str, root: etree._Element) -> list[Entry]:
     """Read tracks, which have a shape for every frame. A frame that is in no track is clear."""
+    if len({track.get("task_id") for track in root.iterfind("track")}) > 1:
+        raise ValueError(
+            "it has the tracks of several videos, and does not name their frames as the format "
+            "'CVAT for images' does"
+        )
     shapes = defaultdict(list)
     for track in root.iterfind("track"):
         for shape in track.iterchildren("*"):
@@ -73,9 +78,10 @@ def _video_entries(listing: Listing, file: str, root: etree._Element) -> list[En
     ]
     width = parse_number(root.findtext("meta//original_size/width") or 0)
     height = parse_number(root.findtext("meta//original_size/height") or 0)
+    split = split_named(root.findtext("meta/*/subset") or "") or split_in_name(file)
     entries = []
     for name, photo in listing.matcher.photos_for(file, sorted({*shapes, *own_frames})).items():
-        entry = Entry(photo, file, size=(width, height), split=split_in_name(file))
+        entry = Entry(photo, file, size=(width, height), split=split)
         for label, shape in shapes[name]:
             _add_shape(entry, label, shape)
         entries.append(entry)

@@ -41,18 +41,21 @@ def instance(label: str, values: Sequence[float]) -> Instance:
 def have_keypoints(rows: Sequence[Sequence[float]]) -> bool:
     """Tell whether a dataset's long rows are boxes with keypoints, and not polygons.
 
-    One row can fit both. But all rows of a pose dataset are equally long, and have their points
-    inside the box that their first four numbers give.
+    One row can fit both. But the rows of a pose dataset have visibility flags, or else are equally
+    long and have their points inside the box that their first four numbers give.
     """
     long_rows = [values for values in rows if len(values) >= _MIN_POLYGON_VALUES]
+    flagged = sum(map(_has_flagged_keypoints, long_rows))
     if len({len(values) for values in long_rows}) != 1:
-        return False
-    if all(_has_flagged_keypoints(values) for values in long_rows):
+        return flagged > 0 and flagged == len(long_rows)
+    # People put some keypoints outside their box, so most rows are enough.
+    half = len(long_rows) / 2
+    if flagged > half:
         return True
-    if not all(_has_plain_keypoints(values) for values in long_rows):
-        return False
+    fitting = [values for values in long_rows if _has_plain_keypoints(values)]
     # A polygon's second point is beside the others, and a box's width and height need not be.
-    return any(not _in_box(values, values[2], values[3]) for values in long_rows)
+    unlike_polygons = sum(not _in_box(values, values[2], values[3]) for values in fitting)
+    return unlike_polygons > half or (unlike_polygons > 0 and len(fitting) == len(long_rows))
 
 
 def _has_flagged_keypoints(values: Sequence[float]) -> bool:

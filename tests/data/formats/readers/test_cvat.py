@@ -1,5 +1,6 @@
 import pytest
 
+from coalray.errors import UserError
 from tests.data.scenes import boxes, picture, read
 
 BOX = 'xtl="8" ytl="5" xbr="40" ybr="25"'
@@ -37,3 +38,19 @@ def test_a_track_labels_the_frames_in_which_it_is_inside(tmp_path):
     text = f'<annotations><track id="0" label="wood">{shapes}</track></annotations>'
     data = read(tmp_path, files | {"annotations.xml": text})
     assert [photo.labels for photo in data.photos] == [["wood"], [], []]
+
+
+def test_a_videos_subset_is_its_split(tmp_path):
+    track = f'<track label="wood"><box frame="0" {BOX}/></track>'
+    text = f"<annotations><meta><task><subset>Test</subset></task></meta>{track}</annotations>"
+    data = read(tmp_path, {"images/frame_000000.PNG": picture(), "annotations.xml": text})
+    assert data.given_splits == {"test"}
+
+
+def test_a_project_of_several_videos_is_refused_with_the_format_to_choose(tmp_path):
+    tracks = "".join(
+        f'<track label="wood" task_id="{n}"><box frame="{n}" {BOX}/></track>' for n in range(2)
+    )
+    files = {f"images/frame_{n:06d}.PNG": picture(n) for n in range(2)}
+    with pytest.raises(UserError, match="CVAT for images"):
+        read(tmp_path, files | {"annotations.xml": f"<annotations>{tracks}</annotations>"})

@@ -96,3 +96,31 @@ def test_only_the_folders_that_data_yaml_names_are_data(tmp_path):
 def test_a_photo_whose_labels_were_not_used_is_no_clear_belt(tmp_path, labels):
     data = read(tmp_path, ULTRALYTICS | labels)
     assert data.summary().negatives == 0 and "unlabelled" in kinds(data)
+
+
+def test_ultralytics_plots_are_no_clear_belts_when_the_splits_lie_deeper(tmp_path):
+    files = {
+        "data.yaml": "names: [wood, iron]\npath: /content/belt\ntrain: train",
+        "dataset/train/images/a.jpg": picture(),
+        "dataset/train/labels/a.txt": yolo(),
+        "runs/detect/train/train_batch0.jpg": picture(1),
+    }
+    data = read(tmp_path, files)
+    assert data.findings.left_out == {"runs/detect/train/train_batch0.jpg": "outside-data-yaml"}
+
+
+@pytest.mark.parametrize(
+    "keypoints",
+    [
+        [".65 .65 .85 .7", ".7 .65 .8 .7", ".65 .65 .98 .7"],
+        [".65 .65 1 .85 .7 1", ".7 .65 1 .8 .7 1", ".65 .65 1 .98 .7 1"],
+        [".65 .65 2 .85 .7 2", ".65 .65 2", ".65 .65 2 .85 .7 2 0 0 0"],
+    ],
+    ids=["one outside its box", "flagged, one outside", "skeletons of several sizes"],
+)
+def test_irregular_keypoints_are_no_polygons(tmp_path, keypoints):
+    files = {"classes.txt": "wood"}
+    for n, points in enumerate(keypoints):
+        files |= {f"{n}.jpg": picture(n), f"{n}.txt": f"0 0.75 0.7 0.3 0.2 {points}"}
+    found = [boxes(photo) for photo in read(tmp_path, files).photos]
+    assert found == [[("wood", (48, 30, 72, 40))]] * 3
