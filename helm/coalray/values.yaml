@@ -98,7 +98,8 @@ dashboard:
 
 auth:
   # An existing Secret with `auth_token` for Ray and `api_key` for the endpoint. By default the
-  # chart makes both and keeps them across upgrades. Argo CD and `helm template` need this.
+  # chart makes both, and keeps them across upgrades and after `helm uninstall`. Argo CD and
+  # `helm template` need this.
   existingSecret: ""
 
 networkPolicy:

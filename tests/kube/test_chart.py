@@ -52,7 +52,25 @@ def test_an_example_installs_upgrades_and_uninstalls_and_its_pods_are_restricted
         space.create("pods", unconfined)
 
     assert space.kubernetes.helm("uninstall", "coalray", "-n", space.name).returncode == 0
-    assert [one for kind in (*KINDS, "secrets") for one in space.all(kind)] == []
+    assert [one for kind in KINDS for one in space.all(kind)] == []
+    assert [secret["data"] for secret in space.all("secrets")] == [keys]
+
+
+def test_the_token_outlasts_a_running_job_at_uninstall_and_a_new_install_takes_it_up(space):
+    space.helm("on-premises", "--set", "training.enabled=true")
+    (job,) = space.all("rayjobs")
+    path, keys = f"rayjobs/{job['metadata']['name']}", space.get("secrets/coalray-auth")["data"]
+    space.patch(path, {"metadata": {"finalizers": ["ray.io/rayjob-finalizer"]}})
+
+    assert space.kubernetes.helm("uninstall", "coalray", "-n", space.name).returncode == 0
+    job = space.get(path)
+    assert job["metadata"]["deletionTimestamp"]
+    secret = job["spec"]["rayClusterSpec"]["authOptions"]["secretName"]
+    assert space.get(f"secrets/{secret}")["data"] == keys
+
+    space.patch(path, {"metadata": {"finalizers": None}})
+    space.helm("on-premises")
+    assert space.get("secrets/coalray-auth")["data"] == keys
 
 
 def test_an_upgrade_leaves_what_the_autoscaler_wrote_and_a_change_replaces_the_cluster(space):

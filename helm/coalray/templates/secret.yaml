@@ -6,6 +6,9 @@ kind: Secret
 metadata:
   name: {{ $name }}
   labels: {{- include "coalray.labels" . | nindent 4 }}
+  annotations:
+    {{- /* KubeRay needs the token to delete a running RayJob, and Helm deletes Secrets first. */}}
+    helm.sh/resource-policy: keep
 data:
   {{- range list "auth_token" "api_key" }}
   {{ . }}: {{ get $kept . | default (randAlphaNum 48 | b64enc) }}
