@@ -11,6 +11,10 @@ _NO_OPERATOR = (
     "The KubeRay operator has not taken it up. If this lasts, check that the operator runs and "
     "watches this namespace."
 )
+_NOT_RETRIED = (
+    "KubeRay lost touch with the job's head, and does not retry after that. Submit the same job "
+    "again, and it goes on from the checkpoints."
+)
 _STATES = {
     "Complete": "finished",
     "Failed": "failed",
@@ -63,6 +67,8 @@ def _job_state(namespace: Namespace, job: Resource) -> State:
         state = "stopped"
     elif state == "failed":
         reasons = status.get("message", "").strip().splitlines()[-_MESSAGE_LINES:]
+        if status.get("reason") == "JobStatusCheckTimeoutExceeded":
+            reasons.append(_NOT_RETRIED)
     elif not status:
         reasons = [_NO_OPERATOR]
     elif state != "finished":

@@ -124,6 +124,8 @@ def test_status_explains_a_pending_job_and_logs_prints_a_running_ones(space):
     assert said(space.cluster("status", name)).endswith(
         "failed  s3://plant/coalray/run\n  Job failed:\n  Error: no labels.\n"
     )
+    space.patch(f"rayjobs/{name}/status", {"status": {"reason": "JobStatusCheckTimeoutExceeded"}})
+    assert "does not retry" in said(space.cluster("status", name, "--json"))
 
 
 def test_a_deployed_model_is_a_copy_that_helm_upgrade_keeps(

@@ -3,15 +3,18 @@
 {{- $values := .root.Values }}
 {{- $trains := eq .role "worker" }}
 {{- $drives := has .role (list "head" "job-head") }}
+{{- $submits := eq .role "submitter" }}
 {{- $place := ternary $values.workers $values.steady $trains }}
 {{- $gpus := ternary (int $values.workers.gpus) 0 $trains }}
 metadata:
   labels:
     {{- include "coalray.labels" .root | nindent 4 }}
     app.kubernetes.io/component: {{ .role }}
-  {{- if $drives }}
+  {{- if or $drives $submits }}
   annotations:
+    {{- if $drives }}
     coalray/job: {{ include "coalray.job" .root | quote }}
+    {{- end }}
     cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
     karpenter.sh/do-not-disrupt: "true"
   {{- end }}
@@ -20,8 +23,9 @@ spec:
   {{- /* Only Ray's autoscaler, beside a head, talks to Kubernetes. */}}
   automountServiceAccountToken: {{ hasSuffix "head" .role }}
   enableServiceLinks: false
-  {{- if eq .role "submitter" }}
+  {{- if $submits }}
   restartPolicy: Never
+  terminationGracePeriodSeconds: 5
   {{- end }}
   securityContext:
     runAsNonRoot: true
@@ -42,8 +46,22 @@ spec:
   {{- with concat $place.tolerations (ternary $forGpus list (gt $gpus 0)) }}
   tolerations: {{ toJson . }}
   {{- end }}
-  {{- if $place.avoidSpot }}
+  {{- if or $place.avoidSpot $submits }}
   affinity:
+  {{- end }}
+  {{- if $submits }}
+    {{- /* It can report the loss of the head's node only from another node. */}}
+    podAntiAffinity:
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          podAffinityTerm:
+            topologyKey: kubernetes.io/hostname
+            labelSelector:
+              matchLabels:
+                {{- include "coalray.labels" .root | nindent 16 }}
+                app.kubernetes.io/component: job-head
+  {{- end }}
+  {{- if $place.avoidSpot }}
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms:
@@ -68,6 +86,9 @@ spec:
         - {name: {{ $name }}, containerPort: {{ $port }}, protocol: TCP}
         {{- end }}
       {{- end }}
+      {{- if $submits }}
+      livenessProbe: {{- include "coalray.headProbe" . | nindent 8 }}
+      {{- end }}
       securityContext: {{- include "coalray.confined" . | nindent 8 }}
       resources:
         {{- $amounts := dict "cpu" (toString .cpu) "memory" .memory }}
@@ -86,6 +107,25 @@ spec:
           - path: job.yaml
             fieldRef: {fieldPath: "metadata.annotations['coalray/job']"}
       {{- end }}
+{{- end }}
+
+{{/*
+This ends a submitter whose head has been silent for two minutes. KubeRay retries a job whose
+submitter failed, but never one whose head it has itself failed to reach for five minutes.
+*/}}
+{{- define "coalray.headProbe" -}}
+exec:
+  command:
+    - python
+    - -c
+    - |
+      import http.client, os, sys
+      head = http.client.HTTPConnection(os.environ["RAY_DASHBOARD_ADDRESS"], timeout=10)
+      head.request("GET", "/api/gcs_healthz")
+      sys.exit(0 if head.getresponse().status == 200 else 1)
+periodSeconds: 15
+timeoutSeconds: 15
+failureThreshold: 8
 {{- end }}
 
 {{- define "coalray.confined" -}}

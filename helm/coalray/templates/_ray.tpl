@@ -41,6 +41,8 @@ shutdownAfterJobFinishes: true
 {{- /* The submitter holds the log, and needs a moment to read its end. */}}
 ttlSecondsAfterFinished: 30
 rayClusterSpec: {{- include "coalray.trainingCluster" (dict "root" . "role" "job-head") | nindent 2 }}
+{{- /* A second submitter would wait for a dead head until KubeRay gave the job up for good. */}}
+submitterConfig: {backoffLimit: 0}
 submitterPodTemplate:
   {{- include "coalray.pod" (dict "root" . "role" "submitter" "cpu" "500m" "memory" "1Gi") | nindent 2 }}
 {{- end }}
