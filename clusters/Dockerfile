@@ -1,5 +1,6 @@
 # From the checkout:
 #   docker build -f clusters/Dockerfile -t coalray:0.1.0 .                   # with CUDA
+#   docker build -f clusters/Dockerfile -t coalray:0.1.0 --build-arg CUDA=cu126 .
 #   docker build -f clusters/Dockerfile -t coalray:0.1.0-cpu --target cpu .
 # The pretrained weights are inside, so a running container downloads nothing.
 
@@ -30,6 +31,11 @@ USER 1000
 
 # PyPI's torch brings its own CUDA libraries. The node supplies the driver.
 FROM base AS gpu
-RUN --mount=target=/source /source/clusters/install.sh /opt/coalray
+# One of PyTorch's own builds in place of PyPI's CUDA 13, for an older GPU or driver.
+ARG CUDA=
+RUN --mount=target=/source \
+    /source/clusters/install.sh /opt/coalray ${CUDA:+https://download.pytorch.org/whl/$CUDA}
+# GKE mounts the driver here, and does not tell the loader.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 ENV HF_HUB_OFFLINE=1 HOME=/home/coalray
 USER 1000

@@ -22,7 +22,7 @@ from coalray.pipeline.request import Failure
 from coalray.ray_backend.logs import Log, cause_of, new_log_name
 from coalray.ray_backend.placement import Placement
 from coalray.ray_backend.storage import ray_storage
-from coalray.ray_backend.training.worker import announce, assigned_device
+from coalray.ray_backend.training.worker import announce, assigned_device, gpu_fault
 from coalray.store.folder import Folder
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import History, StepMetrics
@@ -84,7 +84,10 @@ def run_trials(
     for index in range(len(grid)):
         trial, error = trial_for(grid[index].config or {}, search), grid[index].error
         failure = None
-        if error:
+        fault = (grid[index].metrics or {}).get("gpu_fault")
+        if fault:
+            failure = Failure(search.job_for(trial).title, fault, None)
+        elif error:
             job = search.job_for(trial)
             log = Log(job.folder, f"{log_name}-{trial.number:04d}").write_failure(error)
             failure = Failure(job.title, cause_of(error), log)
@@ -144,6 +147,10 @@ def _run_trial(
         for metrics in (History.find(job.folder) or History()).evaluations:
             report(metrics)
     else:
+        fault = gpu_fault()
+        if fault:  # If this were raised, Tune would restart the trial, only to fail alike.
+            tune.report({"ended": "failed", "gpu_fault": fault})
+            return
         trial.save(job.folder)
         with Log(job.folder, f"{log_name}-{trial.number:04d}").capture():
             tune_torch(cpus)

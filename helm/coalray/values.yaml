@@ -71,6 +71,9 @@ workers:
   # Beside that for nvidia.com/gpu.
   tolerations: []
 
+# The RuntimeClass of pods with a GPU, where NVIDIA's is not the nodes' default. On k3s: nvidia.
+gpuRuntimeClass: ""
+
 # Where every pod but the workers runs.
 steady:
   # Keep off nodes that EKS, Karpenter, GKE or AKS label as spot.

@@ -98,6 +98,13 @@ def test_a_job_on_the_head_plans_for_six_gpus_while_there_are_none(space, monkey
     assert possible_workers() == [(8, 1)] * 6
 
 
+def test_only_pods_with_a_gpu_get_the_runtime_class(space):
+    space.helm("on-premises", *EVERYTHING, "--set", "gpuRuntimeClass=nvidia")
+    pods = [one["spec"] for one in pod_templates([space.all(kind) for kind in KINDS])]
+    classes = {pod["containers"][0]["name"]: pod.get("runtimeClassName") for pod in pods}
+    assert {role: name for role, name in classes.items() if name} == {"worker": "nvidia"}
+
+
 def test_the_head_has_the_users_job_file(space, tmp_path):
     job = {"data": "s3://plant/my photos", "out": "s3://plant/run", "settings": {"seed": 3}}
     (tmp_path / "job.yaml").write_bytes(

@@ -98,8 +98,9 @@ def test_a_cluster_scaled_to_zero_is_waited_for(one_class, tmp_path):
     ):
         wait_until(lambda: "Ray runtime started" in (tmp_path / "log").read_text(), head)
         command = "train-generators", one_class, "--out", tmp_path / "run", "--preset", "smoke"
+        command += "--set", "cluster.gpus_per_worker=0"  # The nodes only declare their GPUs.
         result = coalray(*command, RAY_ADDRESS=f"127.0.0.1:{port}", HOME=str(tmp_path))
     assert result.returncode == 0, result.stderr
     assert "Waiting for one." in result.stderr
-    assert "at a time, on 1 CPU and 1 GPU." in result.stderr
+    assert "at a time, on 1 CPU." in result.stderr
     assert "Finished" in result.stdout

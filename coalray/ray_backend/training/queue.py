@@ -207,8 +207,6 @@ class _Queue:
             return
         steps = f"step {progress.step}" if slot.job.timed else f"{progress.step}/{progress.steps}"
         detail = f"{steps}  {duration(progress.seconds_left)} left"
-        if self._placement.gpus and progress.device == "cpu":
-            detail += "  ON A CPU: torch cannot use this node's GPU"
         if progress.resumed_from:
             detail += f"  resumed at {progress.resumed_from}"
         detail += "".join(f"  {name} {value:.2f}" for name, value in progress.losses.items())

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import socket
 import sys
 import tempfile
 import time
@@ -31,8 +32,47 @@ from coalray.training.process import tune_torch
 
 
 def assigned_device() -> torch.device:
-    """Return the GPU that Ray gave to this process, or else the CPU."""
-    return torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
+    """Return the GPU that Ray gave to this process, which must work, or the CPU if it gave none."""
+    fault = gpu_fault()
+    if fault:
+        raise UserError(fault)
+    return torch.device("cuda" if ray.get_gpu_ids() else "cpu")
+
+
+def gpu_fault() -> str | None:
+    """Say in one line why torch cannot use the GPU that Ray gave to this process, if it cannot.
+
+    This runs a kernel, because `torch.cuda.is_available` passes a GPU that is too old for torch.
+    """
+    if not ray.get_gpu_ids():
+        return None
+    try:
+        torch.ones(1, device="cuda").item()
+    except Exception as error:  # A torch without CUDA raises AssertionError.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        build = f"for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"
+        # The cause is cut short because Ray Train broadcasts at most 1 kB.
+        return (
+            f"torch {torch.__version__}, built {build}, cannot use the GPU on "
+            f"{socket.gethostname()}: {cause:.300}. See 'GPUs' in docs/kubernetes.md, or use CPUs "
+            "with --preset cpu --set cluster.gpus_per_worker=0."
+        )
+    return None
+
+
+def _trainer_device() -> torch.device:
+    """Return this worker's device. Every worker of a trainer must call this at the same point."""
+    if not ray.get_gpu_ids():
+        return torch.device("cpu")
+    fault = gpu_fault()
+    first_workers_fault = broadcast_from_rank_zero(fault or "")
+    if first_workers_fault:
+        raise UserError(first_workers_fault)
+    if fault:
+        # The first worker has gone on, and only a restart by Ray Train can stop it.
+        raise RuntimeError(fault)
+    # Workers on one node see each other's GPUs, and Ray Train knows which one is ours.
+    return ray.train.torch.get_device()
 
 
 def announce(job: AnyJob, device: torch.device) -> None:
@@ -67,12 +107,9 @@ def train(
         job, failure = jobs[order.job], None
         deadline = None if order.seconds is None else time.monotonic() + order.seconds
         with logs[order.job].capture(rank):
-            device = assigned_device()
-            if device.type == "cuda":
-                # Workers on one node see each other's GPUs, and Ray Train knows which one is ours.
-                device = ray.train.torch.get_device()
-            announce(job, device)
             try:
+                device = _trainer_device()
+                announce(job, device)
                 attempt = Attempt(
                     checkpoint_seconds, deadline, order.least_seconds, partial(_report, job)
                 )
@@ -108,7 +145,7 @@ class _OneMachineBackend(Backend):
 def _join_group(rendezvous: str, rank: int, world_size: int) -> None:
     loopback = "lo" if os.uname().sysname == "Linux" else "lo0"
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-    backend = "nccl" if assigned_device().type == "cuda" else "gloo"
+    backend = "nccl" if ray.get_gpu_ids() and torch.cuda.is_available() else "gloo"
     torch.distributed.init_process_group(backend, rendezvous, rank=rank, world_size=world_size)
 
 

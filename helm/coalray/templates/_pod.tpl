@@ -23,6 +23,9 @@ spec:
   {{- /* Only Ray's autoscaler, beside a head, talks to Kubernetes. */}}
   automountServiceAccountToken: {{ hasSuffix "head" .role }}
   enableServiceLinks: false
+  {{- if and $gpus $values.gpuRuntimeClass }}
+  runtimeClassName: {{ quote $values.gpuRuntimeClass }}
+  {{- end }}
   {{- if $submits }}
   restartPolicy: Never
   terminationGracePeriodSeconds: 5
