@@ -23,6 +23,10 @@ class PreconditionError(StorageError):
     """A conditional write failed because someone else had written first."""
 
 
+class _DeniedError(StorageError):
+    """The store refused a request for lack of permission."""
+
+
 @cache
 def client(read_seconds: float = _READ_SECONDS) -> Any:
     # botocore's own retries count attempts, not time, and end where a reply's body begins.
@@ -52,9 +56,14 @@ class S3Folder(Folder):
 
     def get(self, name: str, max_bytes: float = math.inf) -> dict[str, Any]:
         """Return the store's whole reply, which has the file's bytes as `Body` and its `ETag`."""
-        return self.request(
-            f"read {name} in", "get_object", max_bytes=max_bytes, Key=self._key(name)
-        )
+        key = self._key(name)
+        try:
+            return self.request(f"read {name} in", "get_object", max_bytes=max_bytes, Key=key)
+        except _DeniedError:
+            # A store may hide from a role that cannot list the whole bucket that a key is absent.
+            if self.has(name):
+                raise
+            raise FileNotFoundError(f"s3://{self.bucket}/{key}") from None
 
     def write(self, name: str, data: bytes) -> None:
         self.put(name, data)
@@ -147,8 +156,10 @@ class S3Folder(Folder):
         elif code:
             advice = "Try again later" if status >= 500 else "Check the credentials and permissions"
             cause = f"the store answered {code}. {advice}."
-        kind = PreconditionError if status in (409, 412) else StorageError
-        return kind(f"Cannot {action} {self}: {cause}")
+        message = f"Cannot {action} {self}: {cause}"
+        if status in (409, 412):
+            return PreconditionError(message)
+        return _DeniedError(message) if status == 403 else StorageError(message)
 
 
 def _status_and_code(error: Exception) -> tuple[int, str]:

@@ -88,7 +88,7 @@ with exit_on_error(), lock((folder := open_folder("{folder}")), print):
 
 @pytest.mark.parametrize(
     "replies, outcome",
-    [([503, "cut", 500, 200], b"whole"), ([403], "AccessDenied"), ([507], "store is full")],
+    [([503, "cut", 500, 200], b"whole"), ([403, 403], "AccessDenied"), ([507], "store is full")],
 )
 def test_passing_faults_are_retried_and_others_are_not(monkeypatch, replies, outcome):
     class Store(http.server.BaseHTTPRequestHandler):
