@@ -1,11 +1,13 @@
 """A folder in an S3 bucket, on AWS or any compatible store, by the usual AWS settings."""
 
 import math
+import os
 import random
 import time
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import boto3
 from botocore import exceptions
@@ -16,7 +18,8 @@ from coalray.store.folder import Folder, Scan, StorageError, check_size
 _OUTAGE_SECONDS = 120
 _READ_SECONDS, _FIRST_READ_SECONDS = 60, 5
 _LONGEST_PAUSE = 5
-_FULL = 507
+_NOT_IMPLEMENTED, _FULL = 501, 507
+_AWS_DOMAINS = ".amazonaws.com", ".amazonaws.com.cn"
 
 
 class PreconditionError(StorageError):
@@ -32,7 +35,14 @@ def client(read_seconds: float = _READ_SECONDS) -> Any:
     # botocore's own retries count attempts, not time, and end where a reply's body begins.
     once = {"mode": "standard", "total_max_attempts": 1}
     config = Config(connect_timeout=3, read_timeout=read_seconds, retries=once)
-    return boto3.Session().client("s3", config=config)
+    session = boto3.Session()
+    store = session.client("s3", config=config)
+    on_aws = (urlsplit(store.meta.endpoint_url).hostname or "").endswith(_AWS_DOMAINS)
+    if on_aws or "AWS_REQUEST_CHECKSUM_CALCULATION" in os.environ:
+        return store
+    # Over HTTPS, botocore would add a checksum as a trailer, which some other stores refuse.
+    no_trailer = Config(request_checksum_calculation="when_required")
+    return session.client("s3", config=config.merge(no_trailer))
 
 
 @dataclass(frozen=True)
@@ -128,17 +138,17 @@ class S3Folder(Folder):
                 return reply | ({"Body": reply["Body"].read()} if "Body" in reply else {})
             except (exceptions.ClientError, exceptions.BotoCoreError, ValueError) as error:
                 if not _is_transient(error) or time.monotonic() > give_up:
-                    raise self._explained(error, action, fields.get("Key")) from error
+                    raise self._explained(error, action, fields) from error
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def _key(self, name: str) -> str:
         return f"{self.prefix}/{name}" if self.prefix else name
 
-    def _explained(self, error: Exception, action: str, key: str | None) -> Exception:
+    def _explained(self, error: Exception, action: str, fields: dict[str, Any]) -> Exception:
         status, code = _status_and_code(error)
         if code == "NoSuchKey":
-            return FileNotFoundError(f"s3://{self.bucket}/{key}")
+            return FileNotFoundError(f"s3://{self.bucket}/{fields.get('Key')}")
         cause = str(error)
         if isinstance(error, exceptions.NoCredentialsError):
             cause = "no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
@@ -153,6 +163,13 @@ class S3Folder(Folder):
             cause = f"the bucket '{self.bucket}' does not exist. Create it, or check its name."
         elif status == _FULL:
             cause = "the store is full. Free some space, and run the same command again."
+        elif status == _NOT_IMPLEMENTED and fields.keys() & {"IfMatch", "IfNoneMatch"}:
+            cause = (
+                "the store has no conditional writes, which keep two commands out of one run "
+                "folder. Upgrade the store, or give --out another store or a shared disk."
+            )
+        elif status == _NOT_IMPLEMENTED:
+            cause = "the store does not implement this request. Upgrade it, or use another."
         elif code:
             advice = "Try again later" if status >= 500 else "Check the credentials and permissions"
             cause = f"the store answered {code}. {advice}."
@@ -171,7 +188,9 @@ def _status_and_code(error: Exception) -> tuple[int, str]:
 
 def _is_transient(error: Exception) -> bool:
     status, code = _status_and_code(error)
+    if status in (_NOT_IMPLEMENTED, _FULL):
+        return False
     if status:
-        return status == 429 or code == "RequestTimeout" or (status >= 500 and status != _FULL)
+        return status == 429 or code == "RequestTimeout" or status >= 500
     lost = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
     return isinstance(error, lost)
