@@ -10,6 +10,7 @@ from PIL import Image
 from coalray.data.detections import Detections
 from coalray.errors import UserError
 from coalray.inference.card import ONNX, ONNX_INPUT, ModelCard, find_model
+from coalray.inference.cores import core_limit
 from coalray.inference.postprocessing import Candidates
 from coalray.inference.preprocessing import Preprocessed
 from coalray.store.address import open_folder
@@ -25,7 +26,8 @@ def has_cuda() -> bool:
 def open_session(graph: bytes, threads: int, gpu: bool = True) -> onnxruntime.InferenceSession:
     """Open a graph, on a GPU if ONNX Runtime was installed with CUDA and finds one."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    # Given 0, ONNX Runtime starts a thread for each of the host's cores, whatever a container has.
+    options.intra_op_num_threads = threads or core_limit() or 0
     # Without this, the threads would keep their cores busy while they wait for the next photo.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     providers = ["CPUExecutionProvider"]
@@ -41,7 +43,8 @@ class Detector:
     def __init__(self, card: ModelCard, graph: bytes, threads: int = 0) -> None:
         """Open the model and try it once, which also warms it up.
 
-        `threads` is the number of threads that work on one photo. 0 takes every core.
+        `threads` is the number of threads that work on one photo. 0 takes every core that CPU
+        affinity and the container's quota allow.
         """
         self.card = card
         for name in Candidates._fields:
