@@ -163,3 +163,16 @@ def test_the_launcher_config_fits_rays_schema_and_gives_six_gpus(tmp_path, monke
     jsonschema.validate(config, schema)
     with pytest.raises(jsonschema.ValidationError, match="max_worker"):
         jsonschema.validate(config | {"max_worker": 1}, schema)
+
+
+def test_the_launcher_logs_in_to_the_images_registry_and_keeps_rays_file_limit():
+    config = yaml.safe_load((CHECKOUT / "clusters/ray-aws.yaml").read_text())
+    (login,) = config["initialization_commands"]
+    assert login.split()[-1] == config["docker"]["image"].partition("/")[0]
+    assert f"--region {config['provider']['region']} | docker login" in login
+    defaults = yaml.safe_load((files("ray.autoscaler") / "aws/defaults.yaml").read_text())
+    for commands in "head_start_ray_commands", "worker_start_ray_commands":
+        ours, rays = (one[commands][-1].partition(";")[0] for one in (config, defaults))
+        assert ours == rays
+        limit = rays.removeprefix("ulimit -n ")
+        assert f"--ulimit=nofile={limit}:{limit}" in config["docker"]["run_options"]
