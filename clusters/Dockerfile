@@ -33,6 +33,8 @@ USER 1000
 FROM base AS gpu
 # One of PyTorch's own builds in place of PyPI's CUDA 13, for an older GPU or driver.
 ARG CUDA=
+# A requirement in place of onnxruntime, which install.sh reads: onnxruntime-gpu serves on a GPU.
+ARG ONNXRUNTIME=
 RUN --mount=target=/source \
     /source/clusters/install.sh /opt/coalray ${CUDA:+https://download.pytorch.org/whl/$CUDA}
 # GKE mounts the driver here, and does not tell the loader.

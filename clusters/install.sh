@@ -16,6 +16,11 @@ build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 cp -r "$source"/{coalray,pyproject.toml,README.md} "$build"
 "${pip[@]}" "$build"
+if [[ -n ${ONNXRUNTIME:-} ]]; then
+  # Every build of ONNX Runtime installs the same files, so two cannot stand side by side.
+  "$target/venv/bin/pip" uninstall --quiet --yes onnxruntime
+  "${pip[@]}" "$ONNXRUNTIME"
+fi
 
 mkdir -p "$target/jobs"
 install -m 755 "$source"/jobs/*.py "$target/jobs"

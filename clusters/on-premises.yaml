@@ -10,6 +10,7 @@ workers:
   max: 6
   cpu: 8
   memory: 24Gi
+  disk: 10Gi
   nodeSelector:
     nvidia.com/gpu.present: "true"
 users:

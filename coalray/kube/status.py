@@ -23,6 +23,7 @@ _STATES = {
 }
 _ADVICE = {
     "nvidia.com/gpu": "Add GPU nodes, or check NVIDIA's device plugin and workers.nodeSelector.",
+    "ephemeral-storage": "Free some of the nodes' disk, or lower its disk in the chart's values.",
     "Insufficient": "Add nodes, or lower its cpu and memory in the chart's values.",
     "Unschedulable": "Check nodeSelector, tolerations and steady.avoidSpot in the chart's values.",
     "Pull": "Check image.repository, image.tag and image.pullSecrets.",

@@ -20,6 +20,16 @@ storage:
   # An existing Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. For a role, leave it empty
   # and annotate the service account.
   credentialsSecret: ""
+  # An existing ConfigMap whose key ca.crt has the authority that signed the store's certificate.
+  caConfigMap: ""
+
+# These three add to every pod but a job's submitter, and are written as in a pod's spec.
+# Such as {name: NCCL_DEBUG, value: INFO}.
+env: []
+# Such as {name: scratch, emptyDir: {}}.
+volumes: []
+# Such as {name: scratch, mountPath: /tmp}.
+volumeMounts: []
 
 serviceAccount:
   # Such as eks.amazonaws.com/role-arn.
@@ -57,6 +67,8 @@ cluster:
 head:
   cpu: 2
   memory: 10Gi
+  # The ephemeral storage that it requests, for Ray's logs. Empty requests none.
+  disk: 2Gi
 
 workers:
   min: 0
@@ -65,6 +77,9 @@ workers:
   gpus: 1
   cpu: 4
   memory: 14Gi
+  # The ephemeral storage that each requests, such as 10Gi. The Cluster Autoscaler may not grow an
+  # empty node group for such a request, unless the group is tagged with its disk.
+  disk: ""
   # An idle worker is given back after so long.
   idleSeconds: 120
   nodeSelector: {}
@@ -91,7 +106,13 @@ serve:
   # Each replica's pod.
   cpu: 1
   memory: 3Gi
+  # 1 gives each replica a GPU. Build the image with --build-arg ONNXRUNTIME=onnxruntime-gpu.
+  gpus: 0
+  # Where the replicas run. By default steady.nodeSelector.
+  nodeSelector: {}
   headMemory: 4Gi
+  # The ephemeral storage that the head and each replica request. Empty requests none.
+  disk: 1Gi
 
 dashboard:
   # TensorBoard for job.out. It listens on the pod's loopback, for kubectl port-forward.

@@ -1,16 +1,21 @@
-{{/* Every pod of the chart. Takes root, role, cpu and memory, and perhaps command and ports. */}}
+{{/* Every pod of the chart. Takes root, role, cpu and memory; perhaps disk, gpus, command, ports. */}}
 {{- define "coalray.pod" -}}
 {{- $values := .root.Values }}
 {{- $trains := eq .role "worker" }}
 {{- $drives := has .role (list "head" "job-head") }}
 {{- $submits := eq .role "submitter" }}
 {{- $place := ternary $values.workers $values.steady $trains }}
-{{- $gpus := ternary (int $values.workers.gpus) 0 $trains }}
+{{- $gpus := int .gpus }}
+{{- $nodeSelector := $place.nodeSelector }}
+{{- if eq .role "serve-worker" }}
+{{- $nodeSelector = $values.serve.nodeSelector | default $nodeSelector }}
+{{- end }}
+{{- $volumes := include "coalray.volumes" . | fromYaml }}
 metadata:
   labels:
     {{- include "coalray.labels" .root | nindent 4 }}
     app.kubernetes.io/component: {{ .role }}
-  {{- if or $drives $submits }}
+  {{- if or (hasSuffix "head" .role) $submits }}
   annotations:
     {{- if $drives }}
     coalray/job: {{ include "coalray.job" .root | quote }}
@@ -42,7 +47,7 @@ spec:
     - name: {{ quote . }}
     {{- end }}
   {{- end }}
-  {{- with $place.nodeSelector }}
+  {{- with $nodeSelector }}
   nodeSelector: {{ toJson . }}
   {{- end }}
   {{- $forGpus := list (dict "key" "nvidia.com/gpu" "operator" "Exists" "effect" "NoSchedule") }}
@@ -96,20 +101,63 @@ spec:
       resources:
         {{- $amounts := dict "cpu" (toString .cpu) "memory" .memory }}
         {{- if $gpus }}{{ $_ := set $amounts "nvidia.com/gpu" (toString $gpus) }}{{ end }}
-        requests: {{ toJson $amounts }}
         limits: {{ toJson $amounts }}
-      env: {{- include "coalray.env" . | trim | nindent 8 }}
-      {{- if $drives }}
-      volumeMounts:
-        - {name: job, mountPath: /opt/coalray/jobs/job.yaml, subPath: job.yaml, readOnly: true}
-  volumes:
-    {{- /* From an annotation, so that each RayJob carries its own and no shell ever sees it. */}}
-    - name: job
-      downwardAPI:
-        items:
-          - path: job.yaml
-            fieldRef: {fieldPath: "metadata.annotations['coalray/job']"}
+        {{- /* The disk has no limit, because a pod that passed one would be evicted. */}}
+        {{- with .disk }}{{ $_ := set $amounts "ephemeral-storage" . }}{{ end }}
+        requests: {{ toJson $amounts }}
+      {{- $env := include "coalray.env" . | trim }}
+      env: {{- $env | nindent 8 }}
+        {{- if not $submits }}
+        {{- range $values.env }}
+        {{- $name := .name }}
+        {{- range fromYamlArray $env }}
+        {{- if eq .name $name }}
+        {{- fail (printf "The chart sets %s itself. Remove it from env." $name) }}
+        {{- end }}
+        {{- end }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- end }}
+      {{- with $volumes.mounts }}
+      volumeMounts: {{ toJson . }}
       {{- end }}
+  {{- with $volumes.sources }}
+  volumes: {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{/* A pod's volumes, as `sources` and `mounts`. The submitter only talks to the head, and has none. */}}
+{{- define "coalray.volumes" -}}
+{{- $values := .root.Values }}
+{{- $drives := has .role (list "head" "job-head") }}
+{{- if ne .role "submitter" }}
+sources:
+  {{- if $drives }}
+  {{- /* From an annotation, so that each RayJob carries its own and no shell ever sees it. */}}
+  - name: job
+    downwardAPI:
+      items:
+        - path: job.yaml
+          fieldRef: {fieldPath: "metadata.annotations['coalray/job']"}
+  {{- end }}
+  {{- with $values.storage.caConfigMap }}
+  - name: storage-ca
+    configMap: {name: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+  {{- end }}
+  {{- range $values.volumes }}
+  - {{ toJson . }}
+  {{- end }}
+mounts:
+  {{- if $drives }}
+  - {name: job, mountPath: /opt/coalray/jobs/job.yaml, subPath: job.yaml, readOnly: true}
+  {{- end }}
+  {{- if $values.storage.caConfigMap }}
+  - {name: storage-ca, mountPath: /etc/coalray/storage-ca, readOnly: true}
+  {{- end }}
+  {{- range $values.volumeMounts }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/*
@@ -164,6 +212,9 @@ capabilities: {drop: [ALL]}
 - name: {{ $name }}
   valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ $name }}}}
 {{- end }}
+{{- end }}
+{{- if $storage.caConfigMap }}
+- {name: AWS_CA_BUNDLE, value: /etc/coalray/storage-ca/ca.crt}
 {{- end }}
 {{- range $name, $value := dict "AWS_ENDPOINT_URL" $storage.endpoint "AWS_DEFAULT_REGION" $storage.region }}
 {{- with $value }}

@@ -29,7 +29,7 @@ workerGroupSpecs:
     minReplicas: {{ int $workers.min }}
     maxReplicas: {{ int $workers.max }}
     rayStartParams: {object-store-memory: "536870912"}
-    {{- $pod := dict "root" .root "role" "worker" "cpu" $workers.cpu "memory" $workers.memory }}
+    {{- $pod := merge (dict "root" .root "role" "worker") (pick $workers "cpu" "memory" "disk" "gpus") }}
     template: {{- include "coalray.pod" $pod | nindent 6 }}
 {{- end }}
 
@@ -76,8 +76,14 @@ spec:
           min_replicas: {{ int $serve.replicas }}
           max_replicas: {{ $most }}
           cpus: {{ int $serve.cpu }}
+        {{- if $serve.gpus }}
+        {{- /* The application looks for GPUs itself, but may be built before a worker is up. */}}
+        deployments:
+          - name: detector
+            ray_actor_options: {num_cpus: {{ int $serve.cpu }}, num_gpus: 1}
+        {{- end }}
   rayClusterConfig:
-    {{- $head := dict "root" .root "role" "serve-head" "cpu" 1 "memory" $serve.headMemory }}
+    {{- $head := dict "root" .root "role" "serve-head" "cpu" 1 "memory" $serve.headMemory "disk" $serve.disk }}
     {{- include "coalray.headed" $head | nindent 4 }}
     enableInTreeAutoscaling: true
     autoscalerOptions:
@@ -90,6 +96,7 @@ spec:
         {{- /* A new model's replicas start before the old ones stop. */}}
         maxReplicas: {{ mul 2 $most }}
         rayStartParams: {object-store-memory: "536870912"}
-        {{- $pod := dict "root" .root "role" "serve-worker" "cpu" $serve.cpu "memory" $serve.memory "ports" (dict "serve" 8000) }}
+        {{- $pod := dict "root" .root "role" "serve-worker" "ports" (dict "serve" 8000) }}
+        {{- $pod = merge $pod (pick $serve "cpu" "memory" "disk" "gpus") }}
         template: {{- include "coalray.pod" $pod | nindent 10 }}
 {{- end }}

@@ -1,0 +1,112 @@
+"""The values that add to the chart's pods, each seen in a Pod that the API server has accepted."""
+
+import pytest
+import yaml
+from ray.serve.schema import ServeDeploySchema
+
+from coalray.serving.proxy import DEPLOYMENT
+from tests.kube.server import pod_templates
+
+EVERYTHING = "--set", "training.enabled=true,serve.model=s3://plant/model"
+
+
+def pods_by_role(space):
+    objects = [space.all(kind) for kind in ("rayclusters", "rayjobs", "rayservices", "deployments")]
+    pods = {}
+    for template in pod_templates(objects):
+        metadata = template["metadata"] | {"generateName": "p-"}
+        pod = space.create("pods", template | {"metadata": metadata})
+        pods[pod["spec"]["containers"][0]["name"]] = pod
+    assert len(pods) == 7
+    return pods
+
+
+def requested(pods, resource):
+    amounts = {
+        role: pod["spec"]["containers"][0]["resources"]["requests"].get(resource)
+        for role, pod in pods.items()
+    }
+    return {role: amount for role, amount in amounts.items() if amount}
+
+
+def test_variables_volumes_and_the_ca_reach_every_pod_but_the_submitter(space, tmp_path):
+    values = {
+        "storage": {"caConfigMap": "plant-ca"},
+        "env": [
+            {"name": "NCCL_DEBUG", "value": "a: 'b' #c"},
+            {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "mine", "key": "key"}}},
+        ],
+        "volumes": [{"name": "scratch", "emptyDir": {}}],
+        "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],
+    }
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
+    space.helm("on-premises", *EVERYTHING, "-f", tmp_path / "values.yaml")
+    pods = pods_by_role(space)
+    submitter = pods.pop("submitter")["spec"]
+    assert "volumes" not in submitter and "NCCL_DEBUG" not in str(submitter)
+    for role, pod in pods.items():
+        (container,) = pod["spec"]["containers"]
+        assert container["env"][-2:] == values["env"]
+        volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+        mounted = {one["mountPath"]: volumes[one["name"]] for one in container["volumeMounts"]}
+        assert mounted["/tmp"] == values["volumes"][0]
+        (bundle,) = (one["value"] for one in container["env"] if one["name"] == "AWS_CA_BUNDLE")
+        folder, _, file = bundle.rpartition("/")
+        source = mounted[folder]["configMap"]
+        assert (source["name"], source["items"]) == ("plant-ca", [{"key": "ca.crt", "path": file}])
+        assert ("/opt/coalray/jobs/job.yaml" in mounted) == (role in ("head", "job-head"))
+
+
+def test_by_default_heads_are_not_evicted_disks_are_requested_and_serving_is_on_cpus(space):
+    space.helm("on-premises", *EVERYTHING)
+    pods = pods_by_role(space)
+    evictable = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+    kept = {
+        role
+        for role, pod in pods.items()
+        if pod["metadata"].get("annotations", {}).get(evictable) == "false"
+    }
+    assert kept == {"head", "job-head", "serve-head", "submitter"}
+    assert requested(pods, "ephemeral-storage") == {
+        "head": "2Gi",
+        "job-head": "2Gi",
+        "worker": "10Gi",
+        "serve-head": "1Gi",
+        "serve-worker": "1Gi",
+    }
+    assert requested(pods, "nvidia.com/gpu") == {"worker": "1"}
+    assert "num_gpus" not in space.get("rayservices/coalray")["spec"]["serveConfigV2"]
+
+
+def test_replicas_get_a_gpu_each_on_nodes_of_their_own(space):
+    values = "serve.gpus=1,serve.nodeSelector.pool=gpu,steady.nodeSelector.pool=cpu,workers.gpus=0"
+    space.helm("on-premises", *EVERYTHING, "--set", values)
+    pods = pods_by_role(space)
+    assert requested(pods, "nvidia.com/gpu") == {"serve-worker": "1"}
+    replica, head = pods["serve-worker"]["spec"], pods["serve-head"]["spec"]
+    assert (replica["nodeSelector"], head["nodeSelector"]) == ({"pool": "gpu"}, {"pool": "cpu"})
+    assert "nvidia.com/gpu" in [toleration["key"] for toleration in replica["tolerations"]]
+    config = yaml.safe_load(space.get("rayservices/coalray")["spec"]["serveConfigV2"])
+    (deployment,) = ServeDeploySchema.model_validate(config).applications[0].deployments
+    assert (deployment.name, deployment.ray_actor_options.num_gpus) == (DEPLOYMENT, 1)
+
+
+def test_these_values_may_be_absent_as_after_an_upgrade_with_reuse_values(space):
+    absent = ["env", "volumes", "volumeMounts", "storage.caConfigMap", "head.disk", "workers.disk"]
+    absent += ["serve.disk", "serve.gpus", "serve.nodeSelector"]
+    nulls = ",".join(f"{name}=null" for name in absent)
+    space.helm("cpu-trial", *EVERYTHING, "--set", f"cluster.enabled=true,{nulls}")
+    assert requested(pods_by_role(space), "ephemeral-storage") == {}
+
+
+@pytest.mark.parametrize(
+    "value, cause",
+    [
+        ("env[0].name=AWS_ENDPOINT_URL", "The chart sets AWS_ENDPOINT_URL itself"),
+        ("env[0].value=nameless", "/env/0"),
+        ("serve.gpus=2", "/serve/gpus"),
+        ("workers.disk=lots", "/workers/disk"),
+    ],
+)
+def test_a_mistake_is_named(space, value, cause):
+    assert cause in space.try_helm("on-premises", "--set", value).stderr
