@@ -13,6 +13,8 @@ from unittest import mock
 import psutil
 import ray
 from ray._private import node, ray_constants, state, worker
+from ray.core.generated import gcs_pb2
+from ray.util.placement_group import PlacementGroup
 
 if TYPE_CHECKING:
     from ray.serve.handle import DeploymentHandle
@@ -68,6 +70,20 @@ def reap_train_controllers() -> None:
                 is_ours = 1000 * process.create_time() <= actor["EndTime"]
                 if is_ours and process.name().startswith("ray::"):
                     process.kill()
+
+
+def release_dead_controllers_resources() -> None:
+    """Remove the placement groups that this job's dead controllers left, to free their resources.
+
+    Ray Train's own cleaner asks the dashboard whether a controller lives, so it never acts in a
+    cluster without one. The public table of placement groups does not say who created each.
+    """
+    dead = {actor["ActorID"] for actor in _train_controllers() if actor["State"] == "DEAD"}
+    for row in state.state._connect_and_get_accessor().get_placement_group_table():
+        group = gcs_pb2.PlacementGroupTableData.FromString(row)  # type: ignore[attr-defined]
+        if group.creator_actor_id.hex() in dead and group.state != group.REMOVED:
+            group_id = ray.PlacementGroupID(group.placement_group_id)
+            ray.util.remove_placement_group(PlacementGroup(group_id))
 
 
 def _train_controllers() -> list[dict[str, Any]]:

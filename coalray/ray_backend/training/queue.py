@@ -73,6 +73,7 @@ def _stop(trainers: Sequence[Trainer]) -> None:
     while any(trainer.is_alive() for trainer in trainers) and time.monotonic() < give_up:
         time.sleep(_POLL_SECONDS)
         compat.kill_train_controllers()
+    compat.release_dead_controllers_resources()
 
 
 @dataclass(eq=False)
@@ -177,6 +178,7 @@ class _Queue:
         Ray Train replaces lost workers only a fixed number of times, and a long job on spot nodes
         needs more. It also never retries a controller that fails, as on a storage error.
         """
+        compat.release_dead_controllers_resources()
         job, error = slot.job, slot.trainer.error or RuntimeError("the trainer ended early")
         if job and (isinstance(error, StorageError) or not self._release_if_finished(slot)):
             if not isinstance(error, StorageError):

@@ -4,7 +4,7 @@ import io
 import os
 import signal
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,6 +51,7 @@ def train(jobs, tmp_path, timetable=None, **wanted):
         failures = train_all(
             jobs, placement, settings, scratch, Display(Console(file=log)), cleanup, timetable
         )
+    wait_until(lambda: ray.available_resources().get("CPU") == 6, seconds=30)
     return {failure.title: failure for failure in failures}, log.getvalue()
 
 
@@ -117,6 +118,24 @@ def test_two_data_parallel_workers_end_with_identical_weights(jobs, tmp_path):
     first_log, second_log = sorted(jobs[0].folder.path.glob("logs/*"))
     assert "Training bag on the CPU" in second_log.read_text()
     assert "'step': 40, 'steps': 40" in first_log.read_text()  # Ray Train logs each report.
+
+
+def test_a_trainer_whose_controller_is_killed_gets_its_cores_again(jobs, tmp_path):
+    driver, killed = os.getpid(), tmp_path / "killed"
+
+    def kill_the_controller_once(_, step):
+        if not killed.exists():
+            killed.touch()
+            for process in psutil.Process(driver).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    if "ray::TrainController" in "".join(process.cmdline()):
+                        process.kill()
+            time.sleep(60)  # A worker ends with its controller.
+
+    # Two trainers of four cores do not fit, so the second needs those of the first.
+    job = with_hook(jobs[0], kill_the_controller_once)
+    assert train([job], tmp_path, workers=2, cpus_per_worker=2)[0] == {}
+    assert GeneratorManifest.load(job.folder).training.started > killed.stat().st_mtime
 
 
 def test_a_failure_names_a_log_with_all_that_the_worker_wrote(jobs, tmp_path):
