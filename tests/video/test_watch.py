@@ -98,7 +98,7 @@ def test_a_folder_through_an_endpoint_and_the_region(detector, belt_frame, tmp_p
         (["{model}/model.json"], "Cannot read a video"),
         (["{tmp}"], "--fps"),
         (["{clip}", "--alarm=cole"], "no class 'cole'"),
-        (["{clip}", "--region=0,0,100,100"], "shares from 0 to 1"),
+        (["{clip}", "--region=0,0,100,100"], "fractions from 0 to 1"),
         (["{clip}", "--annotated={clip}"], "File exists"),
     ],
 )
