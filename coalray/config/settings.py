@@ -271,6 +271,17 @@ class NetworkSettings(Section):
         0.1, 0.2, 0.37, 0.54, 0.71, 0.88, 1.05,
     )  # fmt: skip
     """The anchor size on each of the six maps and an upper bound, relative to the input."""
+    masks: bool = False
+    """Whether a BlendMask head draws outlines. It needs the `points` head, and is left out where
+    the labels have no polygons."""
+    mask_bases: PositiveInt = 4
+    """BlendMask's K: the number of basis maps that are blended into each mask."""
+    mask_attention_size: PositiveInt = 14
+    """BlendMask's M: the side of the attention maps that each candidate box predicts."""
+    mask_size: Annotated[int, Field(ge=8, le=256)] = 56
+    """BlendMask's R: the side of a mask, which spans its box."""
+    mask_width: PositiveInt = 128
+    """The channels of BlendMask's bottom module, which predicts the basis maps."""
 
     @property
     def pretrained(self) -> bool:

@@ -8,6 +8,11 @@ MAX_DETECTIONS = 300
 """The most detections that are reported for one photo."""
 
 
+class Point(BaseModel):
+    x: float
+    y: float
+
+
 class Detection(BaseModel):
     """A found object. `x` and `y` are its box's centre, in the upright photo's pixels."""
 
@@ -20,6 +25,8 @@ class Detection(BaseModel):
     confidence: float
     label: str = Field(alias="class")
     class_id: int
+    points: list[Point] | None = Field(default=None, exclude_if=lambda points: points is None)
+    """The corners of the object's outline, if the model draws outlines."""
 
     @property
     def box(self) -> Box:

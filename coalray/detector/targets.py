@@ -16,3 +16,8 @@ class Targets(NamedTuple):
     """(B, M, 4): x0, y0, x1, y1 as fractions of the image's width and height."""
     labels: Tensor
     """(B, M): a class numbered from 1, or `IGNORED`, or `BACKGROUND` for padding."""
+    masks: Tensor | None = None
+    """(B, M, R, R): how much of each cell of a box its object covers, from 0 to 1.
+
+    It is all zero for a row without a polygon, and None if the network draws no outlines.
+    """
