@@ -2,12 +2,15 @@
 
 import shlex
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from coalray.cli.printing import format_metric, print_scores, print_table
+from coalray.evaluation.bootstrap import Difference
+from coalray.evaluation.scores import MaskScores
 from coalray.pipeline.display import duration
 from coalray.pipeline.request import Outcome, Request
-from coalray.report.results import Comparison, RunMetrics, in_words, trained_on
+from coalray.report.results import ArmResult, Comparison, RunMetrics, in_words, trained_on
 
 if TYPE_CHECKING:
     from coalray.gan.stored import GeneratorManifest
@@ -108,31 +111,37 @@ def _print_ranking(ranking: "Ranking") -> None:
 
 
 def _print_comparison(comparison: Comparison) -> None:
-    classes = list(comparison.arms[comparison.winner].per_class)
     print(
         f"On {comparison.photos} {comparison.split} photos, after {comparison.steps} steps, as the "
         f"mean of {len(comparison.seeds)} seeds. Classes give AP."
     )
+    _print_arms(comparison.arms, "AP")
+    _print_differences({row.title: row for row in comparison.differences}, "AP")
+    if comparison.mask_differences:
+        _print_arms(comparison.mask_arms, "mask AP")
+        _print_differences(comparison.mask_differences, "mask AP")
+    print(f"Best on validation: `{comparison.winner}`, on {trained_on(comparison.winner)}.")
+
+
+def _print_arms(arms: Mapping[str, ArmResult | MaskScores], measure: str) -> None:
+    classes = list(next(iter(arms.values())).per_class)
     print_table(
-        ["arm", "AP", "AP50", *classes],
+        ["arm", measure, f"{measure}50", *classes],
         (
             [name, *map(format_metric, (arm.ap, arm.ap50, *(arm.per_class[c].ap for c in classes)))]
-            for name, arm in comparison.arms.items()
+            for name, arm in arms.items()
         ),
     )
+
+
+def _print_differences(differences: Mapping[str, Difference], measure: str) -> None:
     print_table(
-        ["difference", "AP", "95% interval", ""],
+        ["difference", measure, "95% interval", ""],
         (
-            [
-                f"{d.arm} over {d.over}",
-                f"{d.ap:+.3f}",
-                f"{d.low:+.3f} to {d.high:+.3f}",
-                in_words(d),
-            ]
-            for d in comparison.differences
+            [title, f"{gain.ap:+.3f}", f"{gain.low:+.3f} to {gain.high:+.3f}", in_words(gain)]
+            for title, gain in differences.items()
         ),
     )
-    print(f"Best on validation: `{comparison.winner}`, on {trained_on(comparison.winner)}.")
 
 
 def _print_metrics(metrics: RunMetrics) -> None:
@@ -142,6 +151,8 @@ def _print_metrics(metrics: RunMetrics) -> None:
             f"Detector on {trained_on(arm)}{mark}: "
             f"AP50 {format_metric(scores.ap50)} and AP {format_metric(scores.ap)} on validation."
         )
+        if scores.masks:
+            print(f"Its mask AP there is {format_metric(scores.masks.ap)}.")
     gain = metrics.synthetic_gain
     if gain:
         relation = "larger than" if gain.clear else "within"

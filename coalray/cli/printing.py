@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from coalray.evaluation.comparison import ModelComparison
-    from coalray.evaluation.scores import Scores
+    from coalray.evaluation.comparison import Changes, ModelComparison
+    from coalray.evaluation.scores import AveragePrecision, Scores
 
 T = TypeVar("T")
 
@@ -26,21 +26,47 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_scores(scores: "Scores") -> None:
-    rows: list[list[object]] = []
+    from coalray.evaluation import wording
+
+    rows = []
     for name, row in scores.per_class.items():
         tally = scores.confusion[name]
         threshold = "n/a" if tally.threshold is None else f"{tally.threshold:.2f}"
-        at_threshold = [threshold, tally.found, scores.false_alarms(name)]
-        rows.append(
-            [name, row.objects, format_metric(row.ap50), format_metric(row.ap), *at_threshold]
-        )
-    for name, row in [*scores.per_size.items(), ("all", scores)]:
-        if row.objects:
-            rows.append([f"({name})", row.objects, format_metric(row.ap50), format_metric(row.ap)])
+        rows.append([*_ap_cells(name, row), threshold, tally.found, scores.false_alarms(name)])
+    rows.append(_ap_cells("(all)", scores))
     print_table(["class", "objects", "AP50", "AP", "threshold", "found", "false alarms"], rows)
+    if scores.masks:
+        outlined = [*scores.masks.per_class.items(), ("(all)", scores.masks)]
+        header = ["class", "outlines", "mask AP50", "mask AP"]
+        print_table(header, (_ap_cells(*pair) for pair in outlined))
+    sizes = wording.size_rows(scores)
+    if sizes:
+        print_table(["size", "objects", "AP50", "AP"], (_ap_cells(*pair) for pair in sizes.items()))
+    for sentence in *wording.on_outlines(scores), *wording.on_stray_boxes(scores):
+        print(sentence)
+    if scores.stray_boxes:
+        print("A stray box has under a tenth of its area on any labelled object.")
+
+
+def _ap_cells(title: str, row: "AveragePrecision") -> list[object]:
+    return [title, row.objects, format_metric(row.ap50), format_metric(row.ap)]
 
 
 def print_comparison(comparison: "ModelComparison") -> None:
+    _print_changes(comparison, "AP")
+    if comparison.overall.low > 0:
+        print("The first model is better.")
+    elif comparison.overall.high < 0:
+        print("The first model is worse.")
+    else:
+        print("There is no clear difference: the interval holds zero.")
+    if comparison.forgotten:
+        print(f"The first model does not know {', '.join(comparison.forgotten)}.")
+    if comparison.masks:
+        _print_changes(comparison.masks, "mask AP")
+
+
+def _print_changes(changes: "Changes", measure: str) -> None:
     rows = [
         [
             name,
@@ -50,20 +76,9 @@ def print_comparison(comparison: "ModelComparison") -> None:
             f"{change.ap - change.other_ap:+.3f}",
             f"{change.low:+.3f} to {change.high:+.3f}",
         ]
-        for name, change in [
-            *comparison.per_class.items(),
-            ("(other's classes)", comparison.overall),
-        ]
+        for name, change in [*changes.per_class.items(), ("(other's classes)", changes.overall)]
     ]
-    print_table(["class", "objects", "AP", "other's AP", "difference", "95% interval"], rows)
-    if comparison.overall.low > 0:
-        print("The first model is better.")
-    elif comparison.overall.high < 0:
-        print("The first model is worse.")
-    else:
-        print("There is no clear difference: the interval holds zero.")
-    if comparison.forgotten:
-        print(f"The first model does not know {', '.join(comparison.forgotten)}.")
+    print_table(["class", "objects", measure, "other's", "difference", "95% interval"], rows)
 
 
 def format_metric(value: float | None) -> str:

@@ -1,14 +1,19 @@
 """What a detector found in a photo. Scoring, video and the endpoint all use this type."""
 
+from dataclasses import dataclass
+
 from pydantic import BaseModel, ConfigDict, Field
 
-from coalray.data.boxes import Box
+from coalray.data.boxes import Box, Polygon
 
 MAX_DETECTIONS = 300
 """The most detections that are reported for one photo."""
+_LEAST_CORNERS = 3
 
 
-class Point(BaseModel):
+# Scoring holds millions of these, and a pydantic model would take five times the memory.
+@dataclass(slots=True)
+class Point:
     x: float
     y: float
 
@@ -32,6 +37,13 @@ class Detection(BaseModel):
     def box(self) -> Box:
         half_width, half_height = self.width / 2, self.height / 2
         return self.x - half_width, self.y - half_height, self.x + half_width, self.y + half_height
+
+    @property
+    def polygons(self) -> tuple[Polygon, ...]:
+        """The outline in the form that labels have. It is empty if `points` encloses nothing."""
+        if not self.points or len(self.points) < _LEAST_CORNERS:
+            return ()
+        return (tuple([value for point in self.points for value in (point.x, point.y)]),)
 
 
 class ImageSize(BaseModel):

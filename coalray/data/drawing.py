@@ -1,4 +1,4 @@
-"""Drawing pictures for people to look at: boxes on a photo, and contact sheets."""
+"""Drawing pictures for people to look at: boxes and outlines on a photo, and contact sheets."""
 
 import colorsys
 import math
@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from coalray.data.boxes import Box
+from coalray.data.boxes import Box, Polygon
+from coalray.data.detections import Detection
 from coalray.data.images import decode
 from coalray.data.sample import Instance, Sample
 
@@ -22,13 +23,37 @@ _PIXELS_PER_LINE_WIDTH = 320
 """Lines grow one pixel thicker for each so many pixels of the photo's longer side."""
 _FONT_SIZE_IN_LINE_WIDTHS = 7
 _CAPTION_PADDING = 2
+_TINT_OPACITY = 56
+"""The inside of an outline is tinted by this much out of 255, so that the object still shows."""
+
+
+def with_detections(photo: Image.Image, found: Sequence[Detection]) -> Image.Image:
+    """Return a copy of the photo with the detections drawn on it, the first one on top."""
+    outlines, boxes = [], []
+    for detection in reversed(found):
+        text = f"{caption(detection.label, detection.class_id)} {detection.confidence:.2f}"
+        boxes.append((detection.box, detection.class_id, text))
+        outlines += [(polygon, detection.class_id) for polygon in detection.polygons]
+    return with_boxes(with_outlines(photo, outlines) if outlines else photo, boxes)
+
+
+def with_outlines(photo: Image.Image, outlines: Iterable[tuple[Polygon, int]]) -> Image.Image:
+    """Return a copy of the photo with each (polygon, class index) drawn and tinted."""
+    picture = photo.convert("RGB")
+    pen = ImageDraw.Draw(picture, "RGBA")
+    for polygon, class_index in outlines:
+        colour = _class_colour(class_index)
+        pen.polygon(polygon, fill=(*colour, _TINT_OPACITY))
+        closed = (*polygon, *polygon[:2])
+        pen.line(closed, fill=colour, width=_line_width(photo), joint="curve")
+    return picture
 
 
 def with_boxes(photo: Image.Image, boxes: Iterable[tuple[Box, int, str]]) -> Image.Image:
     """Return a copy of the photo with each (box, class index, caption) drawn on it."""
     picture = photo.copy()
     pen = ImageDraw.Draw(picture)
-    line_width = max(2, max(photo.size) // _PIXELS_PER_LINE_WIDTH)
+    line_width = _line_width(photo)
     font = ImageFont.load_default(_FONT_SIZE_IN_LINE_WIDTHS * line_width)
     for box, class_index, text in boxes:
         colour = _class_colour(class_index)
@@ -69,6 +94,10 @@ def sheet(pictures: Sequence[Image.Image], columns: int, cell: tuple[int, int]) 
         y = _GAP + row * step_y + (cell_height - fitted.height) // 2
         page.paste(fitted, (x, y), mask=fitted)
     return page
+
+
+def _line_width(photo: Image.Image) -> int:
+    return max(2, max(photo.size) // _PIXELS_PER_LINE_WIDTH)
 
 
 def _class_colour(class_index: int) -> tuple[int, int, int]:

@@ -1,6 +1,7 @@
 """Converting polygons to masks, and masks to polygons."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import contourpy
 import numpy as np
@@ -11,14 +12,24 @@ from pycocotools import mask as rle
 from coalray.data.boxes import Polygon
 
 
+def run_lengths(polygons: Sequence[Polygon], size: tuple[int, int]) -> dict[str, Any]:
+    """Encode the polygons' mask, of this width and height, in COCO's run-length encoding (RLE)."""
+    width, height = size
+    if not polygons:
+        return rle.frPyObjects({"size": [height, width], "counts": [height * width]}, height, width)
+    return rle.merge(rle.frPyObjects([list(polygon) for polygon in polygons], height, width))
+
+
+def pixels_inside(polygons: Sequence[Polygon], size: tuple[int, int]) -> int:
+    return int(rle.area(run_lengths(polygons, size)))
+
+
 def fill(polygons: Sequence[Polygon], size: tuple[int, int]) -> Image.Image:
     """Draw a mask of this width and height that is 255 inside the polygons and 0 elsewhere."""
     if not polygons:
         return Image.new("L", size)
-    width, height = size
     # Pillow's own polygon drawing would add a pixel to the left and above.
-    parts = rle.frPyObjects([list(polygon) for polygon in polygons], height, width)
-    mask = np.ascontiguousarray(rle.decode(rle.merge(parts)))
+    mask = np.ascontiguousarray(rle.decode(run_lengths(polygons, size)))
     return Image.fromarray(255 * mask)
 
 

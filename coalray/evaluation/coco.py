@@ -1,7 +1,7 @@
 """A model's evaluation on labelled photos, with COCO's average precision (Lin et al., 2014)."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +9,24 @@ from numpy.typing import NDArray
 from coalray.data.detections import Detections
 from coalray.data.sample import Instance
 from coalray.evaluation import cocoeval, confusion
-from coalray.evaluation.scores import SIZES, AveragePrecision, Scores
+from coalray.evaluation.mask_ap import mask_results
+from coalray.evaluation.scores import (
+    PIXEL_SIZES,
+    SIZES,
+    AveragePrecision,
+    MaskScores,
+    ObjectSize,
+    Scores,
+)
+from coalray.evaluation.strays import stray_boxes
 from coalray.evaluation.thresholds import LEVELS, Calibration, Curve
-from coalray.evaluation.weighted_ap import weighted_ap
 
 SCORING_CONFIDENCE = 0.001
 """AP is the area under the whole curve, so scoring asks for nearly every detection."""
 RECALLS = cocoeval.RECALLS
 """The recalls at which `Evaluation.precision_curves` gives the precision."""
+
+_BySize = dict[ObjectSize, AveragePrecision]
 
 
 class Evaluation:
@@ -39,8 +49,12 @@ class Evaluation:
         self.classes = [*thresholds, *sorted(unknown_classes)]
         self._truth = truth
         self._found = found
-        self._object_counts = Counter(item.label for item in instances if not item.ignored)
-        self._coco = cocoeval.CocoResults(truth, found, self.classes)
+        self.boxes = cocoeval.CocoResults(truth, found, self.classes)
+
+    @cached_property
+    def masks(self) -> cocoeval.CocoResults | None:
+        """The results by the overlap of masks, or None if there are no outlines to compare."""
+        return mask_results(self._truth, self._found, self.classes)
 
     @property
     def matches(self) -> list[confusion.Match]:
@@ -48,33 +62,31 @@ class Evaluation:
         return list(confusion.matches(self._truth, self._found, self.thresholds))
 
     def scores(self) -> Scores:
-        precision = self._coco.precision
-        all_sizes = precision[..., 0]
-        per_class = {
-            name: _average_precision(all_sizes[..., index], self._object_counts[name])
-            for index, name in enumerate(self.classes)
-        }
-        per_size = {}
-        for index, (name, (low, high)) in enumerate(SIZES.items(), start=1):
-            objects = sum(low <= area <= high for area in self._coco.object_areas)
-            per_size[name] = _average_precision(precision[..., index], objects)
-        overall = _average_precision(all_sizes, self._object_counts.total())
+        per_size, per_pixel_size = self._per_size
+        masks = None
+        if self.masks:
+            masks = MaskScores(**dict(self.masks.overall()), per_class=self.masks.per_class())
         return Scores(
-            objects=overall.objects,
-            ap50=overall.ap50,
-            ap=overall.ap,
+            **dict(self.boxes.overall()),
             photos=self.photos,
-            per_class=per_class,
+            per_class=self.boxes.per_class(),
             per_size=per_size,
+            per_pixel_size=per_pixel_size,
+            masks=masks,
             confusion=confusion.confusion(self.matches, self.classes, self.thresholds),
+            stray_boxes=stray_boxes(self._truth, self._found, self.thresholds),
         )
+
+    @cached_property
+    def _per_size(self) -> tuple[_BySize, _BySize]:
+        return self.boxes.per_size("fraction", SIZES), self.boxes.per_size("pixels", PIXEL_SIZES)
 
     def precision_curves(self) -> dict[str, NDArray[np.float64]]:
         """Return the precision at `RECALLS` and an IoU of 0.5, for each class that has objects."""
         return {
-            name: self._coco.precision[0, :, index, 0]
+            name: self.boxes.precision[0, :, index]
             for index, name in enumerate(self.classes)
-            if self._object_counts[name]
+            if self.boxes.object_counts[name]
         }
 
     def calibration(self) -> Calibration:
@@ -83,33 +95,13 @@ class Evaluation:
         for name in self.thresholds:
             hits = np.zeros(len(LEVELS), dtype=int)
             false_alarms = np.zeros(len(LEVELS), dtype=int)
-            for result in self._coco.by_class[name]:
+            for result in self.boxes.by_class[name]:
                 reported = result.confidences >= LEVELS[:, None]  # (thresholds, detections)
                 hits += (reported & result.true_positives[0]).sum(axis=1)
                 false_alarms += (reported & result.false_positives[0]).sum(axis=1)
             curves[name] = Curve(
-                objects=self._object_counts[name],
+                objects=self.boxes.object_counts[name],
                 hits=hits.tolist(),
                 false_alarms=false_alarms.tolist(),
             )
         return Calibration(photos=self.photos, curves=curves)
-
-    def resampled_ap(self, weights: NDArray[np.int64]) -> NDArray[np.float64]:
-        """Compute the AP for each row of `weights`, which says how often each photo counts."""
-        return np.ma.masked_invalid(self.resampled_ap_by_class(weights)).mean(axis=0).filled(0)
-
-    def resampled_ap_by_class(self, weights: NDArray[np.int64]) -> NDArray[np.float64]:
-        """Compute the same as (classes, rows). It is NaN where a row leaves a class no object."""
-        return np.array([weighted_ap(results, weights) for results in self._coco.by_class.values()])
-
-
-def _average_precision(precision: NDArray[np.float64], objects: int) -> AveragePrecision:
-    """Average precisions whose first axis is the IoU threshold, which starts at 0.5."""
-    if not objects:
-        return AveragePrecision(objects=0, ap50=None, ap=None)
-    return AveragePrecision(objects=objects, ap50=_mean(precision[0]), ap=_mean(precision))
-
-
-def _mean(precision: NDArray[np.float64]) -> float:
-    defined = precision[precision >= 0]  # A class without objects has -1.
-    return round(float(defined.mean()), 4)

@@ -2,29 +2,33 @@
 
 import contextlib
 import io
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from coalray.data.boxes import Box, area
+from coalray.data.boxes import Box, Polygon, area
 from coalray.data.detections import MAX_DETECTIONS, Detections, ImageSize
+from coalray.data.masks import pixels_inside, run_lengths
 from coalray.data.sample import Instance
-from coalray.evaluation.scores import SIZES
+from coalray.evaluation.scores import AveragePrecision, ObjectSize
 
 RECALLS = np.linspace(0, 1, 101)
 """The recalls at which COCO reads the precision."""
-_AREA_RANGES = [(0, 1), *SIZES.values()]
+_ANY_AREA = 0, np.inf
 _COCO_MAX_DETECTIONS = 100
 """COCO counts this many detections of a class in a photo, which is too few for a crowded belt."""
 _CROWDED_OBJECTS = 50
 """If a photo has more objects than this, all of the `MAX_DETECTIONS` are counted."""
 
 _Annotation = dict[str, Any]
+AreaUnit = Literal["pixels", "fraction"]
+"""COCO counts the pixels of an object's mask, and TMRC-SSD its box's fraction of the photo."""
 
 
 class PhotoResult(NamedTuple):
@@ -43,75 +47,135 @@ class PhotoResult(NamedTuple):
 
 
 class CocoResults:
-    """COCO's evaluation of detections, with areas measured as fractions of the photo."""
+    """COCO's evaluation of detections, by the overlap of their boxes or of their masks."""
 
     def __init__(
         self,
         truth: Sequence[Sequence[Instance]],
         found: Sequence[Detections],
         classes: Sequence[str],
+        iou_type: Literal["bbox", "segm"] = "bbox",
     ) -> None:
-        self._photos = len(truth)
-        self._classes = classes
-        labelled, detected = [], []
-        for photo, (instances, detections) in enumerate(zip(truth, found, strict=True)):
-            for item in instances:
-                annotation = self._annotation(photo, detections.image, item.label, item.box)
-                labelled.append(annotation | {"iscrowd": int(item.ignored)})
-            for detection in detections.predictions:
-                annotation = self._annotation(
-                    photo, detections.image, detection.label, detection.box
-                )
-                detected.append(annotation | {"score": detection.confidence})
-        objects = [annotation for annotation in labelled if not annotation["iscrowd"]]
-        self.object_areas: list[float] = [annotation["area"] for annotation in objects]
-
+        self.classes = classes
+        self.object_counts = Counter(
+            item.label for instances in truth for item in instances if not item.ignored
+        )
+        self._sizes = [detections.image for detections in found]
+        self._iou_type = iou_type
         crowded = any(len(instances) > _CROWDED_OBJECTS for instances in truth)
-        with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints its progress.
-            self._coco = COCOeval(self._dataset(labelled), self._dataset(detected), "bbox")
-            self._coco.params.areaRng = [list(limits) for limits in _AREA_RANGES]
-            self._coco.params.maxDets = [MAX_DETECTIONS if crowded else _COCO_MAX_DETECTIONS]
-            self._coco.evaluate()
-            self._coco.accumulate()
+        self._max_detections = MAX_DETECTIONS if crowded else _COCO_MAX_DETECTIONS
+        self._labelled: list[_Annotation] = []
+        self._detected: list[_Annotation] = []
+        for photo, (instances, detections) in enumerate(zip(truth, found, strict=True)):
+            self._add_labels(photo, instances)
+            self._add_detections(photo, detections, {item.label for item in instances})
+        self._coco = self._evaluate("pixels", [_ANY_AREA])
 
     @property
     def precision(self) -> NDArray[np.float64]:
-        """The precision by IoU threshold, recall, class and size, or -1 where there is no object.
+        """The precision by IoU threshold, recall and class, or -1 where there is no object."""
+        return np.asarray(self._coco.eval["precision"][..., 0, 0])
 
-        Size 0 is all objects, and those of `SIZES` follow.
-        """
-        return np.asarray(self._coco.eval["precision"][..., 0])
+    def overall(self) -> AveragePrecision:
+        return _average_precision(self.precision, self.object_counts.total())
+
+    def per_class(self) -> dict[str, AveragePrecision]:
+        return {
+            name: _average_precision(self.precision[..., index], self.object_counts[name])
+            for index, name in enumerate(self.classes)
+        }
+
+    def per_size(
+        self, unit: AreaUnit, ranges: Mapping[ObjectSize, tuple[float, float]]
+    ) -> dict[ObjectSize, AveragePrecision]:
+        areas = [annotation[unit] for annotation in self._labelled if not annotation["iscrowd"]]
+        counts = {
+            name: sum(low <= value <= high for value in areas)
+            for name, (low, high) in ranges.items()
+        }
+        rows = {name: AveragePrecision(objects=0, ap50=None, ap=None) for name in ranges}
+        # Each range is matched anew, which takes as long when it holds no object.
+        occupied = [name for name in ranges if counts[name]]
+        precision = self._evaluate(unit, [ranges[name] for name in occupied]).eval["precision"]
+        for index, name in enumerate(occupied):
+            rows[name] = _average_precision(precision[..., index, 0], counts[name])
+        return rows
 
     @cached_property
     def by_class(self) -> dict[str, list[PhotoResult]]:
         """For each class, the result of every photo that has an object or a detection of it."""
-        results = {}
-        for index, name in enumerate(self._classes):
-            # pycocotools lists its results by class, then by size, then by photo.
-            start = index * len(_AREA_RANGES) * self._photos
-            all_sizes = self._coco.evalImgs[start : start + self._photos]
-            results[name] = [_photo_result(result) for result in all_sizes if result]
+        results: dict[str, list[PhotoResult]] = {name: [] for name in self.classes}
+        for result in filter(None, self._coco.evalImgs):
+            results[self.classes[result["category_id"]]].append(_photo_result(result))
         return results
 
-    def _annotation(self, photo: int, size: ImageSize, label: str, box: Box) -> _Annotation:
+    def _add_labels(self, photo: int, instances: Sequence[Instance]) -> None:
+        size = _width_and_height(self._sizes[photo])
+        for item in instances:
+            annotation = self._annotation(photo, item.label, item.box)
+            annotation["iscrowd"] = int(item.ignored)
+            if item.polygons:
+                annotation["pixels"] = pixels_inside(item.polygons, size)
+            if self._iou_type == "segm":
+                annotation["segmentation"] = run_lengths(
+                    item.polygons or [_corners(item.box)], size
+                )
+            self._labelled.append(annotation)
+
+    def _add_detections(self, photo: int, detections: Detections, labels: set[str]) -> None:
+        size = _width_and_height(self._sizes[photo])
+        empty_mask = run_lengths([], size)
+        for detection in detections.predictions:
+            annotation = self._annotation(photo, detection.label, detection.box)
+            annotation["score"] = detection.confidence
+            if self._iou_type == "segm":
+                annotation["segmentation"] = empty_mask
+                # Where its class has no label, a detection is false whatever its mask.
+                if detection.label in labels:
+                    annotation["segmentation"] = run_lengths(detection.polygons, size)
+            self._detected.append(annotation)
+
+    def _annotation(self, photo: int, label: str, box: Box) -> _Annotation:
         x0, y0, x1, y1 = box
+        size = self._sizes[photo]
         return {
             "image_id": photo,
-            "category_id": self._classes.index(label),
+            "category_id": self.classes.index(label),
             "bbox": [x0, y0, x1 - x0, y1 - y0],
-            "area": min(1, area(box) / (size.width * size.height)),
+            "pixels": area(box),
+            "fraction": min(1, area(box) / (size.width * size.height)),
         }
 
-    def _dataset(self, annotations: list[_Annotation]) -> COCO:
+    def _evaluate(self, unit: AreaUnit, ranges: Sequence[tuple[float, float]]) -> COCOeval:
+        with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints its progress.
+            labelled = self._dataset(self._labelled, unit)
+            detected = self._dataset(self._detected, unit)
+            coco = COCOeval(labelled, detected, self._iou_type)
+            coco.params.areaRng = [list(limits) for limits in ranges]
+            coco.params.maxDets = [self._max_detections]
+            coco.evaluate()
+            coco.accumulate()
+        return coco
+
+    def _dataset(self, annotations: list[_Annotation], unit: AreaUnit) -> COCO:
         numbered = enumerate(annotations, start=1)  # pycocotools takes an id of 0 for no match.
         coco = COCO()
         coco.dataset = {
-            "images": [{"id": photo} for photo in range(self._photos)],
-            "categories": [{"id": index} for index in range(len(self._classes))],
-            "annotations": [annotation | {"id": number} for number, annotation in numbered],
+            "images": [{"id": photo} | size.model_dump() for photo, size in enumerate(self._sizes)],
+            "categories": [{"id": index} for index in range(len(self.classes))],
+            "annotations": [item | {"id": number, "area": item[unit]} for number, item in numbered],
         }
         coco.createIndex()
         return coco
+
+
+def _width_and_height(size: ImageSize) -> tuple[int, int]:
+    return size.width, size.height
+
+
+def _corners(box: Box) -> Polygon:
+    x0, y0, x1, y1 = box
+    return x0, y0, x1, y0, x1, y1, x0, y1
 
 
 def _photo_result(result: dict[str, Any]) -> PhotoResult:
@@ -124,3 +188,15 @@ def _photo_result(result: dict[str, Any]) -> PhotoResult:
         true_positives=counted & matched,
         false_positives=counted & ~matched,
     )
+
+
+def _average_precision(precision: NDArray[np.float64], objects: int) -> AveragePrecision:
+    """Average precisions whose first axis is the IoU threshold, which starts at 0.5."""
+    if not objects:
+        return AveragePrecision(objects=0, ap50=None, ap=None)
+    return AveragePrecision(objects=objects, ap50=_mean(precision[0]), ap=_mean(precision))
+
+
+def _mean(precision: NDArray[np.float64]) -> float:
+    defined = precision[precision >= 0]  # A class without objects has -1.
+    return round(float(defined.mean()), 4)

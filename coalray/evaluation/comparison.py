@@ -1,6 +1,6 @@
 """Two models on the same photos: their difference in AP, and whether one has got worse."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
@@ -13,7 +13,9 @@ from coalray.data.detections import Detections
 from coalray.data.sample import Instance, class_key
 from coalray.evaluation.bootstrap import interval, resample_weights
 from coalray.evaluation.coco import Evaluation
+from coalray.evaluation.cocoeval import CocoResults
 from coalray.evaluation.thresholds import DEFAULT_THRESHOLD
+from coalray.evaluation.weighted_ap import resampled_ap_by_class
 
 _LEAST_LOSS = 0.02
 """A class's AP differs by about this much between two seeds, however many objects it has."""
@@ -44,12 +46,19 @@ class Change(BaseModel):
         return self.high < 0 and self.other_ap - self.ap > max(_LEAST_LOSS, 0.5 / self.objects)
 
 
-class ModelComparison(BaseModel):
-    photos: int
+class Changes(BaseModel):
     overall: Change
     """The mean over the other model's classes, so that a new class cannot hide a loss."""
     per_class: dict[str, Change]
     """The classes that have objects. A model that does not know one scores 0 on it."""
+
+
+class ModelComparison(Changes):
+    """The changes in box AP, which decide what goes live, and those in mask AP."""
+
+    photos: int
+    masks: Changes | None = None
+    """It is None unless both models draw outlines and some of the objects have them."""
     forgotten: list[str]
     """The classes that only the other model knows."""
 
@@ -82,18 +91,32 @@ def compare_models(
     truth = [[replace(i, label=names[class_key(i.label)]) for i in items] for items in truth]
     ours, theirs = (_evaluate(truth, predictions, names) for predictions in (model, other))
     weights = resample_weights(len(truth))
-    gains = ours.resampled_ap_by_class(weights) - theirs.resampled_ap_by_class(weights)
+    other_classes = {names[class_key(name)] for name in other.classes}
+    masks = None
+    if ours.masks and theirs.masks:
+        masks = _changes(ours.masks, theirs.masks, other_classes, weights)
+    known = {class_key(name) for name in model.classes}
+    return ModelComparison(
+        **dict(_changes(ours.boxes, theirs.boxes, other_classes, weights)),
+        photos=len(truth),
+        masks=masks,
+        forgotten=[names[class_key(n)] for n in other.classes if class_key(n) not in known],
+    )
 
-    scores, other_scores = ours.scores(), theirs.scores()
+
+def _changes(
+    ours: CocoResults,
+    theirs: CocoResults,
+    other_classes: Collection[str],
+    weights: NDArray[np.int64],
+) -> Changes:
+    gains = resampled_ap_by_class(ours, weights) - resampled_ap_by_class(theirs, weights)
+    other_rows = theirs.per_class()
     per_class = {}
-    for name, resampled in zip(ours.classes, gains, strict=True):
-        row = scores.per_class[name]
+    for (name, row), resampled in zip(ours.per_class().items(), gains, strict=True):
         if row.objects:
-            per_class[name] = _change(
-                row.objects, row.ap, other_scores.per_class[name].ap, resampled
-            )
-    theirs_by_name = {names[class_key(name)] for name in other.classes}
-    counted = [name for name in per_class if name in theirs_by_name] or list(per_class)
+            per_class[name] = _change(row.objects, row.ap, other_rows[name].ap, resampled)
+    counted = [name for name in per_class if name in other_classes] or list(per_class)
     rows = [ours.classes.index(name) for name in counted]
     overall = _change(
         sum(per_class[name].objects for name in counted),
@@ -101,13 +124,7 @@ def compare_models(
         round(fmean(per_class[name].other_ap for name in counted), 4),
         np.ma.masked_invalid(gains[rows]).mean(axis=0).filled(np.nan),
     )
-    known = {class_key(name) for name in model.classes}
-    return ModelComparison(
-        photos=len(truth),
-        overall=overall,
-        per_class=per_class,
-        forgotten=[names[class_key(n)] for n in other.classes if class_key(n) not in known],
-    )
+    return Changes(overall=overall, per_class=per_class)
 
 
 def _evaluate(

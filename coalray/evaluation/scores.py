@@ -1,5 +1,6 @@
 """A model's scores on labelled photos, as they are stored and printed."""
 
+import math
 from typing import Literal
 
 from pydantic import BaseModel
@@ -11,6 +12,14 @@ SIZES: dict[ObjectSize, tuple[float, float]] = {
     "large": (0.4, 1),
 }
 """The TMRC-SSD paper's ranges for a box's area, as fractions of the photo's area."""
+PIXEL_SIZES: dict[ObjectSize, tuple[float, float]] = {
+    "small": (0, 32**2),
+    "medium": (32**2, 96**2),
+    "large": (96**2, math.inf),
+}
+"""COCO's ranges for the pixels inside an object's outline, or inside its box if it has none."""
+STRAY_RECALL = 0.9
+"""Stray boxes are counted at the highest threshold that finds this fraction of the objects."""
 
 
 class AveragePrecision(BaseModel):
@@ -18,6 +27,36 @@ class AveragePrecision(BaseModel):
     ap50: float | None
     ap: float | None
     """The mean over IoUs from 0.50 to 0.95. Both APs are None if there is no object to find."""
+
+
+class MaskScores(AveragePrecision):
+    """AP by the overlap of masks. Only the objects that have an outline count."""
+
+    per_class: dict[str, AveragePrecision]
+
+
+class StrayRates(BaseModel):
+    """How many photos have a stray box, at some thresholds."""
+
+    photos: int
+    photo_rate: float | None
+    clear_photos: int
+    """The clear photos that fire, since any box on one is stray."""
+    clear_photo_rate: float | None
+    """It is None if no photo is clear."""
+
+
+class StrayBoxes(BaseModel):
+    """A stray box has under a tenth of its area on any labelled object or ignored region."""
+
+    clear_photos: int
+    """The photos that have no label at all."""
+    highest_recall: float | None
+    """The fraction of objects that a box of any class and any confidence finds, at IoU 0.3."""
+    threshold: float | None
+    """The highest one that finds 90% of the objects in that way, or None if none does."""
+    at_90_found: StrayRates | None
+    at_own_thresholds: StrayRates
 
 
 class ClassConfusion(BaseModel):
@@ -39,6 +78,11 @@ class Scores(AveragePrecision):
     per_class: dict[str, AveragePrecision]
     per_size: dict[ObjectSize, AveragePrecision]
     confusion: dict[str, ClassConfusion]
+    per_pixel_size: dict[ObjectSize, AveragePrecision] = {}
+    masks: MaskScores | None = None
+    """It is None unless the model draws outlines and some of the objects have them."""
+    stray_boxes: StrayBoxes | None = None
+    """It is None in the scores that an earlier release stored."""
 
     def false_alarms(self, name: str) -> int:
         """Count a class's false alarms, including its detections on objects of other classes."""

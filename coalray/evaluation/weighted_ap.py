@@ -8,10 +8,20 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from coalray.evaluation.cocoeval import RECALLS, PhotoResult
+from coalray.evaluation.cocoeval import RECALLS, CocoResults, PhotoResult
 
 
-def weighted_ap(results: Sequence[PhotoResult], weights: NDArray[np.int64]) -> list[float]:
+def resampled_ap(results: CocoResults, weights: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Compute the AP for each row of `weights`, which says how often each photo counts."""
+    return np.ma.masked_invalid(resampled_ap_by_class(results, weights)).mean(axis=0).filled(0)
+
+
+def resampled_ap_by_class(results: CocoResults, weights: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Compute the same as (classes, rows). It is NaN where a row leaves a class no object."""
+    return np.array([_class_ap(photos, weights) for photos in results.by_class.values()])
+
+
+def _class_ap(results: Sequence[PhotoResult], weights: NDArray[np.int64]) -> list[float]:
     """Compute one class's AP for each row of `weights`, which says how often each photo counts.
 
     The AP is NaN for a row that leaves the class without objects.

@@ -1,12 +1,12 @@
 """The order of a comparison, which measures what each kind of augmentation gains."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from coalray.data.shards import ShardManifest
 from coalray.detector.job import DetectorJob
-from coalray.evaluation.bootstrap import Resampled, difference, resample
-from coalray.evaluation.scores import AveragePrecision
+from coalray.evaluation.bootstrap import Resampled, difference, mask_difference, resample
+from coalray.evaluation.scores import AveragePrecision, MaskScores, Scores
 from coalray.pipeline.arms import MAIN
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
@@ -83,25 +83,38 @@ def _score_arms(plan: Plan, detectors: Detectors, display: Display) -> Compariso
         steps=Trained.load(detectors[BASELINE][0].folder).training.steps,
         seeds=list(plan.seeds),
         arms=arms,
-        differences=[
-            Contrast(arm=arm, over=over, **difference(scored[arm], scored[over]).model_dump())
-            for arm, over in pairs
-        ],
+        differences=[_contrast(arm, over, scored) for arm, over in pairs],
         winner=max(main_names, key=lambda name: arms[name].val_ap),
     )
+
+
+def _contrast(arm: str, over: str, scored: Mapping[str, Sequence[Resampled]]) -> Contrast:
+    boxes = difference(scored[arm], scored[over])
+    masks = mask_difference(scored[arm], scored[over])
+    return Contrast(arm=arm, over=over, masks=masks, **boxes.model_dump())
 
 
 def _arm_result(jobs: Sequence[DetectorJob], scored: Sequence[Resampled]) -> ArmResult:
     scores, synthetic = [seed.scores for seed in scored], jobs[0].synthetic
     return ArmResult(
         **_mean(scores).model_dump(),
-        per_class={
-            name: _mean([s.per_class[name] for s in scores]) for name in scores[0].per_class
-        },
+        per_class=_mean_per_class(scores),
+        masks=_mean_masks(scores),
         ap_by_seed=[seed.ap or 0 for seed in scores],
         val_ap=round(fmean(map(validation_ap, jobs)), 4),
         synthetic_images=ShardManifest.load(synthetic.folder).rows("train") if synthetic else 0,
     )
+
+
+def _mean_masks(scores: Sequence[Scores]) -> MaskScores | None:
+    masks = [seed.masks for seed in scores if seed.masks]
+    if len(masks) < len(scores):
+        return None
+    return MaskScores(**_mean(masks).model_dump(), per_class=_mean_per_class(masks))
+
+
+def _mean_per_class(seeds: Sequence[Scores | MaskScores]) -> dict[str, AveragePrecision]:
+    return {name: _mean([seed.per_class[name] for seed in seeds]) for name in seeds[0].per_class}
 
 
 def _mean(rows: Sequence[AveragePrecision]) -> AveragePrecision:

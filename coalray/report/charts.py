@@ -62,12 +62,12 @@ def _lines(lines: Mapping[str, tuple[object, object]], **labels: object) -> Figu
 
 @_svg
 def precision_against_recall(evaluation: Evaluation) -> Figure:
-    scores = evaluation.scores()
+    per_class = evaluation.boxes.per_class()
     curves = {
-        f"{name}: AP50 {scores.per_class[name].ap50:.2f}": (RECALLS, precision)
+        f"{name}: AP50 {per_class[name].ap50:.2f}": (RECALLS, precision)
         for name, precision in evaluation.precision_curves().items()
     }
-    title = f"At IoU 0.5, on {scores.photos} photos"
+    title = f"At IoU 0.5, on {evaluation.photos} photos"
     return _lines(
         curves, xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02), title=title
     )
@@ -129,7 +129,7 @@ def gains(comparison: Comparison) -> Figure:
         axes.hlines(place, row.low, row.high, colour, linewidth=2)
         axes.plot(row.ap, place, "o", color=colour)
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(rows)), [f"{row.arm} over {row.over}" for row in rows])
+    axes.set_yticks(range(len(rows)), [row.title for row in rows])
     axes.set(xlabel="Difference in AP, with its 95% interval")
     axes.invert_yaxis()
     return figure

@@ -11,6 +11,7 @@ from coalray import __version__
 from coalray.data.images import decode, encode
 from coalray.data.index import DatasetSummary
 from coalray.data.shards import ShardManifest
+from coalray.evaluation import wording
 from coalray.evaluation.coco import Evaluation
 from coalray.gan.stored import GeneratorManifest
 from coalray.report import charts, summary
@@ -81,6 +82,9 @@ def _model(model: Model, content: ReportContent) -> dict[str, Any]:
     return vars(model) | {
         "scores": scores,
         "rows": rows,
+        "sizes": wording.size_rows(scores),
+        "outlines": wording.on_outlines(scores),
+        "strays": wording.on_stray_boxes(scores),
         "headline": summary.headline(rows),
         "synthesis": summary.on_synthesis(model.metrics, content.comparison),
         "photos": summary.on_photos(rows),

@@ -1,12 +1,13 @@
 """Draws an evaluation: precision-recall curves, the confusion matrix, and the worst mistakes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from coalray.data.boxes import Box
-from coalray.data.drawing import caption, sheet, with_boxes
+from coalray.data.drawing import caption, sheet, with_boxes, with_outlines
 from coalray.data.images import decode, encode
 from coalray.evaluation.coco import Evaluation
 from coalray.evaluation.confusion import Match, worst_false_alarms, worst_misses
@@ -39,27 +40,32 @@ def pictures(evaluation: Evaluation, read: Callable[[int], bytes]) -> dict[str, 
 
 
 def _close_up(match: Match, data: bytes, classes: list[str]) -> Image.Image:
-    """Crop the photo around a mistake, and draw the predicted box and the true box on it."""
+    """Crop the photo around a mistake, and draw the prediction and the truth on it."""
     prediction, truth = match.prediction, match.truth
-    boxes = []
+    boxes, outlines = [], []
     if prediction:
         name = caption(prediction.label, prediction.class_id)
         text = f"said {name} {prediction.confidence:.2f}"
         boxes.append((prediction.box, _PREDICTION_COLOUR, text))
+        outlines += [(polygon, _PREDICTION_COLOUR) for polygon in prediction.polygons]
     if truth:
         name = caption(truth.label, classes.index(truth.label))
         boxes.append((truth.box, _TRUTH_COLOUR, f"{name}, got {match.confidence:.2f}"))
+        outlines += [(polygon, _TRUTH_COLOUR) for polygon in truth.polygons]
     photo = decode(data)
     subject, _, _ = boxes[-1]  # the true box, if there is one
     left, top, right, bottom = window = _window_around(subject, photo.size)
     width, height = right - left, bottom - top
     scale = min(_CELL[0] / width, _CELL[1] / height)
     size = max(1, round(scale * width)), max(1, round(scale * height))
-    in_window = [
-        ((np.subtract(box, (left, top, left, top)) * scale).tolist(), colour, text)
-        for box, colour, text in boxes
-    ]
-    return with_boxes(photo.resize(size, box=window), in_window)
+
+    def in_window(coordinates: Sequence[float]) -> Any:
+        points = (np.reshape(coordinates, (-1, 2)) - (left, top)) * scale
+        return tuple(points.ravel().tolist())
+
+    picture = photo.resize(size, box=window)
+    picture = with_outlines(picture, [(in_window(polygon), colour) for polygon, colour in outlines])
+    return with_boxes(picture, [(in_window(box), colour, text) for box, colour, text in boxes])
 
 
 def _window_around(box: Box, photo_size: tuple[int, int]) -> Box:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from coalray.data.sample import Split
 from coalray.evaluation.bootstrap import Difference
-from coalray.evaluation.scores import AveragePrecision, Scores
+from coalray.evaluation.scores import AveragePrecision, MaskScores, Scores
 from coalray.store.manifest import Document
 
 BASELINE = "traditional"
@@ -70,6 +70,7 @@ class ArmResult(AveragePrecision):
     ap_by_seed: list[float]
     val_ap: float
     synthetic_images: int
+    masks: MaskScores | None = None
 
 
 class Contrast(Difference):
@@ -77,6 +78,12 @@ class Contrast(Difference):
 
     arm: str
     over: str
+    masks: Difference | None = None
+    """The same in mask AP, if both arms have one."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.arm} over {self.over}"
 
 
 class Comparison(Document):
@@ -95,3 +102,11 @@ class Comparison(Document):
     differences: list[Contrast]
     winner: str
     """The arm with the highest mean AP on the validation photos."""
+
+    @property
+    def mask_arms(self) -> dict[str, MaskScores]:
+        return {name: arm.masks for name, arm in self.arms.items() if arm.masks}
+
+    @property
+    def mask_differences(self) -> dict[str, Difference]:
+        return {row.title: row.masks for row in self.differences if row.masks}

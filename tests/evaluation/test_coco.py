@@ -6,6 +6,7 @@ from coalray.data.sample import Instance
 from coalray.evaluation.bootstrap import difference, resample
 from coalray.evaluation.coco import Evaluation
 from coalray.evaluation.confusion import worst_false_alarms, worst_misses
+from coalray.evaluation.weighted_ap import resampled_ap
 
 CLASSES = ["iron", "wood"]
 THRESHOLDS = dict.fromkeys(CLASSES, 0.5)
@@ -92,7 +93,7 @@ def noisy(seed, error):
 def test_resampled_ap_is_what_pycocotools_gives_for_the_resampled_photos():
     truth, detections = noisy(1, 3)
     weights = np.random.default_rng(0).multinomial(12, [1 / 12] * 12, 3)
-    resampled = Evaluation(truth, detections, THRESHOLDS).resampled_ap(weights)
+    resampled = resampled_ap(Evaluation(truth, detections, THRESHOLDS).boxes, weights)
     for row, ap in zip(weights, resampled, strict=True):
         drawn = np.repeat(np.arange(12), row)
         plain = Evaluation([truth[i] for i in drawn], [detections[i] for i in drawn], THRESHOLDS)

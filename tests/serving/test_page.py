@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from coalray.data.detections import Point
 from coalray.serving.access import digest
 from coalray.serving.api import create_api
 from tests.serving.servers import serving
@@ -60,3 +61,20 @@ def test_key_photos_boxes_slider_and_curl_line(page, detector, photo):
         expect(page.locator(".failed")).to_contain_text("not a JPEG")
     assert errors == []
     assert all(request.startswith((url, "blob:", "data:")) for request in requests)
+
+
+def test_outlines_are_drawn_and_follow_the_slider(page, detector, photo):
+    reply = detector.detect(photo[0])
+    reply.predictions[0].points = [Point(10, 20), Point(90.5, 20), Point(10, 80)]
+
+    async def detect(*_):
+        return reply.model_dump_json()
+
+    with serving(create_api(detector, None, detect)) as url:
+        page.goto(url)
+        file = {"name": "a.jpg", "mimeType": "image/jpeg", "buffer": photo[0]}
+        page.set_input_files("#files", file)
+        expect(page.locator("rect")).to_have_count(len(reply.predictions))
+        expect(page.locator("polygon")).to_have_attribute("points", "10,20 90.5,20 10,80")
+        page.get_by_label("Confidence").fill("1")
+        expect(page.locator("polygon")).to_have_count(0)
