@@ -49,11 +49,12 @@ def export(
 ) -> ModelCard:
     """Write the model's files, after checking the graph on the example photos.
 
-    The folder becomes a model only when the caller saves the returned card in it.
+    The network's size is `preprocessing.input_size`. The folder becomes a model only when the
+    caller saves the returned card in it.
     """
     graph, output_names = to_onnx(network)
-    photos = np.stack([preprocessing.preprocess(example).pixels for example in examples])
-    check(graph, network, torch.tensor(photos))
+    first_tiles = [preprocessing.preprocess(example).inputs[0] for example in examples]
+    check(graph, network, torch.tensor(np.stack(first_tiles)))
     weights = serialize(as_module(network).state_dict())
     return ModelCard(
         files=write_files(folder, {WEIGHTS: weights, ONNX: graph}),

@@ -1,10 +1,12 @@
 """The detector that users and the endpoint call, which runs a model folder on ONNX Runtime."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 from PIL import Image
 
 from coalray.data.detections import Detections
@@ -17,6 +19,8 @@ from coalray.store.address import open_folder
 from coalray.store.folder import Folder
 
 _CUDA = "CUDAExecutionProvider"
+_MAX_PIXELS_AT_ONCE = 1_000_000
+"""The graph's memory grows with its batch, and ONNX Runtime keeps the most that it has needed."""
 
 
 def has_cuda() -> bool:
@@ -79,13 +83,26 @@ class Detector:
 
     def forward(self, batch: Sequence[Preprocessed]) -> list[Candidates]:
         """Run the network, and return each photo's candidate boxes."""
-        pixels = np.stack([photo.pixels for photo in batch])
-        arrays = self._session.run(self.card.outputs, {ONNX_INPUT: pixels})
-        outputs = dict(zip(self.card.outputs, arrays, strict=True))
+        inputs = [photo.inputs for photo in batch]
+        outputs = self._run([tile for tiles in inputs for tile in tiles])
+        ends = np.cumsum([len(tiles) for tiles in inputs])
         return [
-            Candidates(boxes=outputs["boxes"][index], scores=outputs["scores"][index])
-            for index in range(len(batch))
+            Candidates.of_tiles({name: array[start:end] for name, array in outputs.items()})
+            for start, end in pairwise([0, *ends])
         ]
+
+    def _run(self, tiles: list[NDArray[np.uint8]]) -> dict[str, NDArray[np.float32]]:
+        """Run the graph on a few inputs at a time, and join each output over all of them."""
+        width, height = self.card.preprocessing.input_size
+        count = max(1, _MAX_PIXELS_AT_ONCE // (width * height))
+        runs = [
+            self._session.run(
+                self.card.outputs, {ONNX_INPUT: np.stack(tiles[start : start + count])}
+            )
+            for start in range(0, len(tiles), count)
+        ]
+        joined = map(np.concatenate, zip(*runs, strict=True))
+        return dict(zip(self.card.outputs, joined, strict=True))
 
     def postprocess(
         self, preprocessed: Preprocessed, candidates: Candidates, confidence: float | None

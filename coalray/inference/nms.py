@@ -33,14 +33,15 @@ def nms(
     *,
     keepable: NDArray[np.bool_],
     iou_threshold: float,
+    limit: int = MAX_DETECTIONS,
 ) -> list[Cluster]:
-    """Run greedy NMS on boxes (N, 4) that are sorted by descending score.
+    """Run greedy NMS on boxes (N, 4) that are sorted by descending score, until `limit` are kept.
 
     A box that is not `keepable` can only be suppressed, which lets it vote.
     """
     remaining = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
     clusters: list[Cluster] = []
-    while len(clusters) < MAX_DETECTIONS:
+    while len(clusters) < limit:
         contenders = remaining & keepable
         if not contenders.any():
             break

@@ -1,26 +1,54 @@
 """Turning the network's candidate boxes into detections in the photo's own pixels."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from coalray.data.detections import Detection, Detections, ImageSize
+from coalray.data.boxes import bounds
+from coalray.data.detections import MAX_DETECTIONS, Detection, Detections, ImageSize
+from coalray.inference.merging import MIN_JOINING_FRACTION, Merged, merge_tiles
 from coalray.inference.nms import MIN_VOTING_FRACTION, box_voting, nms
 from coalray.inference.preprocessing import Preprocessed
 
 _MAX_BOXES_BEFORE_NMS = 10_000
+_MAX_BOXES_IN_TILES = 4 * MAX_DETECTIONS
+"""Four tiles see an object at their common corner."""
 
 
 class Candidates(NamedTuple):
-    """The network's outputs for one photo. The fields are named as the ONNX graph's outputs are."""
+    """The network's outputs for one photo. The fields are named as the ONNX graph's outputs are.
+
+    The N candidates of a photo are those of its first tile, then those of its second, and so on.
+    """
 
     boxes: NDArray[np.float32]
-    """(N, 4): x0, y0, x1, y1 as fractions of the input's width and height."""
+    """(N, 4): x0, y0, x1, y1 as fractions of their tile's width and height."""
     scores: NDArray[np.float32]
     """(N, classes): each class's confidence."""
+
+    @classmethod
+    def of_tiles(cls, outputs: Mapping[str, NDArray[np.float32]]) -> Self:
+        """Join the graph's outputs for the tiles of one photo."""
+        return cls(boxes=_rows(outputs["boxes"]), scores=_rows(outputs["scores"]))
+
+
+def _rows(tiles: NDArray[np.float32]) -> NDArray[np.float32]:
+    return tiles.reshape(-1, *tiles.shape[2:])
+
+
+class _Kept(NamedTuple):
+    """The D boxes that NMS kept, most confident first."""
+
+    rows: NDArray[np.intp]
+    """Each one's index among the candidates."""
+    tile_ids: NDArray[np.intp]
+    class_ids: NDArray[np.intp]
+    scores: NDArray[np.float32]
+    boxes: NDArray[np.float64]
+    """(D, 4), in the resized photo's pixels."""
 
 
 class Postprocessing(BaseModel):
@@ -39,21 +67,64 @@ class Postprocessing(BaseModel):
         """Apply the thresholds and NMS. `thresholds` lists the classes in the network's order."""
         classes = list(thresholds)
         min_scores = np.array(list(thresholds.values()), dtype=np.float32)
-        # A box under its threshold is never reported, but it may still vote.
-        min_admitted = MIN_VOTING_FRACTION * min_scores if self.box_voting else min_scores
-        rows, class_ids = _ranked(candidates.scores, min_admitted)
-        scores = candidates.scores[rows, class_ids]
-        boxes = _in_photo_pixels(candidates.boxes[rows], preprocessed)
+        tiles = preprocessed.tiles
+        if len(tiles) == 1:
+            kept = self._suppress(candidates, preprocessed, min_scores, limit=MAX_DETECTIONS)
+            objects = [Merged(index, [index]) for index in range(len(kept.rows))]
+        else:
+            # A piece under its threshold is never reported, but it may still join an object.
+            min_joining = MIN_JOINING_FRACTION * min_scores
+            kept = self._suppress(candidates, preprocessed, min_joining, limit=_MAX_BOXES_IN_TILES)
+            merged = merge_tiles(
+                kept.boxes,
+                kept.scores,
+                kept.class_ids,
+                tile_ids=kept.tile_ids,
+                tiles=tiles,
+                iou_threshold=self.nms_iou,
+            )
+            reportable = kept.scores >= min_scores[kept.class_ids]
+            objects = [one for one in merged if reportable[one.most_confident]][:MAX_DETECTIONS]
 
-        keepable = scores >= min_scores[class_ids]
+        to_photo_pixels = np.tile(np.divide(preprocessed.original, preprocessed.filled), 2)
         predictions = []
-        for cluster in nms(boxes, class_ids, keepable=keepable, iou_threshold=self.nms_iou):
-            box = box_voting(cluster, boxes, scores) if self.box_voting else boxes[cluster.kept]
-            class_id = int(class_ids[cluster.kept])
-            confidence = float(scores[cluster.kept])
+        for best, parts in objects:
+            box = to_photo_pixels * bounds(*kept.boxes[parts].tolist())
+            class_id = int(kept.class_ids[best])
+            confidence = float(kept.scores[best])
             predictions.append(_detection(box, confidence, classes[class_id], class_id))
         width, height = preprocessed.original
         return Detections(image=ImageSize(width=width, height=height), predictions=predictions)
+
+    def _suppress(
+        self,
+        candidates: Candidates,
+        preprocessed: Preprocessed,
+        min_scores: NDArray[np.floating],
+        limit: int,
+    ) -> _Kept:
+        """Run NMS within each class of each tile."""
+        # A box under its threshold is never kept, but it may still vote.
+        min_admitted = MIN_VOTING_FRACTION * min_scores if self.box_voting else min_scores
+        rows, class_ids = _ranked(candidates.scores, min_admitted)
+        scores = candidates.scores[rows, class_ids]
+        tiles = preprocessed.tiles
+        tile_ids = rows // (len(candidates.scores) // len(tiles))
+        boxes = _in_resized_pixels(candidates.boxes[rows], tiles[tile_ids], preprocessed.filled)
+
+        clusters = nms(
+            boxes,
+            tile_ids * len(min_scores) + class_ids,
+            keepable=scores >= min_scores[class_ids],
+            iou_threshold=self.nms_iou,
+            limit=limit,
+        )
+        kept = [cluster.kept for cluster in clusters]
+        kept_boxes = boxes[kept]
+        if self.box_voting:
+            for index, cluster in enumerate(clusters):
+                kept_boxes[index] = box_voting(cluster, boxes, scores)
+        return _Kept(rows[kept], tile_ids[kept], class_ids[kept], scores[kept], kept_boxes)
 
 
 def _ranked(
@@ -65,12 +136,13 @@ def _ranked(
     return rows[order], class_ids[order]
 
 
-def _in_photo_pixels(boxes: NDArray[np.float32], preprocessed: Preprocessed) -> NDArray[np.float64]:
-    """Undo the letterbox and the resizing, and clip the boxes to the photo."""
-    height, width, _ = preprocessed.pixels.shape
-    input_over_photo = np.divide((width, height), preprocessed.filled)
-    fractions = (boxes * np.tile(input_over_photo, 2)).clip(0, 1)
-    return np.asarray(fractions * np.tile(preprocessed.original, 2))
+def _in_resized_pixels(
+    fractions: NDArray[np.float32], tiles: NDArray[np.intp], filled: tuple[int, int]
+) -> NDArray[np.float64]:
+    """Place each box in its tile, and clip it to the tile and to the photo within the letterbox."""
+    origins = tiles[:, [0, 1, 0, 1]]
+    sizes = tiles[:, [2, 3, 2, 3]] - origins
+    return np.asarray(np.minimum(origins + fractions.clip(0, 1) * sizes, (*filled, *filled)))
 
 
 def _detection(box: NDArray[np.float64], confidence: float, label: str, class_id: int) -> Detection:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from importlib.resources import files
@@ -20,6 +20,7 @@ from coalray import __version__
 from coalray.data.detections import Detections
 from coalray.data.images import BadPhotoError, PhotoTooLargeError, peek
 from coalray.inference.detector import Detector
+from coalray.inference.postprocessing import Candidates
 from coalray.inference.preprocessing import Preprocessed
 from coalray.serving.gate import Gate
 
@@ -78,8 +79,13 @@ DetectOne = Callable[[Preprocessed, float | None], Awaitable[str]]
 def detect_batch(
     detector: Detector, photos: list[Preprocessed], confidences: list[float | None]
 ) -> list[str]:
-    """Run the model once on all the photos, and return each one's detections as JSON."""
-    outputs = detector.forward(photos)
+    """Run the model on all the photos, and return each one's detections as JSON."""
+    outputs: Iterable[Candidates]
+    if detector.card.preprocessing.tiling:
+        # A photo's tiles are a batch already, and only one photo's outputs are held at a time.
+        outputs = (detector.forward([photo])[0] for photo in photos)
+    else:
+        outputs = detector.forward(photos)
     return [
         detector.postprocess(photo, output, confidence).model_dump_json()
         for photo, output, confidence in zip(photos, outputs, confidences, strict=True)

@@ -14,7 +14,7 @@ def test_a_large_jpeg_is_preprocessed_as_its_full_picture_would_be(orientation, 
     preprocessing = Preprocessing(width=160, height=96, fit="pad")
     ours = preprocessing.preprocess((tmp_path / "a.jpg").read_bytes())
     plain = preprocessing.preprocess(upright)
-    assert ours[1:] == plain[1:] == ((72, 96), (900, 1200))
+    assert (ours.filled, ours.original) == (plain.filled, plain.original) == ((72, 96), (900, 1200))
     assert np.abs(ours.pixels.astype(int) - plain.pixels).max() <= 2
     assert np.unique(ours.pixels[:, 72:]) == pytest.approx([127.5], abs=1)
 
