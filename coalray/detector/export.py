@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from coalray.config.settings import NetworkSettings
 from coalray.detector.models.protocol import DetectorNetwork, as_module
-from coalray.detector.outputs import DecodedOutputs
+from coalray.detector.outputs import DecodedOutputs, DecodedOutputsWithMasks
 from coalray.errors import StageError
 from coalray.evaluation.thresholds import DEFAULT_THRESHOLD
 from coalray.inference.card import ONNX, ONNX_INPUT, WEIGHTS, ModelCard
@@ -34,7 +34,7 @@ class InferenceNetwork(nn.Module):
         self.network = copy.deepcopy(network)
         self.cpu().eval()
 
-    def forward(self, photos: Tensor) -> DecodedOutputs:
+    def forward(self, photos: Tensor) -> DecodedOutputs | DecodedOutputsWithMasks:
         return self.network.detect(photos.permute(0, 3, 1, 2).float())
 
 

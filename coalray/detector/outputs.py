@@ -1,5 +1,6 @@
 """What a detector computes for B images, each of which has N candidate boxes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
@@ -12,6 +13,8 @@ class RawOutputs(NamedTuple):
     """(B, N, values): where each candidate lies, in the head's own encoding."""
     class_logits: Tensor
     """(B, N, classes), with one more column in front if the head has a background class."""
+    features: Sequence[Tensor] = ()
+    """The maps that those layers read, from which a mask head predicts too."""
 
 
 class DecodedOutputs(NamedTuple):
@@ -23,6 +26,17 @@ class DecodedOutputs(NamedTuple):
     """(B, N, classes): each class's confidence, from 0 to 1."""
 
 
+class DecodedOutputsWithMasks(NamedTuple):
+    """`DecodedOutputs`, and the two further outputs of a network with a BlendMask head."""
+
+    boxes: Tensor
+    scores: Tensor
+    bases: Tensor
+    """(B, K, H/4, W/4): the maps that every mask of an image is blended from."""
+    attention: Tensor
+    """(B, N, K, M, M): the logits of each basis's weight, across each candidate's box."""
+
+
 class Losses(NamedTuple):
     """The terms that training adds up. Runs store their loss curves under these names."""
 
@@ -32,3 +46,15 @@ class Losses(NamedTuple):
     @property
     def total(self) -> Tensor:
         return self.confidence + self.localisation
+
+
+class LossesWithMask(NamedTuple):
+    """`Losses`, and the further term of a network with a mask head."""
+
+    confidence: Tensor
+    localisation: Tensor
+    mask: Tensor
+
+    @property
+    def total(self) -> Tensor:
+        return self.confidence + self.localisation + self.mask

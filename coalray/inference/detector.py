@@ -51,7 +51,7 @@ class Detector:
         affinity and the container's quota allow.
         """
         self.card = card
-        for name in Candidates._fields:
+        for name in card.postprocessing.outputs:
             if name not in card.outputs:
                 raise UserError(f"{card.FILE} lists no output named {name}, which detection needs.")
         try:

@@ -5,10 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from coalray.data.boxes import bounds
-from coalray.data.detections import MAX_DETECTIONS, Detection, Detections, ImageSize
+from coalray.data.detections import MAX_DETECTIONS, Detection, Detections, ImageSize, Point
+from coalray.inference import outlines
 from coalray.inference.merging import MIN_JOINING_FRACTION, Merged, merge_tiles
 from coalray.inference.nms import MIN_VOTING_FRACTION, box_voting, nms
 from coalray.inference.preprocessing import Preprocessed
@@ -28,11 +29,18 @@ class Candidates(NamedTuple):
     """(N, 4): x0, y0, x1, y1 as fractions of their tile's width and height."""
     scores: NDArray[np.float32]
     """(N, classes): each class's confidence."""
+    bases: NDArray[np.float32] | None = None
+    """(tiles, K, H/4, W/4): BlendMask's bases, if the network draws outlines."""
+    attention: NDArray[np.float32] | None = None
+    """(N, K, M, M): BlendMask's attention, likewise."""
 
     @classmethod
     def of_tiles(cls, outputs: Mapping[str, NDArray[np.float32]]) -> Self:
         """Join the graph's outputs for the tiles of one photo."""
-        return cls(boxes=_rows(outputs["boxes"]), scores=_rows(outputs["scores"]))
+        attention = _rows(outputs["attention"]) if "attention" in outputs else None
+        return cls(
+            _rows(outputs["boxes"]), _rows(outputs["scores"]), outputs.get("bases"), attention
+        )
 
 
 def _rows(tiles: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -60,6 +68,13 @@ class Postprocessing(BaseModel):
     """A box is suppressed if its IoU with a more confident box of its class is above this."""
     box_voting: bool
     """Whether a detection's box is a weighted mean of the kept box and those it suppressed."""
+    mask_size: PositiveInt | None = Field(default=None, exclude_if=lambda size: size is None)
+    """The side of the mask that a detection's outline is traced on, if the model draws outlines."""
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the graph's outputs that it needs."""
+        return ["boxes", "scores", "bases", "attention"] if self.mask_size else ["boxes", "scores"]
 
     def postprocess(
         self, candidates: Candidates, preprocessed: Preprocessed, thresholds: Mapping[str, float]
@@ -92,7 +107,11 @@ class Postprocessing(BaseModel):
             box = to_photo_pixels * bounds(*kept.boxes[parts].tolist())
             class_id = int(kept.class_ids[best])
             confidence = float(kept.scores[best])
-            predictions.append(_detection(box, confidence, classes[class_id], class_id))
+            detection = _detection(box, confidence, classes[class_id], class_id)
+            if self.mask_size:
+                mask = _mask(candidates, kept, parts, tiles, self.mask_size)
+                detection.points = _points(outlines.outline(mask), box)
+            predictions.append(detection)
         width, height = preprocessed.original
         return Detections(image=ImageSize(width=width, height=height), predictions=predictions)
 
@@ -143,6 +162,30 @@ def _in_resized_pixels(
     origins = tiles[:, [0, 1, 0, 1]]
     sizes = tiles[:, [2, 3, 2, 3]] - origins
     return np.asarray(np.minimum(origins + fractions.clip(0, 1) * sizes, (*filled, *filled)))
+
+
+def _mask(
+    candidates: Candidates, kept: _Kept, parts: list[int], tiles: NDArray[np.intp], size: int
+) -> outlines.Mask:
+    """Blend the mask of the object that these kept boxes make up, each from its own tile."""
+    assert candidates.bases is not None and candidates.attention is not None
+    masks = []
+    for part in parts:
+        tile_id = kept.tile_ids[part]
+        box_in_tile = kept.boxes[part] - tiles[tile_id, [0, 1, 0, 1]]
+        attention = candidates.attention[kept.rows[part]]
+        masks.append(
+            outlines.blend(candidates.bases[tile_id], attention, box_in_tile.tolist(), size)
+        )
+    if len(masks) == 1:
+        return masks[0]
+    boxes = kept.boxes[parts].tolist()
+    return outlines.join(masks, boxes, whole=bounds(*boxes))
+
+
+def _points(fractions: NDArray[np.float64], box: NDArray[np.float64]) -> list[Point]:
+    corners = box[:2] + fractions * (box[2:] - box[:2])
+    return [Point(x=x, y=y) for x, y in corners.round(2).tolist()]
 
 
 def _detection(box: NDArray[np.float64], confidence: float, label: str, class_id: int) -> Detection:

@@ -16,13 +16,28 @@ from coalray.detector.targets import Targets
 _GIOU_WEIGHT = 5.0
 
 
-def gfl_loss(outputs: RawOutputs, points: Tensor, targets: Targets, size: Tensor) -> Losses:
-    """Compute both losses for an input whose width and height are `size`."""
+@torch.no_grad()
+def assign(outputs: RawOutputs, points: Tensor, targets: Targets, size: Tensor) -> Assignment:
+    """Match the points to the boxes of an input whose width and height are `size`."""
+    predicted_boxes = decode_sides(outputs.box_logits.unflatten(-1, (4, BINS)), points)
+    scores = outputs.class_logits.sigmoid()
+    boxes = targets.boxes * size.tile(2)
+    return task_aligned_assignment(points, predicted_boxes, scores, boxes, targets.labels)
+
+
+def gfl_loss(
+    outputs: RawOutputs,
+    points: Tensor,
+    targets: Targets,
+    size: Tensor,
+    assignment: Assignment | None = None,
+) -> Losses:
+    """Compute both losses. A caller that needs the assignment too makes it with `assign`."""
+    if assignment is None:
+        assignment = assign(outputs, points, targets, size)
     side_logits = outputs.box_logits.unflatten(-1, (4, BINS))
     scores = outputs.class_logits.sigmoid()
     boxes = targets.boxes * size.tile(2)
-    predicted_boxes = decode_sides(side_logits.detach(), points)
-    assignment = task_aligned_assignment(points, predicted_boxes, scores, boxes, targets.labels)
 
     confidence = _class_loss(outputs.class_logits, scores, assignment, targets.labels)
     localisation = _box_loss(side_logits, points, assignment, boxes)

@@ -36,14 +36,14 @@ class Heads(nn.Module, ABC):
 
     def forward(self, maps: Sequence[Tensor]) -> RawOutputs:
         """Predict the candidates in float32, ordered by map, row, column and anchor."""
+        features = [block(x) for block, x in zip(self.blocks, maps, strict=True)]
         predictions = [
-            layer(block(x)).permute(0, 2, 3, 1)
-            for block, layer, x in zip(self.blocks, self.layers, maps, strict=True)
+            layer(x).permute(0, 2, 3, 1) for layer, x in zip(self.layers, features, strict=True)
         ]
         joined = torch.cat([x.flatten(1) for x in predictions], dim=1).float()
         candidates = joined.view(joined.shape[0], -1, sum(self._value_counts))
         box_logits, class_logits = candidates.split(self._value_counts, dim=2)
-        return RawOutputs(box_logits, class_logits)
+        return RawOutputs(box_logits, class_logits, features)
 
     def merge_classes(self, own: Tensor, other: Tensor, sources: Sequence[int | None]) -> Tensor:
         """Return a prediction layer's weight or bias from a head that has other classes.

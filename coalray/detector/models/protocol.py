@@ -5,7 +5,7 @@ from typing import Protocol, cast
 
 from torch import Tensor, nn
 
-from coalray.detector.outputs import DecodedOutputs, Losses
+from coalray.detector.outputs import DecodedOutputs, DecodedOutputsWithMasks, Losses, LossesWithMask
 from coalray.detector.targets import Targets
 from coalray.inference.postprocessing import Postprocessing
 from coalray.training.timm_models import Weights
@@ -29,16 +29,18 @@ class DetectorNetwork(Protocol):
     def postprocessing(self) -> Postprocessing:
         """How the decoded outputs become detections. The export records it in the model's card."""
 
-    def losses(self, images: Tensor, targets: Targets) -> Losses:
+    def losses(self, images: Tensor, targets: Targets) -> Losses | LossesWithMask:
         """Run the network on a training batch, perhaps under autocast, and compute its losses."""
 
-    def detect(self, images: Tensor) -> DecodedOutputs:
+    def detect(self, images: Tensor) -> DecodedOutputs | DecodedOutputsWithMasks:
         """Compute the candidate boxes before NMS. This is what the export traces."""
 
     def start_from(self, weights: Weights, class_sources: Sequence[int | None]) -> None:
         """Take the weights of a network with the same settings, but perhaps with other classes.
 
         `class_sources` gives each of our classes' index among theirs, or None for a new class.
+        Only one of the two may have a mask head, or theirs may have another shape. Ours then
+        starts afresh.
         """
 
     def fuse_for_export(self) -> None:

@@ -8,14 +8,23 @@ import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import NetworkSettings
+from coalray.detector.losses.gfl import assign, gfl_loss
+from coalray.detector.losses.masks import mask_loss, sample_masks
 from coalray.detector.models.backbones import Backbone, TimmBackbone
+from coalray.detector.models.blendmask import BlendMask
 from coalray.detector.models.heads import AnchorHeads, Heads, PointHeads
 from coalray.detector.models.layers import ResidualBlock, conv_bn_relu
 from coalray.detector.models.tmrc_ssd.afm import AFM
 from coalray.detector.models.tmrc_ssd.clff import CLFF
 from coalray.detector.models.tmrc_ssd.m_densenet import MDenseNet
 from coalray.detector.models.tmrc_ssd.mdcs import MDCS
-from coalray.detector.outputs import DecodedOutputs, Losses, RawOutputs
+from coalray.detector.outputs import (
+    DecodedOutputs,
+    DecodedOutputsWithMasks,
+    Losses,
+    LossesWithMask,
+    RawOutputs,
+)
 from coalray.detector.points import STRIDES
 from coalray.detector.targets import Targets
 from coalray.inference.postprocessing import Postprocessing
@@ -23,10 +32,11 @@ from coalray.training.timm_models import Weights
 
 
 class TMRCSSD(nn.Module):
-    """A backbone, extra layers with MDCS, a neck of CLFF and AFM, and the heads."""
+    """A backbone, extra layers with MDCS, a neck of CLFF and AFM, heads, and perhaps BlendMask."""
 
     backbone: Backbone
     heads: Heads
+    masks: BlendMask | None
     mean: Tensor
     std: Tensor
 
@@ -55,24 +65,35 @@ class TMRCSSD(nn.Module):
             self.afm.extend(AFM(finer, coarser) for finer, coarser in pairwise(fused_widths))
 
         head_widths = [*fused_widths, *widths[1 + len(fused_widths) :]]
+        self.masks = None
         if settings.head == "anchors":
             self.heads = AnchorHeads(head_widths, class_count, size, settings.anchor_scales)
         else:
-            self.heads = PointHeads(head_widths[: len(STRIDES)], class_count, size)
+            head_widths = head_widths[: len(STRIDES)]
+            self.heads = PointHeads(head_widths, class_count, size)
             _initialise_near_identity(self)
+            if settings.masks:
+                self.masks = BlendMask(settings, self.backbone.widths[0], head_widths)
         self.register_buffer("mean", 255 * torch.tensor(self.backbone.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(self.backbone.std).view(3, 1, 1))
 
     @property
     def postprocessing(self) -> Postprocessing:
-        return self.heads.postprocessing
+        if self.masks is None:
+            return self.heads.postprocessing
+        return self.heads.postprocessing.model_copy(update={"mask_size": self.masks.mask_size})
 
     def pyramid(self, images: Tensor) -> list[Tensor]:
         """Compute the maps that the heads read, 38, 19, 10, 5, 3 and 1 cells across.
 
         The anchor-free heads read only the first three.
         """
-        stages = self.backbone((images - self.mean) / self.std)
+        return self._neck(self._stages(images))
+
+    def _stages(self, images: Tensor) -> list[Tensor]:
+        return self.backbone((images - self.mean) / self.std)
+
+    def _neck(self, stages: list[Tensor]) -> list[Tensor]:
         maps = [*stages[:2], *self.extras(stages)]  # 75, 38, 19, 10, 5, 3 and 1 cells across
         fused = [clff(*maps[index : index + 3]) for index, clff in enumerate(self.clff)]
         for index in reversed(range(len(self.afm))):
@@ -85,24 +106,61 @@ class TMRCSSD(nn.Module):
         outputs: RawOutputs = self.heads(self.pyramid(images))
         return outputs
 
-    def losses(self, images: Tensor, targets: Targets) -> Losses:
+    def _forward_with_bases(self, images: Tensor, masks: BlendMask) -> tuple[RawOutputs, Tensor]:
+        stages = self._stages(images)
+        pyramid = self._neck(stages)
+        return self.heads(pyramid), masks.bottom(stages[0], pyramid[0])
+
+    def losses(self, images: Tensor, targets: Targets) -> Losses | LossesWithMask:
+        if self.masks is not None:
+            return self._losses_with_mask(images, targets, self.masks)
         outputs = self(images)
         with torch.autocast(images.device.type, enabled=False):  # bfloat16 is too coarse for boxes.
             return self.heads.loss(outputs, targets)
 
-    def detect(self, images: Tensor) -> DecodedOutputs:
-        return self.heads.decode(self(images))
+    def _losses_with_mask(
+        self, images: Tensor, targets: Targets, masks: BlendMask
+    ) -> LossesWithMask:
+        if targets.masks is None:
+            raise ValueError("a network with a mask head needs targets with masks")
+        outputs, bases = self._forward_with_bases(images, masks)
+        heads = cast(PointHeads, self.heads)
+        with torch.autocast(images.device.type, enabled=False):
+            assignment = assign(outputs, heads.points, targets, heads.size)
+            box_losses = gfl_loss(outputs, heads.points, targets, heads.size, assignment)
+            samples = sample_masks(assignment, targets.boxes * heads.size.tile(2), targets.masks)
+            attention = masks.top.at(outputs.features, samples.candidates)
+            return LossesWithMask(*box_losses, mask=mask_loss(bases, attention, samples))
+
+    def detect(self, images: Tensor) -> DecodedOutputs | DecodedOutputsWithMasks:
+        if self.masks is None:
+            return self.heads.decode(self(images))
+        outputs, bases = self._forward_with_bases(images, self.masks)
+        attention = self.masks.top(outputs.features)
+        return DecodedOutputsWithMasks(*self.heads.decode(outputs), bases, attention)
 
     def start_from(self, weights: Weights, class_sources: Sequence[int | None]) -> None:
         merged = dict(weights)
         for name, own in self.heads.layers.state_dict(prefix="heads.layers.").items():
             merged[name] = self.heads.merge_classes(own, weights[name], class_sources)
+        own_masks = _mask_head(self.state_dict())
+        their_masks = _mask_head(weights)
+        if _shapes(own_masks) != _shapes(their_masks):
+            merged = {name: merged[name] for name in merged if name not in their_masks} | own_masks
         self.load_state_dict(merged)
 
     def fuse_for_export(self) -> None:
         # The exporter folds BatchNorm into convolutions by itself, but not into deconvolutions.
         for module in self.afm:
             cast(AFM, module).fuse_batch_norm()
+
+
+def _mask_head(weights: Weights) -> dict[str, Tensor]:
+    return {name: weight for name, weight in weights.items() if name.startswith("masks.")}
+
+
+def _shapes(weights: Weights) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in weights.items()}
 
 
 class Extras(nn.Module):

@@ -1,0 +1,105 @@
+"""BlendMask's blender (Chen et al., 2020) for one detection, and the outline of its mask.
+
+A mask is R x R logits that span a box. It is positive where the object is.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coalray.data.boxes import Box
+
+Mask = NDArray[np.float32]
+
+BASES_STRIDE = 4
+_TOLERANCE = 0.25
+"""A simplified outline strays at most this many of the mask's cells from the contour."""
+_CORNERS = np.array([(0.0, 0), (1, 0), (1, 1), (0, 1)])
+
+
+def blend(bases: NDArray[np.float32], attention: NDArray[np.float32], box: Box, size: int) -> Mask:
+    """Weigh the bases (K, H, W) within a box, in the input's pixels, by its attention (K, M, M)."""
+    x0, y0, x1, y1 = (side / BASES_STRIDE for side in box)
+    _, height, width = bases.shape
+    crops = _bilinear(y0, y1, size, height) @ bases @ _bilinear(x0, x1, size, width).T
+    side = attention.shape[-1]
+    enlarge = _bilinear(0, side, size, side)
+    logits = enlarge @ attention @ enlarge.T
+    weights = np.exp(logits - logits.max(axis=0))
+    return (weights * crops).sum(axis=0) / weights.sum(axis=0)
+
+
+def join(masks: Sequence[Mask], boxes: Sequence[Box], whole: Box) -> Mask:
+    """Make one mask, which spans the box `whole`, from the masks of an object's pieces."""
+    size = len(masks[0])
+    # A piece says nothing of what lies outside its box, so the others decide there.
+    joined = np.full((size, size), -np.abs(masks).max(), np.float32)
+    for mask, box in zip(masks, boxes, strict=True):
+        origin = np.array(box[:2])
+        # These are the corners of `whole`, measured in the cells of this piece's mask.
+        (x0, y0), (x1, y1) = size * (np.reshape(whole, (2, 2)) - origin) / (box[2:] - origin)
+        resampled = _bilinear(y0, y1, size, size) @ mask @ _bilinear(x0, x1, size, size).T
+        xs, ys = _centres(x0, x1, size), _centres(y0, y1, size)
+        is_inside = np.outer((ys >= 0) & (ys <= size), (xs >= 0) & (xs <= size))
+        np.maximum(joined, resampled, out=joined, where=is_inside)
+    return joined
+
+
+def outline(mask: Mask) -> NDArray[np.float64]:
+    """Trace a mask's largest part, as at least three corners (x, y) in fractions of its box.
+
+    An empty mask gives the box's own corners, so that every detection has an outline.
+    """
+    import contourpy  # An installation that predicts only boxes may lack it.
+
+    size = len(mask)
+    # A border of mirrored logits closes each contour exactly on the box's edge.
+    padded = np.zeros((size + 2, size + 2))
+    padded[1:-1, 1:-1] = mask
+    padded[:, 0], padded[:, -1] = -np.abs(padded[:, 1]), -np.abs(padded[:, -2])
+    padded[0], padded[-1] = -np.abs(padded[1]), -np.abs(padded[-2])
+    lines = contourpy.contour_generator(z=padded, line_type="Separate").lines(0)
+    if not lines:
+        return _CORNERS
+    contour = max(map(np.asarray, lines), key=_area)
+    corners = _simplified([complex(x, y) for x, y in contour.tolist()])
+    if len(corners) < 3:  # The part is thinner than the tolerance.
+        corners = [complex(x, y) for x, y in contour[:-1].tolist()]
+    # The padding adds 1 to each coordinate, and cell i has its centre at i + 0.5.
+    return (np.array([(corner.real, corner.imag) for corner in corners]) - 0.5) / size
+
+
+def _centres(start: float, end: float, count: int) -> NDArray[np.float32]:
+    """Divide a span into `count` equal cells, and return their centres."""
+    return np.arange(0.5, count, dtype=np.float32) * float((end - start) / count) + float(start)
+
+
+def _bilinear(start: float, end: float, count: int, cells: int) -> NDArray[np.float32]:
+    """Return the matrix (count, cells) that resamples a span of a row of cells to `count` cells."""
+    positions = np.minimum(np.maximum(_centres(start, end, count), 0.5), cells - 0.5)
+    distances = np.abs(positions[:, None] - np.arange(0.5, cells, dtype=np.float32))
+    return np.maximum(1 - distances, 0)
+
+
+def _area(ring: NDArray[np.float64]) -> float:
+    x, y = ring.T
+    return abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1])) / 2
+
+
+def _simplified(line: list[complex]) -> list[complex]:
+    """Keep the points that shape a line, but not its last (Douglas and Peucker, 1973).
+
+    Points are complex numbers, because on lines this short plain Python is quicker than NumPy.
+    """
+    start, chord = line[0], line[-1] - line[0]
+    if chord:
+        unturn = abs(chord) / chord
+        distances = [abs(((point - start) * unturn).imag) for point in line]
+    else:
+        distances = [abs(point - start) for point in line]
+    farthest = max(distances)
+    if farthest <= _TOLERANCE:
+        return [start]
+    split = distances.index(farthest)
+    return _simplified(line[: split + 1]) + _simplified(line[split:])
