@@ -59,8 +59,7 @@ def main() -> None:
         folder, card = find_model(open_folder(given.model or run))
         graph = card.read(folder, ONNX)
     if given.speed and peer:
-        yolo = peer.graph(len(card.classes), given.work / f"{peer.title}, {len(card.classes)}")
-        figures |= detector_speed.against_yolo(card, graph, yolo, data)
+        figures |= detector_speed.against_yolo(folder, card, peer, data, given.work)
     if given.runtimes:
         figures["runtimes"] = detector_speed.runtimes(card, graph, data)
     if given.table7:

@@ -1,5 +1,6 @@
 """The time from JPEG bytes to boxes: beside YOLO's, on each runtime, and on a GPU."""
 
+import math
 import os
 import statistics
 import sys
@@ -12,25 +13,30 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 
+from benchmarks.peer import Peer
 from coalray.config.overrides import resolve
+from coalray.config.settings import NetworkSettings
 from coalray.data.detections import Detections
 from coalray.data.index import DatasetIndex
-from coalray.detector.export import export
+from coalray.detector.export import export, to_onnx
 from coalray.detector.models.build import build_detector
 from coalray.detector.models.protocol import as_module
-from coalray.inference.card import ONNX, ONNX_INPUT, ModelCard
+from coalray.inference.card import ONNX, ONNX_INPUT, WEIGHTS, ModelCard
 from coalray.inference.detector import Detector, open_session
 from coalray.inference.postprocessing import Candidates, Postprocessing
 from coalray.inference.preprocessing import Preprocessing
 from coalray.inference.scorer import evaluate
 from coalray.store.address import open_folder
+from coalray.store.folder import Folder
+from coalray.store.snapshots import restore
 
 _PHOTOS = 20
 _ROUNDS = 9
 _CALIBRATION_PHOTOS = 64
-_YOLO = Preprocessing(width=320, height=192, fit="pad")
+_YOLO_STRIDE = 32
 _YOLO_POSTPROCESSING = Postprocessing(box_voting=False)
 _YOLO_CONFIDENCE = 0.25
 
@@ -54,27 +60,59 @@ def _ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
     return round(statistics.median(a / b for a, b in zip(ours, theirs, strict=True)), 2)
 
 
-def _yolo(session: Any, thresholds: dict[str, float], photo: bytes) -> Detections:
+def _yolo(
+    session: Any, preprocessing: Preprocessing, thresholds: dict[str, float], photo: bytes
+) -> Detections:
     """Run YOLO with coalray's own decoding and NMS, which are quicker than Ultralytics'."""
-    preprocessed = _YOLO.preprocess(photo)
+    preprocessed = preprocessing.preprocess(photo)
     images = np.multiply(
         preprocessed.pixels.transpose(2, 0, 1)[None], 1 / 255, dtype=np.float32, order="C"
     )
     rows = session.run(None, {"images": images})[0][0]
     centres, sizes, scores = rows[:2], rows[2:4], rows[4:]
-    boxes = np.vstack([centres - sizes / 2, centres + sizes / 2]).T / np.tile(_YOLO.size, 2)
+    boxes = np.vstack([centres - sizes / 2, centres + sizes / 2]).T / np.tile(preprocessing.size, 2)
     return _YOLO_POSTPROCESSING.postprocess(Candidates(boxes, scores.T), preprocessed, thresholds)
 
 
-def against_yolo(card: ModelCard, graph: bytes, yolo: bytes, data: DatasetIndex) -> dict[str, Any]:
-    figures: dict[str, Any] = {"input": card.preprocessing.size}
+def _exported_again(
+    model: Folder, card: ModelCard, preprocessing: Preprocessing, masks: bool
+) -> tuple[ModelCard, bytes]:
+    """Export the model's weights for another input, with or without its mask head."""
+    settings = restore(NetworkSettings, card.network | {"masks": masks})
+    network = build_detector(settings, len(card.classes), preprocessing.input_size)
+    network.start_from(safetensors.torch.load(card.read(model, WEIGHTS)), range(len(card.classes)))
+    graph, outputs = to_onnx(network)
+    changes = {"preprocessing": preprocessing, "postprocessing": network.postprocessing}
+    return card.model_copy(update=changes | {"outputs": outputs}), graph
+
+
+def against_yolo(
+    model: Folder, card: ModelCard, peer: Peer, data: DatasetIndex, work: Path
+) -> dict[str, Any]:
+    """Time both networks on one untiled input, the nearest to the model's that YOLO can take."""
+    width, height = (
+        _YOLO_STRIDE * math.ceil(side / _YOLO_STRIDE) for side in card.preprocessing.input_size
+    )
+    preprocessing = Preprocessing(width=width, height=height, fit=card.preprocessing.fit)
+    yolo = peer.graph(len(card.classes), preprocessing.size, work)
     thresholds = dict.fromkeys(card.classes, _YOLO_CONFIDENCE)
+    models = {"coalray": _exported_again(model, card, preprocessing, masks=False)}
+    if card.postprocessing.mask_size:
+        models["with outlines"] = _exported_again(model, card, preprocessing, masks=True)
+    models["as stored"] = card, card.read(model, ONNX)
+
+    figures: dict[str, Any] = {"input": preprocessing.size}
     for threads, suffix in (0, ""), (1, "_on_one_thread"):
-        theirs = partial(_yolo, open_session(yolo, threads), thresholds)
-        times = milliseconds(
-            {"coalray": Detector(card, graph, threads).detect, "yolo": theirs}, data
-        )
+        detectors: dict[str, Callable[[bytes], object]] = {
+            name: Detector(*files, threads).detect for name, files in models.items()
+        }
+        detectors["yolo"] = partial(_yolo, open_session(yolo, threads), preprocessing, thresholds)
+        times = milliseconds(detectors, data)
         figures[f"latency_over_yolo{suffix}"] = _ratio(times["coalray"], times["yolo"])
+        if "with outlines" in times:
+            figures[f"outlines_over_boxes{suffix}"] = _ratio(
+                times["with outlines"], times["coalray"]
+            )
         figures[f"ms{suffix}"] = {n: round(statistics.median(t), 1) for n, t in times.items()}
     return figures
 
@@ -110,7 +148,7 @@ def _quantised(card: ModelCard, graph: bytes, data: DatasetIndex) -> bytes:
     photos = data.split("train")
     spread = photos[:: max(1, len(photos) // _CALIBRATION_PHOTOS)]
     inputs = (
-        {ONNX_INPUT: card.preprocessing.preprocess(data.read(p)).pixels[None]} for p in spread
+        {ONNX_INPUT: card.preprocessing.preprocess(data.read(p)).inputs[0][None]} for p in spread
     )
     with tempfile.TemporaryDirectory() as work:
         path, smaller = Path(work, "model.onnx"), Path(work, "int8.onnx")
@@ -138,7 +176,9 @@ def _on_openvino(card: ModelCard, graph: bytes, eight_bits: bytes) -> dict[str, 
         kinds["bfloat16"] = graph, "bf16"
     for name, (source, precision) in kinds.items():
         model = core.read_model(source)
-        model.reshape([1, card.preprocessing.height, card.preprocessing.width, 3])
+        width, height = card.preprocessing.input_size
+        # A fixed batch is quicker, but the number of tiles varies with a photo's shape.
+        model.reshape([-1 if card.preprocessing.tiling else 1, height, width, 3])
         hints = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": os.cpu_count()}
         request = core.compile_model(model, "CPU", hints).create_infer_request()
         detector = Detector(card, graph)

@@ -41,16 +41,19 @@ class Peer:
         truth = [photo.instances for photo in photos]
         return Evaluation(truth, found, dict.fromkeys(data.classes, 0.25)).scores()
 
-    def graph(self, classes: int, work: Path) -> bytes:
+    def graph(self, classes: int, size: tuple[int, int], work: Path) -> bytes:
+        """Export it for an input of this width and height, in a folder of its own within `work`."""
+        width, height = size
+        work = work / f"{self.title}, {classes} classes, {width}x{height}"
         if not (work / "yolo.onnx").exists():
             work.mkdir(parents=True, exist_ok=True)
-            self._run(work, f"--classes={classes}")
+            self._run(work, f"--classes={classes}", "--size", str(width), str(height))
         return (work / "yolo.onnx").read_bytes()
 
-    def _run(self, work: Path, option: str) -> None:
+    def _run(self, work: Path, *options: str) -> None:
         script = Path(__file__).with_name("peer_yolo.py")
         start = self.weights.resolve() if self.weights else "yolo11n.yaml"
-        command = [self.python, "-P", script, start, work.resolve(), option]
+        command = [self.python, "-P", script, start, work.resolve(), *options]
         subprocess.run([str(part) for part in command], stdout=sys.stderr, check=True)
 
 

@@ -1,7 +1,7 @@
 """Ultralytics' YOLO11n. It is AGPL, so this runs as a program of its own, in its own environment.
 
 PEER_PYTHON peer_yolo.py START WORK --minutes N    trains on WORK/data.yaml, and predicts its test
-PEER_PYTHON peer_yolo.py START WORK --classes N    writes WORK/yolo.onnx, at 320x192
+PEER_PYTHON peer_yolo.py START WORK --classes N --size WIDTH HEIGHT    writes WORK/yolo.onnx
 """
 
 import argparse
@@ -27,7 +27,7 @@ def train(model: Any, work: Path, minutes: float) -> None:
     )  # fmt: skip
 
 
-def export(model: Any, work: Path, classes: int) -> None:
+def export(model: Any, work: Path, classes: int, width: int, height: int) -> None:
     from ultralytics.nn.tasks import DetectionModel
 
     if classes != len(model.names):  # COCO's 80 classes would slow its head and its NMS.
@@ -35,7 +35,7 @@ def export(model: Any, work: Path, classes: int) -> None:
         model.model = DetectionModel(source.yaml, nc=classes, verbose=False)
         model.model.load(source, verbose=False)
         model.model.args, model.model.task = source.args, "detect"
-    exported = model.export(format="onnx", imgsz=(192, _SIDE), simplify=False)
+    exported = model.export(format="onnx", imgsz=(height, width), simplify=False)
     Path(exported).replace(work / "yolo.onnx")
 
 
@@ -45,6 +45,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--minutes", type=float)
     parser.add_argument("--classes", type=int)
+    parser.add_argument("--size", type=int, nargs=2, metavar=("WIDTH", "HEIGHT"))
     given = parser.parse_args()
     os.chdir(given.work)
     os.environ.update(
@@ -55,7 +56,7 @@ def main() -> None:
     if given.minutes:
         train(YOLO(given.start), given.work, given.minutes)
     else:
-        export(YOLO(given.start), given.work, given.classes)
+        export(YOLO(given.start), given.work, given.classes, *given.size)
 
 
 if __name__ == "__main__":
