@@ -55,6 +55,8 @@ def start_embedded(**options: Any) -> None:
     # A token for this cluster alone keeps the machine's other users out, and stays off the disk.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.update(_LESS_BACKGROUND_WORK)
+    # Ray would lower its workers' priority so far that any busy program leaves them 3% of a core.
+    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
     with compat.loopback_only(), compat.no_dashboard_process():
         ray.init(
             "local",

@@ -133,3 +133,7 @@ def test_a_controller_that_hangs_as_it_exits_is_killed(cluster):
         ray.get(controller.end.remote())
     assert is_running(process)
     wait_until(lambda: compat.reap_train_controllers() or not is_running(process), seconds=20)
+
+
+def test_workers_have_the_commands_priority_so_that_a_busy_program_cannot_starve_them(cluster):
+    assert ray.get(ray.remote(num_cpus=0)(lambda: os.nice(0)).remote()) == os.nice(0)
