@@ -3,14 +3,13 @@
 import math
 from typing import Self
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from coalray.detector.models.cpu_layers import speed_up_on_cpu
 from coalray.training.timm_models import Weights, feature_network
 
 _STRIDES = 4, 8, 16, 32
-_SMALL_MAP_CELLS = 100
 
 
 class Backbone(nn.Module):
@@ -37,9 +36,7 @@ class TimmBackbone(Backbone):
         for module in self._frozen:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
-        for module in self.features.modules():
-            if _Float32Depthwise.is_faster_than(module):
-                module.__class__ = _Float32Depthwise
+        speed_up_on_cpu(self.features)
         self.train()
 
     def train(self, mode: bool = True) -> Self:
@@ -75,34 +72,3 @@ def _modules_up_to(network: nn.Module, last_name: str) -> list[nn.Module]:
         if as_prefix(name).startswith(as_prefix(last_name)):
             end = position
     return [module for _, module in submodules[:end]]
-
-
-class _Float32Depthwise(nn.Conv2d):
-    """A depthwise convolution that trains in float32 on a CPU.
-
-    There, the gradient of a wide or strided one takes six times as long in bfloat16, which would be
-    most of a step.
-    """
-
-    @staticmethod
-    def is_faster_than(module: nn.Module) -> bool:
-        if type(module) is not nn.Conv2d or module.padding_mode != "zeros":
-            return False
-        if module.groups == 1 or not module.weight.requires_grad:
-            return False
-        return module.kernel_size[0] > 3 or module.stride[0] > 1
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and x.is_cpu):
-            return super().forward(x)
-        inputs, weight = x.float(), self.weight
-        if x.shape[2] * x.shape[3] <= _SMALL_MAP_CELLS:
-            # On a small map the channels-last layout is five times slower too. Either tensor's
-            # strides can select it, and `contiguous` leaves a depthwise weight's as they are.
-            inputs = inputs.contiguous()
-            weight = weight.flatten().view(weight.shape)
-        with torch.autocast("cpu", enabled=False):
-            outputs = F.conv2d(
-                inputs, weight, self.bias, self.stride, self.padding, self.dilation, self.groups
-            )
-        return outputs.to(x.dtype).contiguous(memory_format=torch.channels_last)

@@ -90,20 +90,6 @@ def test_a_timm_backbones_layers_up_to_stride_4_do_not_learn():
         assert stage[0].bn1.running_mean.any() == learns
 
 
-@pytest.mark.parametrize("side", [7, 24])
-@torch.enable_grad()
-def test_depthwise_layers_train_in_32_bits_on_a_cpu_with_the_usual_gradient(side):
-    network = TMRCSSD(settings("cpu", backbone="mobilenetv3_large_100"), 3, (96, 96)).train()
-    layer = network.backbone.features.blocks[2][1].conv_dw
-    x = torch.randn(2, layer.in_channels, side, side).to(memory_format=torch.channels_last)
-    with torch.autocast("cpu", torch.bfloat16):
-        ours = layer(x)
-    usual = F.conv2d(x, layer.weight, padding=2, groups=layer.groups)
-    torch.testing.assert_close(ours, usual)
-    gradients = [torch.autograd.grad(y.square().mean(), layer.weight) for y in (ours, usual)]
-    torch.testing.assert_close(*gradients)
-
-
 def test_a_backbone_that_timm_lacks_is_named():
     with pytest.raises(UserError, match="resnet19"):
         TMRCSSD(settings(backbone="resnet19"), 3, (96, 96))
