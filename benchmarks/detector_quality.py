@@ -73,7 +73,7 @@ def accuracy(
     return rows
 
 
-def _job(data: DatasetIndex, preset: str, overrides: Overrides, work: Path) -> DetectorJob:
+def detector_job(data: DatasetIndex, preset: str, overrides: Overrides, work: Path) -> DetectorJob:
     out, settings = open_folder(work), resolve(preset, overrides)
     names = settings.pretrained(generators=False)
     weights = copy_pretrained_models(out, settings, names, None, partial(print, file=sys.stderr))
@@ -92,7 +92,7 @@ def _train(job: DetectorJob, threads: int = 1, device: str = "cpu") -> None:
 def table7(data: DatasetIndex, overrides: Overrides, work: Path) -> list[dict[str, Any]]:
     """Train the variants for equal steps, score them on validation, and then time them."""
     jobs = {
-        name: _job(
+        name: detector_job(
             data, "cpu", {f"detector.{k}": v for k, v in own.items()} | dict(overrides), work
         )
         for name, own in TABLE_7.items()
@@ -113,7 +113,7 @@ def table7(data: DatasetIndex, overrides: Overrides, work: Path) -> list[dict[st
 def gpu_preset(
     data: DatasetIndex, overrides: Overrides, device: torch.device, work: Path
 ) -> dict[str, Any]:
-    job = _job(data, "gpu", overrides, work)
+    job = detector_job(data, "gpu", overrides, work)
     _train(job, torch.get_num_threads(), device.type)
     record = Trained.load(job.folder).training
     images = (record.steps - record.resumed_from) * job.batch

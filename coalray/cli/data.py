@@ -11,7 +11,7 @@ from coalray.cli.printing import print_table
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
-    from coalray.config.settings import DataSettings
+    from coalray.config.settings import DataSettings, Settings
     from coalray.data.formats.problems import Problem
     from coalray.data.index import DatasetSummary
 
@@ -59,13 +59,14 @@ def check(
     from coalray.data.images import encode_illustration
     from coalray.data.index import index_dataset
     from coalray.data.photo import folder_prefix
+    from coalray.detector.setup import set_up
     from coalray.report.overview import overview
     from coalray.store.address import open_folder
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")
-    settings = data_settings(config, assignments or [])
-    index = index_dataset([open_folder(address) for address in data], settings)
+    settings = _settings(config, assignments or [], "data.", "detector.")
+    index = index_dataset([open_folder(address) for address in data], settings.data)
     summary = index.summary()
     if sheet:
         open_folder(sheet.parent).write(sheet.name, encode_illustration(overview(index)))
@@ -76,17 +77,23 @@ def check(
         for folder_index, folder in enumerate(index.folders[1:], start=1):
             print(f"Paths that begin with {folder_prefix(folder_index)} are in {folder}.")
         _print_summary(summary)
+        if index.boxed and index.split("train"):
+            print(*set_up(index.split("train"), settings.detector).describe(), sep="\n")
         print(f"See {sheet}." if sheet else "To see the labels drawn, add --sheet labels.jpg.")
 
 
 def data_settings(config: str | None, assignments: list[str]) -> "DataSettings":
+    return _settings(config, assignments, "data.").data  # Every preset has the same ones.
+
+
+def _settings(config: str | None, assignments: list[str], *sections: str) -> "Settings":
+    """Resolve the cpu preset, with the user's settings of these sections."""
     from coalray.config.overrides import parse_yaml, read_overrides, resolve
     from coalray.store.address import read_file
 
     tree = parse_yaml(read_file(config), config) if config else {}
     overrides = read_overrides(tree, assignments)
-    # Every preset has the same data settings.
-    return resolve("cpu", {k: v for k, v in overrides.items() if k.startswith("data.")}).data
+    return resolve("cpu", {k: v for k, v in overrides.items() if k.startswith(sections)})
 
 
 def _print_summary(summary: "DatasetSummary") -> None:

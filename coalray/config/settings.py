@@ -223,7 +223,10 @@ class SynthSettings(Section):
     real_objects: bool = True
     """Whether a background's own objects keep their labels. If not, they are ignored regions."""
     max_side: Annotated[int, Field(ge=64, le=2048)] = 1024
-    """Larger photos are scaled down to this before objects are placed on them."""
+    """Larger photos are scaled down to this before objects are placed on them, unless the
+    detector's input is larger."""
+    follow_camera: bool = False
+    """Whether an object's size follows its new place, if the camera looks along the belt."""
 
 
 class CompareSettings(Section):
@@ -303,7 +306,15 @@ class DetectorSettings(NetworkSettings):
     """A model or a run whose weights the detectors continue from, or `scratch` for none.
     Unset, they continue from the run's live model when photos have been added."""
     size: Annotated[int, Field(ge=64, le=2048)] = 300
-    """The input has about `size` x `size` pixels."""
+    """A photo is seen at about `size` x `size` pixels, or at more if `object_pixels` needs them."""
+    object_pixels: Annotated[float, Field(ge=0)] = 0
+    """The input grows until three in four objects of every class are so many pixels across, but
+    not past the photos' own size. A large input is predicted in tiles. At 0 it never grows."""
+    max_size: Annotated[int, Field(ge=64, le=8192)] = 1440
+    """The input never grows past about `max_size` x `max_size` pixels."""
+    window: Annotated[int, Field(ge=64, le=2048)] | None = None
+    """Training sees windows of about `window` x `window` of the input's pixels, or larger ones if
+    the objects need them. Unset, it sees the whole input."""
     keep_shape: bool = False
     """Whether the input has the training photos' shape, so that other shapes are letterboxed.
     Otherwise it is square, and photos are stretched to it."""
@@ -312,8 +323,11 @@ class DetectorSettings(NetworkSettings):
     batch: Annotated[int, Field(ge=2)] = 16
     """The number of images in a step, over all of a trainer's workers."""
     recipe: Literal["sgd-steps", "adamw-cosine"] = "sgd-steps"
-    """The paper's SGD, whose rate falls tenfold at 1/2 and 3/4 of the training, or AdamW with a
-    warm-up and a cosine decay."""
+    """The paper's SGD, whose rate falls in steps, or AdamW with a warm-up and a cosine decay."""
+    lr_cuts: tuple[Fraction, ...] = (0.5, 0.75)
+    """SGD's rate falls tenfold after each of these fractions of the training."""
+    sgd_warmup_share: Fraction = 0
+    """The first fraction of the training, over which SGD's rate rises from zero."""
     lr: PositiveFloat = 0.001
     """The peak learning rate."""
     average_share: Fraction = 0
@@ -329,6 +343,13 @@ class DetectorSettings(NetworkSettings):
     outlines, and otherwise none or a quarter turn."""
     balance: Fraction = 0
     """Class-balanced sampling: at 0 every photo is drawn equally often, and at 1 every class is."""
+    background_share: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The fraction of the draws that show a place with no object, in a clear photo or any other.
+    Unset, clear photos are drawn as often as they occur."""
+    hard_negatives: bool = False
+    """Whether half of those draws go to the places where the detector gives stray boxes."""
+    follow_camera: bool = False
+    """Whether photos stay upright if the labels show that the camera looks along the belt."""
     synthetic_share: Annotated[float, Field(gt=0, le=1)] = 0.5
     """The fraction of each batch that is synthetic, in a detector that trains on both kinds."""
 

@@ -42,6 +42,11 @@ class Photo:
         return self.path.removeprefix(folder_prefix(self.folder_index))
 
     @property
+    def sample_id(self) -> str:
+        """The id under which shards store it."""
+        return f"real/{self.path}"
+
+    @property
     def objects(self) -> tuple[Instance, ...]:
         """The instances that are not ignored regions."""
         return tuple(instance for instance in self.instances if not instance.ignored)

@@ -34,27 +34,32 @@ class ImageCache:
         classes: Sequence[str],
         preprocessing: Preprocessing,
         device: torch.device,
+        with_masks: bool = False,
     ) -> None:
-        width = round(_OVERSAMPLING * preprocessing.width)
-        height = round(_OVERSAMPLING * preprocessing.height)
-        oversampled = preprocessing.model_copy(update={"width": width, "height": height})
+        # A photo that needs tiles is already near its own resolution.
+        factor = 1 if preprocessing.tiling else _OVERSAMPLING
+        width, height = round(factor * preprocessing.width), round(factor * preprocessing.height)
+        oversampled = Preprocessing(width=width, height=height, fit=preprocessing.fit)
+        oversampling = np.divide(oversampled.size, preprocessing.size)
+        self.device = device
+        self.ids: list[str] = []
         self.labels: list[ImageLabels] = []
         with tempfile.TemporaryFile() as file:
             for sample in samples:
                 image = oversampled.preprocess(sample.image)
                 file.write(_with_border(image.pixels).tobytes())
-                filled = np.divide(image.filled, oversampled.size) * preprocessing.size
-                self.labels.append(image_labels(sample, classes, filled))
+                filled = image.filled / oversampling
+                self.ids.append(sample.id)
+                self.labels.append(image_labels(sample, classes, filled, oversampling, with_masks))
             file.flush()
             mapped = np.memmap(file, np.uint8, "r+")
         self._pixels = torch.from_numpy(mapped).view(-1, height + 2 * BORDER, width + 2 * BORDER, 3)
         if _fits_on_gpu(mapped.nbytes, device):
             self._pixels = self._pixels.to(device)
-        self._device = device
 
     def pixels(self, index: int) -> Tensor:
-        """Return an image with its border, as (H, W, 3) bytes on the training device."""
-        return self._pixels[index].to(self._device)
+        """Return an image with its border, as (H, W, 3) bytes, wherever the cache keeps it."""
+        return self._pixels[index]
 
     @cached_property
     def object_size(self) -> NDArray[np.float64]:

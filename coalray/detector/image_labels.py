@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from coalray.data.masks import fill
 from coalray.data.sample import Instance, Sample
 from coalray.detector.targets import BACKGROUND, IGNORED
 
 OUTLINE_POINTS = 48
 _EXTREME_POINTS = 16
 """This many of an outline's points are its outermost corners, in evenly spaced directions."""
+_MASK_SIDE = 64
 
 
 class ImageLabels(NamedTuple):
@@ -25,8 +27,12 @@ class ImageLabels(NamedTuple):
     """(M,): a class numbered from 1, or `IGNORED`."""
     filled: NDArray[np.float64]
     """The width and height that the photo takes up in the network's input."""
+    oversampling: NDArray[np.float64]
+    """How many of the cached image's pixels lie across one of the input's, in x and in y."""
     outlined: bool
     """Whether every object has a polygon, so that its box is known at any angle."""
+    masks: NDArray[np.uint8]
+    """(M, side, side): each object's mask from 0 to 255, over its box, if masks were asked for."""
 
     @property
     def object_classes(self) -> NDArray[np.int64]:
@@ -41,7 +47,11 @@ class ImageLabels(NamedTuple):
 
 
 def image_labels(
-    sample: Sample, classes: Sequence[str], filled: NDArray[np.float64]
+    sample: Sample,
+    classes: Sequence[str],
+    filled: NDArray[np.float64],
+    oversampling: NDArray[np.float64],
+    with_masks: bool,
 ) -> ImageLabels:
     """Convert the labels of a photo that is resized to the width and height in `filled`."""
     outlines = np.reshape([_outline(item) for item in sample.instances], (-1, OUTLINE_POINTS, 2))
@@ -52,8 +62,21 @@ def image_labels(
         outlines=outlines * filled / (sample.width, sample.height),
         classes=np.array(numbers, dtype=np.int64),
         filled=filled,
+        oversampling=oversampling,
         outlined=bool(sample.objects) and all(item.polygons for item in sample.objects),
+        masks=np.array([_mask(item) for item in sample.instances if with_masks], dtype=np.uint8),
     )
+
+
+def _mask(item: Instance) -> NDArray[np.uint8]:
+    """Draw an object's polygons over its box. The mask is empty if it has none."""
+    x0, y0, x1, y1 = item.box
+    scale = _MASK_SIDE / np.array([x1 - x0, y1 - y0]).clip(min=1e-6)
+    polygons = [
+        tuple(((np.reshape(polygon, (-1, 2)) - (x0, y0)) * scale).ravel())
+        for polygon in item.polygons
+    ]
+    return np.asarray(fill(polygons, (_MASK_SIDE, _MASK_SIDE)))
 
 
 def _outline(item: Instance) -> NDArray[np.float64]:

@@ -1,8 +1,5 @@
 """The job that trains one detector on shards, exports it and scores it on validation."""
 
-import math
-import statistics
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -17,14 +14,14 @@ from coalray.data.shards import Shards
 from coalray.detector.export import export
 from coalray.detector.image_cache import ImageCache
 from coalray.detector.models.build import build_detector
-from coalray.detector.models.protocol import DetectorNetwork
+from coalray.detector.models.protocol import DetectorNetwork, as_module
 from coalray.detector.sampler import ClassBalancedSampler
+from coalray.detector.setup import DetectorSetup
 from coalray.detector.training import DetectorTraining
 from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation
 from coalray.evaluation.scores import Scores
 from coalray.inference.card import ONNX, WEIGHTS, ModelCard, SeenPhotos
 from coalray.inference.detector import Detector
-from coalray.inference.preprocessing import Preprocessing
 from coalray.store.folder import Folder
 from coalray.store.manifest import write_files
 from coalray.store.snapshots import Snapshot, snapshot
@@ -36,8 +33,6 @@ from coalray.training.timm_models import load_weights
 DETECTIONS = TypeAdapter(list[Detections])
 _VAL_DETECTIONS = "val-detections.json"
 _EXPORT_CHECK_PHOTOS = 2
-_SIDE_MULTIPLE = 16
-_MIN_SIDE = 64
 
 
 class DetectorManifest(Trained):
@@ -50,7 +45,7 @@ class DetectorJob(Job[DetectorTraining]):
     dataset: Shards
     synthetic: Shards | None
     classes: list[str]
-    preprocessing: Preprocessing
+    setup: DetectorSetup
     backbone: Folder | None
     """The folder of the backbone's pretrained weights, if it has any."""
     settings: DetectorSettings
@@ -58,6 +53,8 @@ class DetectorJob(Job[DetectorTraining]):
     start: Folder | None = None
     """The folder of the model that it continues from."""
     seen: SeenPhotos = field(default_factory=SeenPhotos)
+    new_photos: frozenset[str] = frozenset()
+    """The ids of the training photos that the model it continues from has not trained on."""
 
     @property
     def batch(self) -> int:
@@ -70,7 +67,7 @@ class DetectorJob(Job[DetectorTraining]):
     def prepare(self, distributed: DistributedContext) -> DetectorTraining:
         weights = load_weights(self.backbone)
         torch.manual_seed(self.seed)
-        network = build_detector(self.settings, len(self.classes), self.preprocessing.size, weights)
+        network = build_detector(self.settings, len(self.classes), self.setup.window, weights)
         if self.start:
             self._load_start(network, self.start)
         return DetectorTraining(
@@ -79,6 +76,7 @@ class DetectorJob(Job[DetectorTraining]):
             real=self._sampler(self.dataset, distributed.device),
             synthetic=self._sampler(self.synthetic, distributed.device) if self.synthetic else None,
             seed=self.seed,
+            perspective=self.setup.perspective,
             distributed=distributed,
         )
 
@@ -89,10 +87,10 @@ class DetectorJob(Job[DetectorTraining]):
         """
         examples = islice(self.dataset.samples("val"), _EXPORT_CHECK_PHOTOS)
         card = export(
-            training.ema_network,
+            self._at_input_size(training.ema_network),
             self.settings,
             classes=self.classes,
-            preprocessing=self.preprocessing,
+            preprocessing=self.setup.preprocessing,
             examples=[sample.image for sample in examples],
             folder=self.model,
         )
@@ -131,28 +129,23 @@ class DetectorJob(Job[DetectorTraining]):
         network.start_from(safetensors.torch.load(card.read(start, WEIGHTS)), sources)
 
     def _sampler(self, shards: Shards, device: torch.device) -> ClassBalancedSampler:
-        cache = ImageCache(shards.samples("train"), self.classes, self.preprocessing, device)
-        return ClassBalancedSampler(cache, self.settings.balance)
+        samples, settings = shards.samples("train"), self.settings
+        cache = ImageCache(samples, self.classes, self.setup.preprocessing, device, settings.masks)
+        return ClassBalancedSampler(
+            cache, settings.balance, settings.background_share, self.new_photos
+        )
+
+    def _at_input_size(self, trained: DetectorNetwork) -> DetectorNetwork:
+        """Rebuild a network that was trained on windows, for the input that it will be served."""
+        size = self.setup.preprocessing.input_size
+        if size == trained.size:
+            return trained
+        network = build_detector(
+            self.settings, len(self.classes), size, load_weights(self.backbone)
+        )
+        as_module(network).load_state_dict(as_module(trained).state_dict())
+        return network
 
     def _evaluate(self, detections: list[Detections], card: ModelCard) -> Evaluation:
         truth = [sample.instances for sample in self.dataset.samples("val")]
         return Evaluation(truth, detections, card.thresholds)
-
-
-def preprocessing_for(
-    photos: Iterable[tuple[int, int]], settings: DetectorSettings
-) -> Preprocessing:
-    """Choose the network's input for training photos of these widths and heights."""
-    if not settings.keep_shape:
-        return Preprocessing(width=settings.size, height=settings.size, fit="stretch")
-    aspect_ratio = statistics.median(width / height for width, height in photos)
-    stretch = math.sqrt(aspect_ratio)  # The input keeps about `size` x `size` pixels.
-    return Preprocessing(
-        width=_round_side(settings.size * stretch),
-        height=_round_side(settings.size * (1 / stretch)),
-        fit="pad",
-    )
-
-
-def _round_side(pixels: float) -> int:
-    return max(_MIN_SIDE, _SIDE_MULTIPLE * round(pixels / _SIDE_MULTIPLE))

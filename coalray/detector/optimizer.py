@@ -8,8 +8,6 @@ import torch
 from coalray.config.settings import DetectorSettings
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 
-_SGD_MILESTONES = (0.5, 0.75)
-"""SGD's rate is cut tenfold after each of these fractions of the steps."""
 _WARMUP_FRACTION = 0.05
 
 
@@ -45,8 +43,9 @@ def learning_rate(step: int, steps: float, settings: DetectorSettings) -> float:
     """Follow the paper's step decay, or a linear warm-up and a cosine decay."""
     progress = step / steps
     if settings.recipe == "sgd-steps":
-        passed = [milestone for milestone in _SGD_MILESTONES if progress >= milestone]
-        return settings.lr * 0.1 ** len(passed)
+        passed = [cut for cut in settings.lr_cuts if progress >= cut]
+        warmup = min(1, (step + 1) / max(1, settings.sgd_warmup_share * steps))
+        return settings.lr * warmup * 0.1 ** len(passed)
     warmup = min(1, (step + 1) / (_WARMUP_FRACTION * steps))
     decay = 0.51 + 0.49 * math.cos(math.pi * progress)  # It falls from 1 to 0.02.
     return settings.lr * warmup * decay

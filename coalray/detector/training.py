@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import DetectorSettings
+from coalray.data.perspective import Perspective
 from coalray.detector.augmentation.batch import BatchSpec, augment
 from coalray.detector.augmentation.mosaic import mosaic_grid
+from coalray.detector.hard_negatives import HardNegatives
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 from coalray.detector.optimizer import build_optimizer, learning_rate
 from coalray.detector.sampler import ClassBalancedSampler, TrainingSample
@@ -33,6 +35,7 @@ class DetectorTraining(Training):
         real: ClassBalancedSampler,
         synthetic: ClassBalancedSampler | None,
         seed: int,
+        perspective: Perspective,
         distributed: DistributedContext,
     ) -> None:
         self.settings = settings
@@ -41,6 +44,8 @@ class DetectorTraining(Training):
         self.real = real
         self.synthetic = synthetic
         self.seed = seed
+        self.perspective = perspective
+        self.hard_negatives = HardNegatives() if settings.hard_negatives else None
         self.distributed = distributed
         module = as_module(network)
         module.to(distributed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -59,15 +64,20 @@ class DetectorTraining(Training):
 
     @property
     def state(self) -> TrainingState:
-        return {
+        state: dict[str, nn.Module | torch.optim.Optimizer] = {
             "network": as_module(self.network),
             "average": self.model,
             "optimizer": self.optimizer,
         }
+        if self.hard_negatives:
+            state["hard_negatives"] = self.hard_negatives
+        return state
 
     def step(self, step: int, steps: float) -> dict[str, Tensor]:
+        if self.hard_negatives:
+            self._mine_if_due(self.hard_negatives, step, steps)
         images, targets = self.batch(step, steps)
-        with torch.autocast(images.device.type, torch.bfloat16, self.distributed.has_bfloat16):
+        with self._autocast():
             losses = self.network.losses(images, targets)
         for group, factor in zip(self.optimizer.param_groups, self._lr_factors, strict=True):
             group["lr"] = factor * learning_rate(step, steps, self.settings)
@@ -76,9 +86,24 @@ class DetectorTraining(Training):
         return {name: loss.detach() for name, loss in losses._asdict().items()}
 
     def batch(self, step: int, steps: float) -> tuple[Tensor, Targets]:
-        """Make this worker's batch. It depends only on the seed, the step and the worker's rank."""
+        """Make this worker's batch, from the seed, the step, its rank and the hard negatives."""
         random = np.random.default_rng([self.seed, step, self.distributed.rank])
         return augment(partial(self._draw, random=random), self._batch_spec(step, steps), random)
+
+    def _autocast(self) -> torch.autocast:
+        device = self.distributed.device
+        return torch.autocast(device.type, torch.bfloat16, self.distributed.has_bfloat16)
+
+    def _mine_if_due(self, negatives: HardNegatives, step: int, steps: float) -> None:
+        """Every worker mines the same windows, because only the first one's finds are saved."""
+        batch = self.distributed.local_batch_size(self.settings.batch)
+        windows = negatives.windows_due(step, steps, batch)
+        if windows:
+            random = np.random.default_rng([self.seed, step])
+            with self._autocast():
+                negatives.mine(self.ema_network, self.real, windows, step, random)
+        if windows or not self.real.hard_negatives:  # A resumed training has just restored them.
+            self.real.hard_negatives = negatives.places
 
     def _batch_spec(self, step: int, steps: float) -> BatchSpec:
         images = self.distributed.local_batch_size(self.settings.batch)
@@ -93,6 +118,9 @@ class DetectorTraining(Training):
             grid=mosaic_grid(self.network.size, self.real.cache.object_size),
             rotation_probability=self.settings.turn_share,
             jitter=self.settings.jitter,
+            perspective=self.perspective,
+            mask_size=self.settings.mask_size if self.settings.masks else None,
+            device=self.distributed.device,
         )
 
     def _draw(self, count: int, random: np.random.Generator) -> list[TrainingSample]:

@@ -11,7 +11,8 @@ from coalray.config.settings import DETECTOR_STEPS, INCEPTION, TIMM_INCEPTION, S
 from coalray.data.index import DatasetIndex
 from coalray.data.sample import SPLITS, Split
 from coalray.data.shards import Shards
-from coalray.detector.job import DetectorJob, preprocessing_for
+from coalray.detector.job import DetectorJob
+from coalray.detector.setup import DetectorSetup, set_up
 from coalray.gan.job import GeneratorJob
 from coalray.gan.spec import MULTI, GeneratorSpec
 from coalray.inference.card import ModelCard, SeenPhotos
@@ -106,6 +107,9 @@ class JobBuilder:
         Where photos have boxes, a generated scene is usable only if a `labeller` draws its boxes.
         """
         settings = self.settings.synth.model_copy(update=arm.synth)
+        if self.settings.detector.object_pixels:  # The images keep the detail that it needs.
+            needed = max(settings.max_side, *self.detector_setup.preprocessing.size)
+            settings = settings.model_copy(update={"max_side": needed})
         used = []
         if arm.uses_generators:
             scenes_usable = labeller is not None or not self.data.boxed
@@ -163,21 +167,25 @@ class JobBuilder:
         title = f"detector: {arm.name}"
         if seed != self.settings.seed:
             title += f", seed {seed}"
-        sizes = [(photo.width, photo.height) for photo in self.data.split("train")]
         return DetectorJob(
             title=title,
             folder=self.out / f"{layout.DETECTORS}/{arm.name}/{name}",
             dataset=self.dataset,
             synthetic=Shards(synthetic.folder) if synthetic else None,
             classes=self.data.classes,
-            preprocessing=preprocessing_for(sizes, settings),
+            setup=self.detector_setup,
             backbone=self.pretrained(settings.backbone),
-            settings=settings,
+            settings=settings.model_copy(update={"masks": self.detector_setup.masks}),
             seed=seed,
             start=self.start_folder,
             seen=self.seen_photos,
+            new_photos=self._new_photos,
             timed=budget is not None,
         )
+
+    @cached_property
+    def detector_setup(self) -> DetectorSetup:
+        return set_up(self.data.split("train"), self.settings.detector)
 
     @property
     def start_folder(self) -> Folder | None:
@@ -210,6 +218,14 @@ class JobBuilder:
     def within(self, folder: Folder) -> str:
         """Return a folder's path inside the run, which stays the same when the run is moved."""
         return str(folder).removeprefix(f"{self.out}/")
+
+    @cached_property
+    def _new_photos(self) -> frozenset[str]:
+        if not self.start_folder:
+            return frozenset()
+        trained = ModelCard.load(self.start_folder).seen.trained
+        new = [photo for photo in self.data.split("train") if photo.pixels not in trained]
+        return frozenset(photo.sample_id for photo in new)
 
     @cached_property
     def _split_fingerprints(self) -> dict[Split, str]:

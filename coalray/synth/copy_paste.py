@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from coalray.config.settings import SynthSettings
 from coalray.data.images import decode, encode
+from coalray.data.perspective import Perspective
 from coalray.data.sample import Instance, Sample, Source
 from coalray.gan.crops import Pose, outline_points
 from coalray.synth.canvas import Canvas
@@ -43,6 +44,7 @@ class CopyPaste:
         """Take one object source for each class, and the `source` that marks the images made."""
         self._prior, self._object_sources = prior, object_sources
         self._source, self._settings = source, settings
+        self._perspective = prior.perspective if settings.follow_camera else Perspective()
         per_background = prior.objects_per_background()
         present = np.array([per_background[each.label] for each in object_sources], dtype=float)
         mean_added = (1 + settings.objects_per_image) / 2
@@ -68,7 +70,7 @@ class CopyPaste:
     def _try_to_paste(self, canvas: Canvas, objects: ObjectSource, random: Random) -> None:
         size, outlined = canvas.photo.size, objects.spec.outlined
         for _ in range(_OBJECT_TRIES):
-            sampled = objects.sample(size, random)
+            sampled = objects.sample(size, self._perspective, random)
             if sampled:
                 break
         else:
@@ -76,15 +78,18 @@ class CopyPaste:
         crop, unplaced = sampled
 
         # Only outlines show what one object hides of another, so stacking needs them on both.
+        # It also turns an object by any angle, which suits only a camera above the belt.
         others = [instance for instance in canvas.instances if instance.polygons]
-        can_stack = outlined and bool(others)
+        can_stack = outlined and bool(others) and not self._perspective.is_oblique
         stacks = can_stack and random.random() < self._settings.stacked_share
         for _ in range(_PLACE_TRIES):
             if stacks:
                 beneath = others[random.integers(len(others))]
                 pose = _stacked_on(beneath, unplaced, random)
             else:
-                pose = self._prior.sample_place(unplaced, size, random, may_be_truncated=outlined)
+                pose = self._prior.sample_place(
+                    unplaced, size, self._perspective, random, may_be_truncated=outlined
+                )
             if self._prior.is_on_belt(pose, size) and canvas.paste(crop, pose, random):
                 return
 

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from coalray.data.images import decode
 from coalray.data.masks import fill
+from coalray.data.perspective import Perspective
 from coalray.gan.crops import Pose, cut_out, pose_of
 from coalray.gan.models.interface import Generator
 from coalray.gan.sheets import to_pil
@@ -44,8 +45,10 @@ class ObjectSource(ABC):
         self._real_objects = real_objects
         self._real_crop = cache(self._cut_out)
 
-    def sample(self, size: PhotoSize, random: Random) -> tuple[ObjectCrop, Pose] | None:
-        """Sample an object and its pose for a photo of this size. The pose has no position yet.
+    def sample(
+        self, size: PhotoSize, perspective: Perspective, random: Random
+    ) -> tuple[ObjectCrop, Pose] | None:
+        """Sample an object and its pose for a photo of this size, at a real object's position.
 
         Return None if the object was filtered out.
         """
@@ -53,8 +56,15 @@ class ObjectSource(ABC):
         crop = self._crop(index, random)
         if crop is None:
             return None
-        pose = self._pose_like(self._real_objects[index], size, random)
-        if random.random() < 0.5:
+        real = self._real_objects[index]
+        pose = self._pose_like(real, size, random)
+        mirrored = random.random() < 0.5
+        if perspective.is_oblique:
+            # The object stays as it lay, but for a mirroring that the camera could show.
+            mirrored = mirrored and not perspective.rightwards
+            angle = pose_of(real.instance, self.spec.outlined).angle
+            pose = pose._replace(angle=-angle if mirrored else angle)
+        if mirrored:
             crop = crop._replace(image=ImageOps.mirror(crop.image))
         return crop, pose
 
@@ -72,8 +82,8 @@ class ObjectSource(ABC):
         sign = random.choice([-1, 1])
         half_turn = random.choice([0, math.pi])
         return Pose(
-            x=0,
-            y=0,
+            x=pose.x * size[0] / real.photo.width,
+            y=pose.y * size[1] / real.photo.height,
             length=pose.length * scale * stretch,
             breadth=pose.breadth * scale / stretch,
             angle=float(sign * pose.angle + half_turn + jitter),

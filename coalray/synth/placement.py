@@ -14,6 +14,7 @@ from numpy.random import Generator as Random
 
 from coalray.data.boxes import Box, area, intersection
 from coalray.data.images import decode, encode
+from coalray.data.perspective import Perspective, learn_perspective, touches_edges
 from coalray.data.sample import Instance, Sample
 from coalray.gan.crops import MARGIN, Pose, pose_of
 from coalray.gan.spec import GeneratorSpec
@@ -28,8 +29,6 @@ _MAX_PLACES = 2000
 
 _PLACE_JITTER = 0.03
 """The standard deviation of an object's centre around a real one's, as a fraction of the photo."""
-_EDGE_TOLERANCE = 0.005
-"""An object this near to an edge, as a fraction of the photo, counts as truncated by it."""
 _DEPTH_JITTER = 0.5, 1.2
 """A truncated object reaches this many times as far into the photo as the real one did."""
 _MAX_NEIGHBOUR_IN_CROP = 0.2
@@ -98,6 +97,7 @@ class PlacementPrior:
         self._places = np.array(places.kept)
         self._hull = (_centre(self._places) @ _DIRECTIONS.T).max(axis=0) + _PLACE_JITTER
         self._backgrounds = backgrounds.kept
+        self.perspective = learn_perspective(self._backgrounds)
         emptiness = np.array([1 / (1 + len(photo.instances)) for photo in self._backgrounds])
         self._background_probabilities = emptiness / emptiness.sum()
 
@@ -123,7 +123,7 @@ class PlacementPrior:
         median_area = np.median([area(real.place) for real in found])
 
         def is_sliver(place: Box) -> bool:
-            return bool(area(place) < median_area / 2 and _touches_edges(place).any())
+            return bool(area(place) < median_area / 2 and touches_edges(place).any())
 
         return [real for real in found if not is_sliver(real.place)]
 
@@ -142,20 +142,28 @@ class PlacementPrior:
         return expected
 
     def sample_place(
-        self, pose: Pose, size: PhotoSize, random: Random, *, may_be_truncated: bool
+        self,
+        pose: Pose,
+        size: PhotoSize,
+        perspective: Perspective,
+        random: Random,
+        *,
+        may_be_truncated: bool,
     ) -> Pose:
-        """Move a pose to about where a real object lay.
+        """Move a pose to about where a real object lay, and give it the size that it has there.
 
         If the photo's edge truncated that object, this one reaches about as far in from that edge.
         An object that may not be truncated is moved wholly into the photo instead.
         """
         place = self._places[random.integers(len(self._places))]
         centre = random.normal(_centre(place), _PLACE_JITTER) * size
+        scale = perspective.scale(np.divide((pose.x, pose.y), size), centre / size)
+        pose = pose._replace(length=scale * pose.length, breadth=scale * pose.breadth)
         half_size = np.array(pose._replace(x=0, y=0).bounding_box()[2:])
         if may_be_truncated:
             depth = (place[2:] - place[:2]) * size * random.uniform(*_DEPTH_JITTER)
             from_edge = np.minimum(depth - half_size, half_size)
-            at_left_or_top, at_right_or_bottom = np.split(_touches_edges(place), 2)
+            at_left_or_top, at_right_or_bottom = np.split(touches_edges(place), 2)
             centre = np.where(at_right_or_bottom, size - from_edge, centre)
             centre = np.where(at_left_or_top, from_edge, centre)
         else:
@@ -174,11 +182,6 @@ class PlacementPrior:
 
 def _centre(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
-
-
-def _touches_edges(place: Box | np.ndarray) -> np.ndarray:
-    """Say whether a place touches the photo's left, top, right and bottom edges."""
-    return np.abs(np.subtract(place, (0, 0, 1, 1))) < _EDGE_TOLERANCE
 
 
 def _scaled_down(photo: Sample, max_side: int) -> Sample:

@@ -22,6 +22,6 @@ def photo(*labels, polygon=BLOCK, outlined=False):
     return Sample("", encode(picture, "PNG"), 240, 192, "train", instances)
 
 
-def cache(photos):
+def cache(photos, with_masks=False):
     preprocessing = Preprocessing(width=SIZE[0], height=SIZE[1], fit="pad")
-    return ImageCache(photos, ["iron", "wood"], preprocessing, torch.device("cpu"))
+    return ImageCache(photos, ["iron", "wood"], preprocessing, torch.device("cpu"), with_masks)

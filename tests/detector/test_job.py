@@ -1,12 +1,94 @@
+"""A whole training on photos that need windows, tiles, outlines and hard negatives."""
+
+import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 
 from coalray.config.overrides import resolve
-from coalray.detector.job import preprocessing_for
+from coalray.data.formats.writing import write_dataset
+from coalray.data.images import encode
+from coalray.data.index import index_dataset
+from coalray.data.ingest import ingest
+from coalray.data.sample import Instance, Sample
+from coalray.detector.job import DetectorManifest
+from coalray.detector.training import DetectorTraining
+from coalray.inference.card import ModelCard
+from coalray.inference.detector import Detector
+from coalray.pipeline.plan import Plan
+from coalray.store.address import open_folder
+from coalray.training.distributed import DistributedContext
+from coalray.training.loop import Attempt
+
+pytestmark = pytest.mark.slow
+
+SETTINGS = {
+    "object_pixels": 20,
+    "window": 64,
+    "masks": True,
+    "mask_attention_size": 4,
+    "mask_size": 16,
+    "mask_width": 8,
+    "background_share": 0.25,
+    "hard_negatives": True,
+    "mosaic_share": 0,
+    "lr": 0.01,
+}
 
 
-@pytest.mark.parametrize(
-    "preset, size, fit", [("cpu", (288, 176), "pad"), ("paper", (300, 300), "stretch")]
-)
-def test_the_input_keeps_the_photos_shape_except_in_the_paper(preset, size, fit):
-    preprocessing = preprocessing_for([(704, 421)], resolve(preset).detector)
-    assert (preprocessing.size, preprocessing.fit) == (size, fit)
+def wide_photo(number, split):
+    """Draw red diamonds of 20 pixels among blue ones, which are not labelled."""
+    random = np.random.default_rng(number)
+    picture, instances = Image.new("RGB", (1280, 400), (60, 60, 60)), []
+    for column in range(12):
+        x, y = 100 * column + random.uniform(30, 90), random.uniform(20, 380)
+        corners = x - 10, y, x, y - 10, x + 10, y, x, y + 10
+        ImageDraw.Draw(picture).polygon(corners, "red" if column % 3 else "blue")
+        if column % 3:
+            instances.append(Instance("bolt", (x - 10, y - 10, x + 10, y + 10), (corners,)))
+    return Sample(f"real/{split}{number}", encode(picture), 1280, 400, split, tuple(instances))
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = open_folder(tmp_path_factory.mktemp("wide"))
+    photos = [wide_photo(number, "train" if number < 6 else "val") for number in range(8)]
+    write_dataset(photos, ["bolt"], "coco", folder)
+    return index_dataset(folder)
+
+
+def job_for(data, out, steps):
+    overrides = {f"detector.{name}": value for name, value in SETTINGS.items()}
+    plan = Plan(open_folder(out), data, resolve("smoke", overrides | {"detector.steps": steps}))
+    ingest(data, plan.dataset.folder)
+    return plan.detector()
+
+
+def test_a_detector_trained_on_windows_finds_and_outlines_small_objects_in_tiles(data, tmp_path):
+    job = job_for(data, tmp_path, steps=200)
+    job.run(DistributedContext())
+    assert job.setup.window == (64, 64) and job.setup.tiles == 2
+    scores = DetectorManifest.load(job.folder).val
+    assert scores.ap50 > 0.9 and scores.masks.ap50 > 0.8
+    found = Detector.load(job.model).detect(wide_photo(99, "test").image).predictions
+    assert 7 <= len(found) <= 9 and all(one.points for one in found)
+
+
+def test_a_training_that_resumes_keeps_its_hard_negatives(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("coalray.detector.hard_negatives._MIN_CONFIDENCE", 0)
+    monkeypatch.setattr("coalray.detector.sampler._ENOUGH_HARD_NEGATIVES", 1)
+    whole, resumed = (job_for(data, tmp_path / name, steps=12) for name in "ab")
+    whole.run(DistributedContext())
+    take_step = DetectorTraining.step
+
+    def stop_after_mining(training, step, steps):
+        if step == 7:
+            assert training.real.hard_negatives
+            raise KeyboardInterrupt
+        return take_step(training, step, steps)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(DetectorTraining, "step", stop_after_mining)
+        resumed.run(DistributedContext(), Attempt(checkpoint_seconds=0))
+    resumed.run(DistributedContext())
+    assert DetectorManifest.load(resumed.folder).training.resumed_from == 7
+    assert ModelCard.load(resumed.model).files == ModelCard.load(whole.model).files

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,3 +15,27 @@ def test_rare_classes_are_drawn_more_often_and_clear_belts_as_often_as_they_occu
     drawn = Counter(tuple(sample.labels.classes) for sample in samples)
     assert drawn[(1,)] / 4000 == pytest.approx(iron, abs=0.025)
     assert drawn[()] / 4000 == pytest.approx(0.2, abs=0.025)
+
+
+def draw(sampler):
+    return sampler.sample(4000, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("clear_photos", [0, 3, 120])
+def test_the_background_takes_its_fraction_however_many_photos_are_clear(clear_photos):
+    photos = [photo("wood")] * 20 + [photo()] * clear_photos
+    samples = draw(ClassBalancedSampler(cache(photos), 0.5, background_fraction=0.2))
+    background = [sample for sample in samples if (sample.focus[:2] == sample.focus[2:]).all()]
+    assert len(background) / 4000 == pytest.approx(0.2, abs=0.025)
+    clear = sum(not sample.labels.classes.size for sample in background) / len(background)
+    assert clear == pytest.approx({0: 0, 3: 0.5, 120: 6 / 7}[clear_photos], abs=0.05)
+    for sample in background:
+        for x0, y0, x1, y1 in sample.labels.object_boxes:
+            assert not (x0 < sample.focus[0] < x1 and y0 < sample.focus[1] < y1)
+
+
+def test_a_continued_detector_sees_the_new_photos_more_often():
+    photos = [replace(photo("iron"), id="old"), replace(photo("wood"), id="new")]
+    samples = draw(ClassBalancedSampler(cache(photos), 0, new_photos={"new"}))
+    new = sum(sample.labels.classes[0] == 2 for sample in samples)
+    assert new / 4000 == pytest.approx(0.75, abs=0.025)

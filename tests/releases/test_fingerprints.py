@@ -7,7 +7,7 @@ import pytest
 from pydantic import create_model
 
 from coalray.config.overrides import PRESETS, resolve
-from coalray.config.settings import Section
+from coalray.config.settings import Section, Settings
 from coalray.data.index import index_dataset
 from coalray.data.sample import Instance
 from coalray.pipeline.arms import mixed
@@ -16,6 +16,12 @@ from coalray.store.address import open_folder
 from coalray.store.fingerprints import fingerprint
 
 RELEASED = json.loads(Path(__file__).with_name("fingerprints.json").read_text())
+RELEASED_SETTINGS = json.loads(Path(__file__).with_name("presets.json").read_text())
+
+
+def released(preset):
+    """Return the settings that a run of the first release remembers, whatever today's preset is."""
+    return Settings.model_validate(RELEASED_SETTINGS[preset])
 
 
 def names(settings):
@@ -39,12 +45,12 @@ def with_a_new_setting(settings, value):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_outputs_have_their_released_names_even_after_a_setting_is_added(commands, preset):
-    assert names(resolve(preset)) == RELEASED[preset]
-    assert names(with_a_new_setting(resolve(preset), 0.5)) == RELEASED[preset]
+    assert names(released(preset)) == RELEASED[preset]
+    assert names(with_a_new_setting(released(preset), 0.5)) == RELEASED[preset]
 
 
 def test_a_new_setting_at_another_value_renames_every_output_but_the_dataset(commands):
-    changed = names(with_a_new_setting(resolve("cpu"), 0.7))
+    changed = names(with_a_new_setting(released("cpu"), 0.7))
     assert set(changed) & set(RELEASED["cpu"]) == {RELEASED["cpu"][0]}
 
 

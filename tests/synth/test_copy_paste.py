@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from coalray.data.images import decode
 from coalray.data.masks import fill
+from coalray.data.perspective import Perspective
 from coalray.data.sample import Instance
 from coalray.gan.crops import Pose, cut_out, pose_of
 from coalray.gan.models.build import build_architecture
@@ -155,7 +156,9 @@ def test_a_generated_sample_unlike_any_real_object_is_passed_over(photos, spoil)
     source = GeneratedSource(
         spec, examples, SimpleNamespace(draw=lambda *_: crop.movedim(-1, 0)[None])
     )
-    assert (source.sample((320, 240), np.random.default_rng(0)) is None) == bool(spoil)
+    assert (source.sample((320, 240), Perspective(), np.random.default_rng(0)) is None) == bool(
+        spoil
+    )
 
 
 def test_scenes_take_each_class_in_turn(smoke):

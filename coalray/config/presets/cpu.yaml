@@ -35,12 +35,20 @@ synth:
   mix: paste+gan
   images: 1000
   scene_share: 0
+  follow_camera: true
 detector:
   backbone: mobilenetv3_large_100.ra_in1k
   head: points
   extra_widths: [64, 128, 64]
   fusion_widths: [48, 96, 128]
-  size: 228  # The most that is still quicker than YOLO11n.
+  masks: true
+  mask_attention_size: 7
+  mask_size: 28
+  mask_width: 16
+  size: 228
+  object_pixels: 14
+  window: 228
+  follow_camera: true
   keep_shape: true
   steps: 4000
   batch: 6

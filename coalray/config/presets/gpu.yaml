@@ -25,12 +25,20 @@ synth:
   mix: paste+gan
   images: 4000
   scene_share: 0
+  follow_camera: true
 detector:
   backbone: mobilenetv3_large_100.ra_in1k
   head: points
   extra_widths: [160, 256, 160]
   fusion_widths: [96, 160, 192]
+  masks: true
+  mask_attention_size: 7
+  mask_width: 64
   size: 384
+  object_pixels: 20
+  max_size: 2880
+  window: 384
+  follow_camera: true
   keep_shape: true
   steps: 5000
   batch: 32

@@ -86,7 +86,7 @@ class DatasetIndex:
         """Read these photos from the dataset's folder, one at a time."""
         for photo in photos:
             yield Sample(
-                id=f"real/{photo.path}",
+                id=photo.sample_id,
                 image=images.portable(self.read(photo)),
                 width=photo.width,
                 height=photo.height,

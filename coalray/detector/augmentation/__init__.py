@@ -1,1 +1,1 @@
-"""Data augmentation for a belt seen from above: rotation, flips, zoom, shift, light and mosaics."""
+"""Data augmentation for photos of a belt: rotation, flips, zoom, shift, light and mosaics."""

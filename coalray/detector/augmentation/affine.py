@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from coalray.data.perspective import Perspective
 from coalray.detector.augmentation.arrays import to_device
 from coalray.detector.image_cache import BORDER
 from coalray.detector.sampler import TrainingSample
@@ -25,6 +26,10 @@ _MIN_SHRINK_TO_FIT = 0.75
 """An object that is too large for its window is scaled down, but not below this factor."""
 _EDGE_MARGIN = 0.4
 """A window's centre stays this fraction of the window from the photo's edges, where it can."""
+_MAX_OBLIQUE_ANGLE = np.radians(15)
+"""A camera that looks along the belt shows things upright, give or take this much."""
+_CROP_MARGIN = 4
+"""Interpolation and rounding need so many more pixels than a window covers."""
 
 
 class Affine(NamedTuple):
@@ -35,6 +40,9 @@ class Affine(NamedTuple):
     centres: NDArray[np.float64]
     """(N, 2): the point of the photo that appears at the window's centre."""
 
+    def take(self, rows: slice | NDArray[np.intp]) -> "Affine":
+        return Affine(self.matrices[rows], self.centres[rows])
+
 
 def random_affine(
     samples: Sequence[TrainingSample],
@@ -43,11 +51,14 @@ def random_affine(
     *,
     rotation_probability: float,
     jitter: bool,
+    perspective: Perspective,
 ) -> Affine:
     """Draw a transform for each sample that keeps its focus in the window."""
     count = len(samples)
     scales = _random_scales(count, jitter, random)
-    angles = _random_angles(samples, rotation_probability, random)
+    # A flip along an axis on which size depends would show what the camera never can.
+    scales = np.where(np.array(perspective) != 0, np.abs(scales), scales)
+    angles = _random_angles(samples, rotation_probability, perspective.is_oblique, random)
     cos, sin = np.cos(angles), np.sin(angles)
     rotations = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
     matrices = rotations * scales[:, None]
@@ -87,11 +98,16 @@ def _random_scales(count: int, jitter: bool, random: np.random.Generator) -> NDA
 
 
 def _random_angles(
-    samples: Sequence[TrainingSample], probability: float, random: np.random.Generator
+    samples: Sequence[TrainingSample],
+    probability: float,
+    upright: bool,
+    random: np.random.Generator,
 ) -> NDArray[np.float64]:
     count = len(samples)
     any_angle = np.pi * random.uniform(-1, 1, count)
     quarter_turn = np.where(random.random(count) < 0.5, np.pi / 2, 0)
+    if upright:
+        any_angle, quarter_turn = any_angle * _MAX_OBLIQUE_ANGLE / np.pi, np.zeros(count)
     # A box does not say how its object lies in it, so it stays tight only under quarter turns.
     outlined = [sample.labels.outlined for sample in samples]
     angles = np.where(outlined, any_angle, quarter_turn)
@@ -102,27 +118,33 @@ def _multiply(matrices: NDArray[np.float64], vectors: NDArray[np.number]) -> NDA
     return np.asarray(matrices @ vectors[..., None])[..., 0]
 
 
-def sampling_matrices(
-    samples: Sequence[TrainingSample], affine: Affine, size: tuple[int, int]
+def warp(
+    samples: Sequence[TrainingSample], affine: Affine, size: tuple[int, int], device: torch.device
 ) -> Tensor:
-    """Invert the transforms for `warp`, as (N, 2, 3) matrices on the samples' device.
+    """Resample the images into windows of one width and height, as (N, 3, height, width).
 
-    They take a window's pixel, counted from its centre, to `grid_sample`'s coordinates, in which
-    the cached image and its border span -1 to 1.
+    Only the part of each image that its window reaches is read, so a large photo costs no more.
     """
-    height, width, _ = samples[0].pixels.shape
-    cached_size = np.array([width, height])
-    pixel_length = 2 / np.array(size) * (cached_size - 2 * BORDER) / cached_size
-    translations = affine.centres - np.divide(size, 2)
-    inverses = np.dstack([np.linalg.inv(affine.matrices), translations])
-    return to_device(inverses * pixel_length[:, None], samples[0].pixels.device)
+    oversampling = np.array([sample.labels.oversampling for sample in samples])
+    # These take a window's pixel, counted from its centre, to the cached image's pixels.
+    matrices = np.linalg.inv(affine.matrices) * oversampling[..., None]
+    centres = affine.centres * oversampling + BORDER
 
+    cached_size = np.array(samples[0].pixels.shape[1::-1])
+    reach = (np.abs(matrices) @ size).max(axis=0)
+    crop_size = np.minimum(np.ceil(reach).astype(int) + _CROP_MARGIN, cached_size)
+    origins = (centres - crop_size / 2).round().astype(int).clip(0, cached_size - crop_size)
+    crops = [
+        sample.pixels[y : y + crop_size[1], x : x + crop_size[0]]
+        for sample, (x, y) in zip(samples, origins, strict=True)
+    ]
+    images = torch.stack(crops).to(device, non_blocking=True).float().movedim(-1, 1)
 
-def warp(samples: Sequence[TrainingSample], matrices: Tensor, width: int, height: int) -> Tensor:
-    """Resample the images into windows of one size, as (N, 3, height, width)."""
-    images = torch.stack([sample.pixels for sample in samples]).float().movedim(-1, 1)
-    x = torch.arange(width, device=images.device) - (width - 1) / 2
-    y = torch.arange(height, device=images.device) - (height - 1) / 2
-    per_x, per_y, at_centre = matrices[..., None, None].unbind(2)
+    # In `grid_sample`'s coordinates a crop spans -1 to 1.
+    to_crop = np.dstack([matrices, centres - origins - crop_size / 2]) * 2 / crop_size[:, None]
+    per_x, per_y, at_centre = to_device(to_crop, device)[..., None, None].unbind(2)
+    width, height = size
+    x = torch.arange(width, device=device) - (width - 1) / 2
+    y = torch.arange(height, device=device) - (height - 1) / 2
     grid = (per_x * x + at_centre) + per_y * y[:, None]  # (N, 2, height, width)
     return F.grid_sample(images, grid.movedim(1, -1), padding_mode="border", align_corners=False)

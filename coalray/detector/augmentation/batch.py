@@ -1,6 +1,6 @@
 """Assembling a batch of augmented images and their targets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from coalray.detector.augmentation.affine import random_affine, sampling_matrices, warp
-from coalray.detector.augmentation.arrays import stack_padded, to_device
+from coalray.data.perspective import Perspective
+from coalray.detector.augmentation.affine import Affine, random_affine, warp
+from coalray.detector.augmentation.arrays import to_device
 from coalray.detector.augmentation.colour import colour_jitter
 from coalray.detector.augmentation.labels import transform_boxes
+from coalray.detector.augmentation.masks import transform_masks
 from coalray.detector.augmentation.mosaic import Window, mosaic_windows
 from coalray.detector.sampler import TrainingSample
 from coalray.detector.targets import BACKGROUND, Targets
@@ -20,7 +22,7 @@ from coalray.detector.targets import BACKGROUND, Targets
 @dataclass(frozen=True, kw_only=True)
 class BatchSpec:
     size: tuple[int, int]
-    """The width and height of the network's input."""
+    """The width and height of a training image."""
     plain_images: int
     """The number of images that show one photo each. They come first in the batch."""
     mosaics: int
@@ -29,6 +31,10 @@ class BatchSpec:
     rotation_probability: float
     jitter: bool
     """Whether zoom, position and colour vary. Photos are flipped either way."""
+    perspective: Perspective
+    mask_size: int | None
+    """The side of the targets' masks, if they have any."""
+    device: torch.device
 
     @property
     def images(self) -> int:
@@ -54,25 +60,22 @@ def augment(
         random,
         rotation_probability=spec.rotation_probability,
         jitter=spec.jitter,
+        perspective=spec.perspective,
     )
-    matrices = sampling_matrices(samples, affine, spec.size)
-    gain, bias = colour_jitter(samples, spec.jitter, random)
+    gain, bias = colour_jitter(samples, spec.jitter, random, spec.device)
 
     width, height = spec.size
-    device = matrices.device
-    images = torch.empty(spec.images, height, width, 3, device=device).movedim(-1, 1)
+    images = torch.empty(spec.images, height, width, 3, device=spec.device).movedim(-1, 1)
     start = 0
     for (x0, y0, x1, y1), image_indices in layout:
         group = slice(start, start + len(image_indices))
         start = group.stop
-        warped = warp(samples[group], matrices[group], x1 - x0, y1 - y0)
+        warped = warp(samples[group], affine.take(group), (x1 - x0, y1 - y0), spec.device)
         destination = images[image_indices.start : image_indices.stop]
         destination[:, :, y0:y1, x0:x1] = warped * gain[group] + bias[group]
 
-    boxes, labels = transform_boxes([sample.labels for sample in samples], affine, window_sizes)
-    window_origins = np.tile(windows[:, None, :2], 2)
-    boxes = (boxes + window_origins) / np.tile(spec.size, 2)
-    return images.clamp_(0, 255), _targets(boxes, labels, image_of_window, device)
+    targets = _targets(samples, affine, windows, image_of_window, spec)
+    return images.clamp_(0, 255), targets
 
 
 def _layout(spec: BatchSpec, random: np.random.Generator) -> list[tuple[Window, range]]:
@@ -90,16 +93,33 @@ def _layout(spec: BatchSpec, random: np.random.Generator) -> list[tuple[Window, 
 
 
 def _targets(
-    boxes: NDArray[np.float64],
-    labels: NDArray[np.int64],
+    samples: Sequence[TrainingSample],
+    affine: Affine,
+    windows: NDArray[np.int64],
     image_of_window: NDArray[np.int64],
-    device: torch.device,
+    spec: BatchSpec,
 ) -> Targets:
-    """Regroup the windows' boxes by image."""
-    rows = np.dstack([boxes, labels])  # One table takes only one copy to the device.
-    by_image = []
-    for image in np.unique(image_of_window):
-        in_image = (image_of_window == image)[:, None] & (labels != BACKGROUND)
-        by_image.append(rows[in_image])
-    table = to_device(stack_padded(by_image), device)
-    return Targets(boxes=table[..., :4], labels=table[..., 4].long())
+    """Gather the objects that the windows show, and give each a row of its image's targets."""
+    window_sizes = windows[:, 2:] - windows[:, :2]
+    boxes, labels = transform_boxes([sample.labels for sample in samples], affine, window_sizes)
+    window, index = np.nonzero(labels != BACKGROUND)
+    boxes, labels, image = boxes[window, index], labels[window, index], image_of_window[window]
+    row = np.zeros_like(image)
+    for number in np.unique(image):
+        row[image == number] = np.arange(np.sum(image == number))
+    shape = spec.images, row.max(initial=0) + 1
+
+    values = np.zeros((*shape, 5))  # One table takes only one copy to the device.
+    values[image, row, :4] = (boxes + np.tile(windows[window, :2], 2)) / np.tile(spec.size, 2)
+    values[image, row, 4] = labels
+    table = to_device(values, spec.device)
+    masks = None
+    if spec.mask_size:
+        side = spec.mask_size
+        objects = [(samples[w].labels, i) for w, i in np.stack([window, index], 1).tolist()]
+        from_centre = boxes - np.tile(window_sizes[window], 2) / 2
+        masks = torch.zeros(*shape, side, side, device=spec.device)
+        masks[image, row] = transform_masks(
+            objects, affine.take(window), from_centre, side, spec.device
+        )
+    return Targets(boxes=table[..., :4], labels=table[..., 4].long(), masks=masks)

@@ -15,7 +15,10 @@ _MAX_TINT = 1.05
 
 
 def colour_jitter(
-    samples: Sequence[TrainingSample], enabled: bool, random: np.random.Generator
+    samples: Sequence[TrainingSample],
+    enabled: bool,
+    random: np.random.Generator,
+    device: torch.device,
 ) -> tuple[Tensor, Tensor]:
     """Draw a gain and a bias (N, 3, 1, 1), by which a pixel becomes `pixel * gain + bias`."""
     shape = len(samples), 5, 1, 1  # brightness, contrast, and a tint for each of three channels
@@ -25,7 +28,7 @@ def colour_jitter(
     tint = _MAX_TINT ** exponents[:, 2:]
 
     # Contrast scales each pixel's distance from the mean colour, which the image's border holds.
-    mean_colours = torch.stack([sample.pixels[0, 0] for sample in samples])[..., None, None]
+    mean_colours = torch.stack([sample.pixels[0, 0] for sample in samples]).to(device)
     weights = brightness * tint * np.stack([contrast, 1 - contrast])
-    gain, mean_weight = to_device(weights, mean_colours.device)
-    return gain, mean_weight * mean_colours
+    gain, mean_weight = to_device(weights, device)
+    return gain, mean_weight * mean_colours[..., None, None]

@@ -39,7 +39,8 @@ _ABSURD_SECONDS, _ABSURD_SECONDS_PER_ROUND = 15, 5
 _START_SECONDS = 10
 _FINISH_SECONDS = 3
 _END_SECONDS = 5
-_SECONDS_TO_SCORE_A_PHOTO = 0.02
+_SECONDS_TO_SCORE_A_PHOTO = 0.013
+_SECONDS_TO_SCORE_A_MEGAPIXEL = 0.14
 _SECONDS_TO_MAKE_AN_IMAGE = 0.03
 
 
@@ -180,7 +181,7 @@ class Clock:
 
     def _overhead(self, job: AnyJob) -> float:
         photos = len(self.plan.data.split("val")) if isinstance(job, DetectorJob) else 0
-        return _FINISH_SECONDS + photos * _SECONDS_TO_SCORE_A_PHOTO
+        return _FINISH_SECONDS + self._seconds_to_score(photos)
 
     def _seconds_to_end(self) -> float:
         """Return the time for scoring the models on the held-out photos, and for the report."""
@@ -191,7 +192,13 @@ class Clock:
         photos = models * len(plan.data.split(plan.held_out))
         if (plan.out / layout.MODEL).has("model.json"):
             photos += len(plan.data.split("val"))
-        return _END_SECONDS + photos * _SECONDS_TO_SCORE_A_PHOTO
+        return _END_SECONDS + self._seconds_to_score(photos)
+
+    def _seconds_to_score(self, photos: int) -> float:
+        if not photos:
+            return 0
+        megapixels = self.plan.detector_setup.pixels / 1e6
+        return photos * (_SECONDS_TO_SCORE_A_PHOTO + megapixels * _SECONDS_TO_SCORE_A_MEGAPIXEL)
 
 
 def _fraction_left(job: AnyJob) -> float:

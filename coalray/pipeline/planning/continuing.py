@@ -121,6 +121,7 @@ def _incompatibility(card: ModelCard, plan: Plan) -> str | None:
         return "it has seen photos that are now held out"
     theirs = snapshot(restore(NetworkSettings, card.network))
     for name, ours in snapshot(plan.settings.detector, NetworkSettings).items():
-        if theirs[name] != ours:
+        # A mask head that differs starts afresh on the other model's detector.
+        if theirs[name] != ours and not name.startswith("mask"):
             return f"its detector.{name} is {theirs[name]}, not {ours}"
     return None

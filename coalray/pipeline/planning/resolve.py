@@ -73,6 +73,9 @@ def _announce(plan: Plan, request: Request, earlier: RunFile | None, display: Di
         display.say(f"--minutes leaves {fixed} as you set it.")
     for line in describe_changes(plan, earlier) if earlier else ():
         display.say(line)
+    if plan.needs_detector and not plan.detector().finished:
+        for line in plan.detector_setup.describe():
+            display.say(line)
     if plan.start and not plan.detector().finished:
         display.say(
             f"The detectors continue from {plan.start.title}. "

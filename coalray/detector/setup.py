@@ -1,0 +1,179 @@
+"""Fitting the detector to the camera: what the training photos decide before any training.
+
+Nothing here needs torch, so that `coalray check` can say what a run would choose.
+"""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coalray.config.settings import DetectorSettings
+from coalray.data.perspective import LabelledPhoto, Perspective, learn_perspective
+from coalray.inference.preprocessing import Preprocessing
+from coalray.inference.tiling import Tiling
+
+_SIDE_MULTIPLE = 16
+_MIN_SIDE = 64
+_SMALL_QUANTILE, _LARGE_QUANTILE = 0.25, 0.9
+_MIN_CLASS_OBJECTS = 5
+"""A class with fewer objects is measured only with the others, so that no wrong box decides."""
+_MAX_PASS_SIDE = 640
+"""An input of more pixels than this side's square is cut into tiles of at most this side."""
+_OBJECT_MARGIN = 1.1
+"""A training window, and the overlap of two tiles, are this many times as long as an object."""
+_MAX_WINDOW_GROWTH = 2
+_MIN_OUTLINED_FRACTION = 0.5
+_MIN_FOUND_SIDE = 8
+"""This is the finest stride of the heads."""
+_PIXELS_A_MILLISECOND = 8000
+
+
+class DetectorSetup(NamedTuple):
+    preprocessing: Preprocessing
+    """How the finished model sees a photo."""
+    window: tuple[int, int]
+    """The width and height of a training image, which may show only a part of a photo."""
+    perspective: Perspective
+    masks: bool
+    """Whether the detector learns outlines."""
+    small_object: float
+    """The side that a quarter of the smallest class's objects stay under, in the input's pixels."""
+
+    @property
+    def tiles(self) -> int:
+        """How many passes of the network a photo takes."""
+        tiling = self.preprocessing.tiling
+        return len(tiling.tiles(self.preprocessing.size)) if tiling else 1
+
+    @property
+    def pixels(self) -> int:
+        """How many pixels the network reads for a photo, which is what its time follows."""
+        return self.tiles * math.prod(self.preprocessing.input_size)
+
+    def describe(self) -> list[str]:
+        """Tell the user what was chosen, and what a photo will cost."""
+        (width, height), tiling = self.preprocessing.size, self.preprocessing.tiling
+        passes = f"{self.tiles} tiles of {tiling.width}x{tiling.height}" if tiling else "one pass"
+        milliseconds = float(f"{self.pixels / _PIXELS_A_MILLISECOND:.1g}")
+        lines = [
+            f"The detector sees a photo at {width}x{height}, in {passes}. That is roughly "
+            f"{milliseconds:g} ms a photo on two cores, for a network of the cpu preset's size."
+        ]
+        if self.small_object < _MIN_FOUND_SIDE:
+            lines.append(
+                f"Warning: many objects are then under {math.ceil(self.small_object)} pixels "
+                "across, and will often be missed. Raise detector.max_size and "
+                "detector.object_pixels, or move the camera closer."
+            )
+        if self.perspective.is_oblique:
+            lines.append(
+                "Objects' sizes depend on their places, so the camera is taken to look along the "
+                "belt, and training keeps the photos upright."
+            )
+        if self.masks:
+            lines.append("The labels have polygons, so the detector learns to draw outlines.")
+        return lines
+
+
+def set_up(photos: Sequence[LabelledPhoto], settings: DetectorSettings) -> DetectorSetup:
+    """Choose the resolution, the augmentation and the heads that suit these training photos."""
+    preprocessing = _input(photos, settings.size, settings)
+    sides = _object_sides(photos, preprocessing)
+    enlargement = settings.object_pixels / _small_object(sides)
+    if enlargement > 1:
+        own_size = statistics.median(math.sqrt(photo.width * photo.height) for photo in photos)
+        size = min(settings.size * enlargement, own_size, settings.max_size)
+        preprocessing = _input(photos, max(size, settings.size), settings)
+        sides = _object_sides(photos, preprocessing)
+
+    large_object = _OBJECT_MARGIN * _large_object(sides)
+    if settings.object_pixels:
+        preprocessing.tiling = _tiling(preprocessing.size, large_object.max())
+    objects = [instance for photo in photos for instance in photo.objects]
+    outlined = sum(bool(instance.polygons) for instance in objects)
+    can_learn_masks = outlined > 0 and outlined >= _MIN_OUTLINED_FRACTION * len(objects)
+    return DetectorSetup(
+        preprocessing=preprocessing,
+        window=_window(preprocessing, large_object, settings),
+        perspective=learn_perspective(photos) if settings.follow_camera else Perspective(),
+        masks=settings.masks and settings.head == "points" and can_learn_masks,
+        small_object=_small_object(sides),
+    )
+
+
+def _input(
+    photos: Sequence[LabelledPhoto], size: float, settings: DetectorSettings
+) -> Preprocessing:
+    """Return an input of about `size` x `size` pixels."""
+    if not settings.keep_shape:
+        return Preprocessing(width=round(size), height=round(size), fit="stretch")
+    stretch = math.sqrt(statistics.median(photo.width / photo.height for photo in photos))
+    width, height = _round_side(size * stretch), _round_side(size * (1 / stretch))
+    return Preprocessing(width=width, height=height, fit="pad")
+
+
+def _object_sides(
+    photos: Sequence[LabelledPhoto], preprocessing: Preprocessing
+) -> list[NDArray[np.float64]]:
+    """Measure the boxes' widths and heights in the input: of all objects, and of each class."""
+    by_class: dict[str, list[NDArray[np.float64]]] = defaultdict(list)
+    for photo in photos:
+        scales = np.divide(preprocessing.size, (photo.width, photo.height))
+        if preprocessing.fit == "pad":
+            scales[:] = scales.min()
+        for instance in photo.objects:
+            x0, y0, x1, y1 = instance.box
+            by_class[instance.label].append(scales * (x1 - x0, y1 - y0))
+    if not by_class:
+        return [np.array([preprocessing.size], dtype=float)]
+    everything = np.concatenate(list(by_class.values()))
+    classes = [np.array(sides) for sides in by_class.values() if len(sides) >= _MIN_CLASS_OBJECTS]
+    return [everything, *classes]
+
+
+def _small_object(groups: Sequence[NDArray[np.float64]]) -> float:
+    areas = (np.quantile(sides.prod(axis=1), _SMALL_QUANTILE) for sides in groups)
+    return math.sqrt(min(areas))
+
+
+def _large_object(groups: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Return the width and the height that nine in ten objects of every class stay within."""
+    return np.asarray(np.max([np.quantile(sides, _LARGE_QUANTILE, axis=0) for sides in groups], 0))
+
+
+def _tiling(size: tuple[int, int], large_object: float) -> Tiling | None:
+    """Choose the smallest tiles of which no more are needed than of the largest."""
+    if size[0] * size[1] <= _MAX_PASS_SIDE**2:
+        return None
+    overlap = math.ceil(min(large_object, _MAX_PASS_SIDE / 3))
+
+    def tile_side(length: int) -> int:
+        count = max(1, math.ceil((length - overlap) / (_MAX_PASS_SIDE - overlap)))
+        side = (length + (count - 1) * overlap) / count
+        return min(length, _SIDE_MULTIPLE * math.ceil(side / _SIDE_MULTIPLE))
+
+    return Tiling(width=tile_side(size[0]), height=tile_side(size[1]), overlap=overlap)
+
+
+def _window(
+    preprocessing: Preprocessing, large_object: NDArray[np.float64], settings: DetectorSettings
+) -> tuple[int, int]:
+    """Choose a training image of about `window` pixels square, or larger if the objects are."""
+    # Anchors are sized relative to the input, so that head must train on what it will be given.
+    if settings.window is None or settings.head == "anchors":
+        return preprocessing.input_size
+    limits = np.array(preprocessing.input_size)
+    shorter_side = min(settings.window, limits.min())
+    sides = np.where(limits == limits.min(), shorter_side, settings.window**2 / shorter_side)
+    sides = np.maximum(sides, np.minimum(large_object, _MAX_WINDOW_GROWTH * settings.window))
+    width, height = np.minimum([_round_side(side) for side in sides], limits).tolist()
+    return width, height
+
+
+def _round_side(pixels: float) -> int:
+    return max(_MIN_SIDE, _SIDE_MULTIPLE * round(pixels / _SIDE_MULTIPLE))
