@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -18,7 +17,6 @@ BORDER = 1
 _OVERSAMPLING = 1.25
 """Images are kept larger than the network's input, so that zooming and rotating blur them less."""
 _MAX_GPU_MEMORY_FRACTION = 0.2
-_OBJECT_SIZE_QUANTILE = 0.75
 
 
 class ImageCache:
@@ -60,12 +58,6 @@ class ImageCache:
     def pixels(self, index: int) -> Tensor:
         """Return an image with its border, as (H, W, 3) bytes, wherever the cache keeps it."""
         return self._pixels[index]
-
-    @cached_property
-    def object_size(self) -> NDArray[np.float64]:
-        """The width and the height that three objects in four stay within."""
-        boxes = np.concatenate([labels.object_boxes for labels in self.labels])
-        return np.quantile(boxes[:, 2:] - boxes[:, :2], _OBJECT_SIZE_QUANTILE, axis=0)
 
 
 def _with_border(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:

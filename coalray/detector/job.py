@@ -76,7 +76,7 @@ class DetectorJob(Job[DetectorTraining]):
             real=self._sampler(self.dataset, distributed.device),
             synthetic=self._sampler(self.synthetic, distributed.device) if self.synthetic else None,
             seed=self.seed,
-            perspective=self.setup.perspective,
+            setup=self.setup,
             distributed=distributed,
         )
 

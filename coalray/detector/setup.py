@@ -19,7 +19,7 @@ from coalray.inference.tiling import Tiling
 
 _SIDE_MULTIPLE = 16
 _MIN_SIDE = 64
-_SMALL_QUANTILE, _LARGE_QUANTILE = 0.25, 0.9
+_SMALL_QUANTILE, _TYPICAL_QUANTILE, _LARGE_QUANTILE = 0.25, 0.75, 0.97
 _MIN_CLASS_OBJECTS = 5
 """A class with fewer objects is measured only with the others, so that no wrong box decides."""
 _MAX_PASS_SIDE = 640
@@ -38,6 +38,8 @@ class DetectorSetup(NamedTuple):
     """How the finished model sees a photo."""
     window: tuple[int, int]
     """The width and height of a training image, which may show only a part of a photo."""
+    typical_object: tuple[float, float]
+    """The width and height that a window of a mosaic should hold."""
     perspective: Perspective
     masks: bool
     """Whether the detector learns outlines."""
@@ -91,15 +93,20 @@ def set_up(photos: Sequence[LabelledPhoto], settings: DetectorSettings) -> Detec
         preprocessing = _input(photos, max(size, settings.size), settings)
         sides = _object_sides(photos, preprocessing)
 
-    large_object = _OBJECT_MARGIN * _large_object(sides)
+    large_object = _OBJECT_MARGIN * _largest_sides(sides, _LARGE_QUANTILE)
     if settings.object_pixels:
         preprocessing.tiling = _tiling(preprocessing.size, large_object.max())
+    window = _window(preprocessing, large_object, settings)
+    # Where the smallest class has enlarged the photo, windows that suit it would cut up the others.
+    measured = sides if window != preprocessing.size else sides[:1]
+    typical_width, typical_height = _largest_sides(measured, _TYPICAL_QUANTILE).tolist()
     objects = [instance for photo in photos for instance in photo.objects]
     outlined = sum(bool(instance.polygons) for instance in objects)
     can_learn_masks = outlined > 0 and outlined >= _MIN_OUTLINED_FRACTION * len(objects)
     return DetectorSetup(
         preprocessing=preprocessing,
-        window=_window(preprocessing, large_object, settings),
+        window=window,
+        typical_object=(typical_width, typical_height),
         perspective=learn_perspective(photos) if settings.follow_camera else Perspective(),
         masks=settings.masks and settings.head == "points" and can_learn_masks,
         small_object=_small_object(sides),
@@ -141,9 +148,9 @@ def _small_object(groups: Sequence[NDArray[np.float64]]) -> float:
     return math.sqrt(min(areas))
 
 
-def _large_object(groups: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Return the width and the height that nine in ten objects of every class stay within."""
-    return np.asarray(np.max([np.quantile(sides, _LARGE_QUANTILE, axis=0) for sides in groups], 0))
+def _largest_sides(groups: Sequence[NDArray[np.float64]], fraction: float) -> NDArray[np.float64]:
+    """Return the width and the height that this fraction of every group stays within."""
+    return np.asarray(np.max([np.quantile(sides, fraction, axis=0) for sides in groups], axis=0))
 
 
 def _tiling(size: tuple[int, int], large_object: float) -> Tiling | None:

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import DetectorSettings
-from coalray.data.perspective import Perspective
 from coalray.detector.augmentation.batch import BatchSpec, augment
 from coalray.detector.augmentation.mosaic import mosaic_grid
 from coalray.detector.hard_negatives import HardNegatives
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 from coalray.detector.optimizer import build_optimizer, learning_rate
 from coalray.detector.sampler import ClassBalancedSampler, TrainingSample
+from coalray.detector.setup import DetectorSetup
 from coalray.detector.targets import Targets
 from coalray.training.checkpoints import TrainingState
 from coalray.training.distributed import DistributedContext
@@ -35,7 +35,7 @@ class DetectorTraining(Training):
         real: ClassBalancedSampler,
         synthetic: ClassBalancedSampler | None,
         seed: int,
-        perspective: Perspective,
+        setup: DetectorSetup,
         distributed: DistributedContext,
     ) -> None:
         self.settings = settings
@@ -44,7 +44,7 @@ class DetectorTraining(Training):
         self.real = real
         self.synthetic = synthetic
         self.seed = seed
-        self.perspective = perspective
+        self.setup = setup
         self.hard_negatives = HardNegatives() if settings.hard_negatives else None
         self.distributed = distributed
         module = as_module(network)
@@ -115,10 +115,10 @@ class DetectorTraining(Training):
             size=self.network.size,
             plain_images=images - mosaics,
             mosaics=mosaics,
-            grid=mosaic_grid(self.network.size, self.real.cache.object_size),
+            grid=mosaic_grid(self.network.size, np.array(self.setup.typical_object)),
             rotation_probability=self.settings.turn_share,
             jitter=self.settings.jitter,
-            perspective=self.perspective,
+            perspective=self.setup.perspective,
             mask_size=self.settings.mask_size if self.settings.masks else None,
             device=self.distributed.device,
         )

@@ -52,7 +52,9 @@ def test_the_input_stops_at_the_photos_size_and_at_the_limit_and_says_so(size, s
 
 
 def test_a_window_grows_to_hold_the_large_objects():
-    assert chosen(photos((1920, 1080), bolt=14, wood=300)).window == (336, 336)
+    setup = chosen(photos((1920, 1080), bolt=14) * 9 + photos((1920, 1080), wood=300))
+    assert setup.window == (336, 336)
+    assert setup.typical_object == pytest.approx((300, 300), rel=0.01)
 
 
 def test_anchors_train_on_the_size_that_they_are_served():
