@@ -42,10 +42,9 @@ def print_scores(scores: "Scores") -> None:
     sizes = wording.size_rows(scores)
     if sizes:
         print_table(["size", "objects", "AP50", "AP"], (_ap_cells(*pair) for pair in sizes.items()))
-    for sentence in *wording.on_outlines(scores), *wording.on_stray_boxes(scores):
-        print(sentence)
-    if scores.stray_boxes:
-        print("A stray box has under a tenth of its area on any labelled object.")
+    for describe in wording.on_outlines, wording.on_false_alarms, wording.on_stray_boxes:
+        for sentence in describe(scores):
+            print(sentence)
 
 
 def _ap_cells(title: str, row: "AveragePrecision") -> list[object]:

@@ -23,7 +23,7 @@ _PIXELS_PER_LINE_WIDTH = 320
 """Lines grow one pixel thicker for each so many pixels of the photo's longer side."""
 _FONT_SIZE_IN_LINE_WIDTHS = 7
 _CAPTION_PADDING = 2
-_TINT_OPACITY = 56
+_TINT_OPACITY = 32
 """The inside of an outline is tinted by this much out of 255, so that the object still shows."""
 
 
@@ -49,7 +49,9 @@ def with_outlines(photo: Image.Image, outlines: Iterable[tuple[Polygon, int]]) -
     return picture
 
 
-def with_boxes(photo: Image.Image, boxes: Iterable[tuple[Box, int, str]]) -> Image.Image:
+def with_boxes(
+    photo: Image.Image, boxes: Iterable[tuple[Box, int, str]], captions_below: bool = False
+) -> Image.Image:
     """Return a copy of the photo with each (box, class index, caption) drawn on it."""
     picture = photo.copy()
     pen = ImageDraw.Draw(picture)
@@ -58,11 +60,11 @@ def with_boxes(photo: Image.Image, boxes: Iterable[tuple[Box, int, str]]) -> Ima
     for box, class_index, text in boxes:
         colour = _class_colour(class_index)
         pen.rectangle(box, outline=colour, width=line_width)
-        # The caption stands on top of the box, but is kept inside the photo.
+        # The caption touches the box from outside, but is kept inside the photo.
         _, _, text_width, text_height = pen.textbbox((0, 0), text, font)
         width, height = text_width + 2 * _CAPTION_PADDING, text_height + _CAPTION_PADDING
         x = max(0, min(box[0], photo.width - width))
-        y = max(0, box[1] - height)
+        y = min(box[3], photo.height - height) if captions_below else max(0, box[1] - height)
         pen.rectangle((x, y, x + width, y + height), fill=colour)
         pen.text((x + _CAPTION_PADDING, y), text, fill="black", font=font)
     return picture

@@ -63,6 +63,7 @@ class Evaluation:
 
     def scores(self) -> Scores:
         per_size, per_pixel_size = self._per_size
+        matches = self.matches
         masks = None
         if self.masks:
             masks = MaskScores(**dict(self.masks.overall()), per_class=self.masks.per_class())
@@ -73,7 +74,8 @@ class Evaluation:
             per_size=per_size,
             per_pixel_size=per_pixel_size,
             masks=masks,
-            confusion=confusion.confusion(self.matches, self.classes, self.thresholds),
+            confusion=confusion.confusion(matches, self.classes, self.thresholds),
+            false_alarm_kinds=confusion.false_alarm_kinds(matches, self.classes),
             stray_boxes=stray_boxes(self._truth, self._found, self.thresholds),
         )
 

@@ -1,12 +1,15 @@
 """The confusion matrix, and the single mistakes that a model makes at its thresholds."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple, get_args
 
 from coalray.data.boxes import area, intersection, iou
 from coalray.data.detections import Detection, Detections
 from coalray.data.sample import Instance
-from coalray.evaluation.scores import ClassConfusion
+from coalray.evaluation.scores import ClassConfusion, FalseAlarmKind, FalseAlarms
+from coalray.evaluation.strays import is_stray
 
 _MATCH_IOU = 0.5
 _IGNORED_FRACTION = 0.5
@@ -25,6 +28,10 @@ class Match(NamedTuple):
     For an object that was missed or taken for another class, it is the highest confidence that its
     own class got there, even below the threshold.
     """
+    kind: FalseAlarmKind | None = None
+    """What is wrong with the detection, if anything is."""
+    nearest: Instance | None = None
+    """For a false alarm, the label that it overlaps most, if it touches one."""
 
     @property
     def right(self) -> bool:
@@ -68,13 +75,32 @@ def _match_photo(
         if best:
             objects.remove(best)
             unmatched.remove(detection)
-            yield Match(photo, best, detection, _highest_confidence(best, detections))
+            yield Match(
+                photo, best, detection, _highest_confidence(best, detections), "wrong_class"
+            )
 
     for item in objects:
         yield Match(photo, item, None, _highest_confidence(item, detections))
     for detection in unmatched:
         if not _in_ignored_region(detection, instances):
-            yield Match(photo, None, detection, detection.confidence)
+            yield _false_alarm(photo, detection, instances)
+
+
+def _false_alarm(photo: int, detection: Detection, instances: Sequence[Instance]) -> Match:
+    """Tell what kind of false alarm a detection is, given that it matched no object."""
+    touched = [item for item in instances if iou(item.box, detection.box)]
+    nearest = max(touched, key=lambda item: iou(item.box, detection.box), default=None)
+    fitted = _best_overlap(detection, touched)
+    kind: FalseAlarmKind
+    if is_stray(detection.box, instances):
+        kind = "stray"
+    elif not fitted:
+        kind = "loose"
+    elif fitted.label == detection.label:
+        kind = "doubled"
+    else:
+        kind = "wrong_class"
+    return Match(photo, None, detection, detection.confidence, kind, nearest)
 
 
 def _best_overlap(detection: Detection, objects: Sequence[Instance]) -> Instance | None:
@@ -119,6 +145,16 @@ def confusion(
     return rows
 
 
+def false_alarm_kinds(
+    all_matches: Sequence[Match], classes: Sequence[str]
+) -> dict[str, FalseAlarms]:
+    counts = {name: Counter[str]() for name in classes}
+    for match in all_matches:
+        if match.prediction and match.kind:
+            counts[match.prediction.label][match.kind] += 1
+    return {name: FalseAlarms(**kinds) for name, kinds in counts.items()}
+
+
 def worst_misses(all_matches: Sequence[Match]) -> list[Match]:
     """List the objects that were not found, by rising confidence and then by falling size."""
 
@@ -131,6 +167,11 @@ def worst_misses(all_matches: Sequence[Match]) -> list[Match]:
 
 
 def worst_false_alarms(all_matches: Sequence[Match]) -> list[Match]:
-    """List the detections that match no object, the most confident first."""
+    """List the detections that match no object, the most confident first.
+
+    The kinds take turns, so that many loose boxes cannot hide the stray ones.
+    """
     false_alarms = [match for match in all_matches if not match.truth]
-    return sorted(false_alarms, key=lambda match: -match.confidence)
+    false_alarms.sort(key=lambda match: -match.confidence)
+    by_kind = [[m for m in false_alarms if m.kind == kind] for kind in get_args(FalseAlarmKind)]
+    return [match for one_of_each in zip_longest(*by_kind) for match in one_of_each if match]

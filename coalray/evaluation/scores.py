@@ -73,6 +73,22 @@ class ClassConfusion(BaseModel):
     """The detections of this class that match no object, or one that was already matched."""
 
 
+FalseAlarmKind = Literal["stray", "loose", "doubled", "wrong_class"]
+
+
+class FalseAlarms(BaseModel):
+    """One class's detections that found no object of it, by where they lie."""
+
+    stray: int = 0
+    """These lie on no labelled object, so only they would stop the belt for nothing."""
+    loose: int = 0
+    """These lie on a labelled object, but with an IoU under 0.5."""
+    doubled: int = 0
+    """These fit an object that a more confident detection has found."""
+    wrong_class: int = 0
+    """These fit an object of another class."""
+
+
 class Scores(AveragePrecision):
     photos: int
     per_class: dict[str, AveragePrecision]
@@ -83,6 +99,8 @@ class Scores(AveragePrecision):
     """It is None unless the model draws outlines and some of the objects have them."""
     stray_boxes: StrayBoxes | None = None
     """It is None in the scores that an earlier release stored."""
+    false_alarm_kinds: dict[str, FalseAlarms] = {}
+    """By class, at its threshold. The kinds add up to `false_alarms`."""
 
     def false_alarms(self, name: str) -> int:
         """Count a class's false alarms, including its detections on objects of other classes."""

@@ -31,6 +31,32 @@ def on_outlines(scores: Scores) -> list[str]:
     ]
 
 
+def on_false_alarms(scores: Scores) -> list[str]:
+    """Tell the false alarms that would stop the belt for nothing from those on an object."""
+    rows = scores.false_alarm_kinds.values()
+    if not rows:
+        return []
+    stray = sum(row.stray for row in rows)
+    sentences = [
+        f"The model drew {_boxes(stray, 'stray')}, or {100 * stray / scores.photos:.1f} per "
+        "hundred photos. A stray box lies on no labelled object, and would stop the belt for "
+        "nothing."
+    ]
+    on_objects = {
+        "loose": sum(row.loose for row in rows),
+        "doubled": sum(row.doubled for row in rows),
+        "wrong-class": sum(row.wrong_class for row in rows),
+    }
+    listed = [_boxes(count, kind) for kind, count in on_objects.items() if count]
+    if listed:
+        sentences.append(f"Its other false alarms lie on labelled objects: {', '.join(listed)}.")
+    return sentences
+
+
+def _boxes(count: int, kind: str) -> str:
+    return f"{count} {kind} {'box' if count == 1 else 'boxes'}"
+
+
 def on_stray_boxes(scores: Scores) -> list[str]:
     """Say how many photos have a stray box, and how many clear photos fire."""
     strays = scores.stray_boxes

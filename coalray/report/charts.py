@@ -99,7 +99,7 @@ def confusion(scores: Scores) -> Figure:
         axes.text(column + 0.5, row + 0.5, counts[row, column], ha="center", va="center", color=ink)
     middles = np.arange(len(counts)) + 0.5
     axes.set_xticks(middles, [*tallies, "(missed)"], rotation=40, ha="right")
-    axes.set_yticks(middles, [*tallies, "(false alarm)"])
+    axes.set_yticks(middles, [*tallies, "(unmatched)"])
     axes.set(xlabel="Detected as", ylabel="Labelled as", title="At the model's thresholds")
     axes.invert_yaxis()
     return figure
@@ -108,7 +108,7 @@ def confusion(scores: Scores) -> Figure:
 def _confusion_counts(scores: Scores) -> NDArray[np.int_]:
     """Count objects by true class (rows) and detected class (columns).
 
-    The last column holds the misses, and the last row the false alarms.
+    The last column holds the misses, and the last row the detections that match no object.
     """
     rows = []
     for label, tally in scores.confusion.items():

@@ -84,11 +84,12 @@ def _model(model: Model, content: ReportContent) -> dict[str, Any]:
         "rows": rows,
         "sizes": wording.size_rows(scores),
         "outlines": wording.on_outlines(scores),
+        "false_alarms": wording.on_false_alarms(scores),
         "strays": wording.on_stray_boxes(scores),
         "headline": summary.headline(rows),
         "synthesis": summary.on_synthesis(model.metrics, content.comparison),
         "photos": summary.on_photos(rows),
-        "cautions": summary.cautions(rows, model.metrics, content.data),
+        "cautions": summary.cautions(rows, model.metrics, scores),
         "pictures": pictures(model.evaluation, model.read),
     }
 

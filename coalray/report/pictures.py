@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from coalray.data.boxes import Box
+from coalray.data.boxes import Box, bounds
 from coalray.data.drawing import caption, sheet, with_boxes, with_outlines
 from coalray.data.images import decode, encode
 from coalray.evaluation.coco import Evaluation
@@ -41,31 +41,34 @@ def pictures(evaluation: Evaluation, read: Callable[[int], bytes]) -> dict[str, 
 
 def _close_up(match: Match, data: bytes, classes: list[str]) -> Image.Image:
     """Crop the photo around a mistake, and draw the prediction and the truth on it."""
-    prediction, truth = match.prediction, match.truth
-    boxes, outlines = [], []
-    if prediction:
-        name = caption(prediction.label, prediction.class_id)
-        text = f"said {name} {prediction.confidence:.2f}"
-        boxes.append((prediction.box, _PREDICTION_COLOUR, text))
-        outlines += [(polygon, _PREDICTION_COLOUR) for polygon in prediction.polygons]
-    if truth:
-        name = caption(truth.label, classes.index(truth.label))
-        boxes.append((truth.box, _TRUTH_COLOUR, f"{name}, got {match.confidence:.2f}"))
-        outlines += [(polygon, _TRUTH_COLOUR) for polygon in truth.polygons]
+    prediction, truth = match.prediction, match.truth or match.nearest
     photo = decode(data)
-    subject, _, _ = boxes[-1]  # the true box, if there is one
+    subject = bounds(*(item.box for item in (truth, prediction) if item))
     left, top, right, bottom = window = _window_around(subject, photo.size)
     width, height = right - left, bottom - top
     scale = min(_CELL[0] / width, _CELL[1] / height)
     size = max(1, round(scale * width)), max(1, round(scale * height))
+    picture = photo.resize(size, box=window)
 
     def in_window(coordinates: Sequence[float]) -> Any:
         points = (np.reshape(coordinates, (-1, 2)) - (left, top)) * scale
         return tuple(points.ravel().tolist())
 
-    picture = photo.resize(size, box=window)
-    picture = with_outlines(picture, [(in_window(polygon), colour) for polygon, colour in outlines])
-    return with_boxes(picture, [(in_window(box), colour, text) for box, colour, text in boxes])
+    for item, colour in (truth, _TRUTH_COLOUR), (prediction, _PREDICTION_COLOUR):
+        if item:
+            picture = with_outlines(picture, [(in_window(one), colour) for one in item.polygons])
+    if truth:
+        text = caption(truth.label, classes.index(truth.label))
+        if match.truth:
+            text += f", got {match.confidence:.2f}"
+        picture = with_boxes(picture, [(in_window(truth.box), _TRUTH_COLOUR, text)])
+    if prediction and match.kind:
+        name = caption(prediction.label, prediction.class_id)
+        text = f"{match.kind.replace('_', ' ')}: {name} {prediction.confidence:.2f}"
+        # The two boxes often share their top, where one caption would hide the other.
+        box = in_window(prediction.box), _PREDICTION_COLOUR, text
+        picture = with_boxes(picture, [box], captions_below=True)
+    return picture
 
 
 def _window_around(box: Box, photo_size: tuple[int, int]) -> Box:

@@ -1,5 +1,6 @@
 """Summarises a run in sentences, for someone who will not read the tables."""
 
+import math
 from typing import NamedTuple
 
 from coalray.data.index import DatasetSummary
@@ -8,6 +9,8 @@ from coalray.evaluation.scores import Scores
 from coalray.report.results import BASELINE, Comparison, RunMetrics, in_words
 
 _FEW_OBJECTS = 10
+_FEW_EXAMPLES = 30
+"""A class with fewer objects in training is not taken as learnt on the word of a few hits."""
 _ADDED = {
     "paste": "pasted cut-outs",
     "gan": "generated objects",
@@ -19,7 +22,6 @@ class ClassRow(NamedTuple):
     name: str
     objects: int
     found: int
-    false_alarms: int
     trained_on: int
     """The number of its objects in the training photos."""
     ap: float | None
@@ -31,7 +33,6 @@ def class_rows(scores: Scores, data: DatasetSummary) -> list[ClassRow]:
             name=name,
             objects=row.objects,
             found=scores.confusion[name].found,
-            false_alarms=scores.false_alarms(name),
             trained_on=data.by_split["train"].get(name, 0),
             ap=row.ap,
         )
@@ -76,25 +77,40 @@ def _best_synthetic_arm(ap_by_arm: dict[str, float]) -> str | None:
 
 
 def on_photos(rows: list[ClassRow]) -> str:
-    """Name the class that most needs photos: one with none in training, or the most missed."""
-
-    def rank(row: ClassRow) -> tuple[bool, float, int]:
-        # Laplace smoothing keeps a class with one missed object from looking like the worst.
-        recall = (row.found + 1) / (row.objects + 2)
-        return row.trained_on > 0, recall, row.trained_on
-
-    worst = min(rows, key=rank)
-    if worst.objects:
-        evidence = f"The model missed {worst.objects - worst.found} of {worst.objects}"
-    else:
+    """Name the class that more photos would help most, among those that leave room for it."""
+    candidates = [row for row in rows if row.found < row.objects or _is_unproven(row)]
+    if not candidates:
+        return (
+            "These photos do not show which class needs more, since the model found every object."
+        )
+    row = max(candidates, key=_need_for_photos)
+    learnt = f"it had {row.trained_on} to learn from"
+    if not row.objects:
         evidence = "No held-out photo shows one"
-    return (
-        f"More photos are most needed of {worst.name}. "
-        f"{evidence}, and it had {worst.trained_on} to learn from."
-    )
+    elif row.found < row.objects:
+        evidence = f"The model found {row.found} of {row.objects}"
+    else:
+        return (
+            f"Too few photos show {row.name} to tell whether more would help. The model found "
+            f"{row.found} of {row.objects}, but {learnt}."
+        )
+    return f"More photos are most needed of {row.name}. {evidence}, and {learnt}."
 
 
-def cautions(rows: list[ClassRow], metrics: RunMetrics, data: DatasetSummary) -> list[str]:
+def _is_unproven(row: ClassRow) -> bool:
+    return row.objects < _FEW_OBJECTS and row.trained_on < _FEW_EXAMPLES
+
+
+def _need_for_photos(row: ClassRow) -> float:
+    """Weigh a class's miss rate by its rarity, since a photo adds less the more there are."""
+    if not row.trained_on:
+        return math.inf
+    # Laplace smoothing keeps a class with one missed object from looking like the worst.
+    miss_rate = (row.objects - row.found + 1) / (row.objects + 2)
+    return miss_rate / math.sqrt(row.trained_on)
+
+
+def cautions(rows: list[ClassRow], metrics: RunMetrics, scores: Scores) -> list[str]:
     """List the reasons why the report's figures may mislead."""
     sentences = []
     if not metrics.test:
@@ -102,8 +118,11 @@ def cautions(rows: list[ClassRow], metrics: RunMetrics, data: DatasetSummary) ->
             "There are no test photos. These figures are from the validation photos, on which the "
             "model and its thresholds were chosen, so they are too hopeful."
         )
-    if not data.negatives:
-        sentences.append("No photo shows a clear belt, so false alarms on one are unmeasured.")
+    if not (scores.stray_boxes and scores.stray_boxes.clear_photos):
+        split = "test" if metrics.test else "validation"
+        sentences.append(
+            f"No {split} photo shows a clear belt, so false alarms on one are unmeasured."
+        )
     if metrics.unequal_steps:
         sentences.append(metrics.unequal_steps.replace("`", ""))
     rare = ", ".join(row.name for row in rows if row.objects < _FEW_OBJECTS)

@@ -71,7 +71,7 @@ def test_every_object_and_detection_is_counted_once_at_the_thresholds():
     assert (wood.found, wood.taken_for, wood.missed, wood.false_alarms) == (1, {"iron": 1}, 2, 2)
     assert (iron.found, iron.missed, iron.false_alarms) == (0, 0, 1)
     assert [match.photo for match in worst_misses(evaluation.matches)] == [3, 1, 2]
-    assert [m.confidence for m in worst_false_alarms(evaluation.matches)] == [0.95, 0.9, 0.6]
+    assert [m.confidence for m in worst_false_alarms(evaluation.matches)] == [0.95, 0.6, 0.9]
     calibration = evaluation.calibration()
     assert [calibration.at("wood", level)[1:] for level in (0.1, 0.3, 0.7)] == [
         (1, 4, 40), (2, 4, 40), (3, 4, 20),

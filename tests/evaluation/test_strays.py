@@ -2,8 +2,10 @@ import pytest
 
 from coalray.data.sample import Instance
 from coalray.evaluation.coco import Evaluation
+from coalray.evaluation.confusion import worst_false_alarms
+from coalray.evaluation.scores import FalseAlarms
 from coalray.evaluation.strays import is_stray
-from coalray.evaluation.wording import on_stray_boxes
+from coalray.evaluation.wording import on_false_alarms, on_stray_boxes
 from tests.evaluation.made import THRESHOLDS, detection, found
 
 BOX, LOOSE, ELSEWHERE = (0, 0, 100, 100), (0, 0, 100, 35), (200, 200, 250, 250)
@@ -60,3 +62,23 @@ def test_clear_photos_alone_can_be_scored():
     scores = Evaluation([[], []], detections, THRESHOLDS).scores()
     (sentence,) = on_stray_boxes(scores)
     assert sentence.endswith("1 of 2 clear photos (50.0%) fire.")
+
+
+def test_false_alarms_are_told_apart_and_each_kind_is_among_the_worst():
+    boxes = [detection("wood", BOX, 0.99), detection("wood", BOX, 0.8), detection("iron", BOX, 0.7)]
+    boxes += [detection("wood", LOOSE, 0.9), detection("wood", LOOSE, 0.85)]
+    boxes += [detection("wood", ELSEWHERE, 0.6), detection("wood", ELSEWHERE, 0.4)]
+    detections = [found(*boxes), found(detection("iron", BOX, 0.9))]
+    evaluation = Evaluation([[WOOD], [WOOD]], detections, THRESHOLDS)
+    scores = evaluation.scores()
+    assert scores.false_alarm_kinds == {
+        "iron": FalseAlarms(wrong_class=2),
+        "wood": FalseAlarms(stray=1, loose=2, doubled=1),
+    }
+    assert (scores.false_alarms("iron"), scores.false_alarms("wood")) == (2, 4)
+    assert [(match.kind, match.nearest) for match in worst_false_alarms(evaluation.matches)] == [
+        ("stray", None), ("loose", WOOD), ("doubled", WOOD), ("wrong_class", WOOD), ("loose", WOOD),
+    ]  # fmt: skip
+    stray, others = on_false_alarms(scores)
+    assert stray.startswith("The model drew 1 stray box, or 50.0 per hundred photos.")
+    assert others.endswith("2 loose boxes, 1 doubled box, 2 wrong-class boxes.")

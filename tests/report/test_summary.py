@@ -1,27 +1,43 @@
-from types import SimpleNamespace
-
 import pytest
 
+from coalray.data.sample import Instance
 from coalray.evaluation.bootstrap import Difference
+from coalray.evaluation.coco import Evaluation
 from coalray.evaluation.scores import Scores
 from coalray.report.results import RunMetrics
 from coalray.report.summary import ClassRow, cautions, headline, on_photos, on_synthesis
+from tests.evaluation.made import THRESHOLDS, found
 
-WOOD, IRON = ClassRow("wood", 40, 36, 2, 300, 0.6), ClassRow("iron", 10, 4, 1, 25, 0.2)
+WOOD, IRON = ClassRow("wood", 40, 36, 300, 0.6), ClassRow("iron", 10, 4, 25, 0.2)
+ROD = ClassRow("rod", 300, 120, 2203, 0.4)
 
 
-def test_the_class_that_is_missed_most_or_never_learnt_needs_photos():
+def test_the_headline_counts_all_classes():
     assert headline([WOOD, IRON]) == "The model found 40 of 50 objects (80%)."
-    assert "of iron. The model missed 6 of 10, and it had 25" in on_photos([WOOD, IRON])
-    assert "of bag." in on_photos([WOOD, IRON, ClassRow("bag", 0, 0, 0, 0, None)])
 
 
-@pytest.mark.parametrize("negatives", [0, 3])
-def test_the_report_says_when_no_belt_is_clear(negatives):
-    said = cautions(
-        [WOOD], RunMetrics.model_construct(test=True), SimpleNamespace(negatives=negatives)
-    )
-    assert any("false alarms on one are unmeasured" in text for text in said) == (not negatives)
+@pytest.mark.parametrize(
+    "rows, words",
+    [
+        ([WOOD, IRON], "of iron. The model found 4 of 10, and it had 25"),
+        ([WOOD, IRON, ClassRow("bag", 0, 0, 0, None)], "most needed of bag."),
+        ([ROD, ClassRow("bag", 20, 19, 5, 0.7)], "most needed of bag."),
+        ([ROD, ClassRow("bag", 2, 2, 5, 0.7)], "Too few photos show bag"),
+        ([WOOD, ClassRow("bag", 2, 2, 40, 0.7)], "most needed of wood."),
+        ([WOOD, ClassRow("bag", 20, 20, 5, 0.7)], "most needed of wood."),
+        ([ClassRow("bag", 20, 20, 5, 0.7)], "found every object"),
+    ],
+)
+def test_photos_are_needed_of_a_class_that_is_both_missed_and_rare(rows, words):
+    assert words in on_photos(rows)
+
+
+@pytest.mark.parametrize("clear_photos", [0, 3])
+def test_the_report_says_when_no_scored_photo_is_of_a_clear_belt(clear_photos):
+    truth = [[Instance("wood", (0, 0, 9, 9))]] + [[]] * clear_photos
+    scores = Evaluation(truth, [found() for _ in truth], THRESHOLDS).scores()
+    said = cautions([WOOD], RunMetrics.model_construct(test=scores), scores)
+    assert any("No test photo shows a clear belt" in text for text in said) == (not clear_photos)
 
 
 @pytest.mark.parametrize(
