@@ -101,7 +101,7 @@ class Detector:
             )
             for start in range(0, len(tiles), count)
         ]
-        joined = map(np.concatenate, zip(*runs, strict=True))
+        joined = runs[0] if len(runs) == 1 else map(np.concatenate, zip(*runs, strict=True))
         return dict(zip(self.card.outputs, joined, strict=True))
 
     def postprocess(

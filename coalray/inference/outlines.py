@@ -4,6 +4,7 @@ A mask is R x R logits that span a box. It is positive where the object is.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +24,7 @@ def blend(bases: NDArray[np.float32], attention: NDArray[np.float32], box: Box, 
     x0, y0, x1, y1 = (side / BASES_STRIDE for side in box)
     _, height, width = bases.shape
     crops = _bilinear(y0, y1, size, height) @ bases @ _bilinear(x0, x1, size, width).T
-    side = attention.shape[-1]
-    enlarge = _bilinear(0, side, size, side)
+    enlarge = _enlargement(attention.shape[-1], size)
     logits = enlarge @ attention @ enlarge.T
     weights = np.exp(logits - logits.max(axis=0))
     return (weights * crops).sum(axis=0) / weights.sum(axis=0)
@@ -59,15 +59,28 @@ def outline(mask: Mask) -> NDArray[np.float64]:
     padded[1:-1, 1:-1] = mask
     padded[:, 0], padded[:, -1] = -np.abs(padded[:, 1]), -np.abs(padded[:, -2])
     padded[0], padded[-1] = -np.abs(padded[1]), -np.abs(padded[-2])
-    lines = contourpy.contour_generator(z=padded, line_type="Separate").lines(0)
+    lines = contourpy.contour_generator(*_padded_grid(size), padded, line_type="Separate").lines(0)
     if not lines:
         return _CORNERS
-    contour = max(map(np.asarray, lines), key=_area)
-    corners = _simplified([complex(x, y) for x, y in contour.tolist()])
+    contour = np.asarray(lines[0]) if len(lines) == 1 else max(map(np.asarray, lines), key=_area)
+    points = contour.view(complex).ravel().tolist()
+    corners = _simplified(points)
     if len(corners) < 3:  # The part is thinner than the tolerance.
-        corners = [complex(x, y) for x, y in contour[:-1].tolist()]
-    # The padding adds 1 to each coordinate, and cell i has its centre at i + 0.5.
-    return (np.array([(corner.real, corner.imag) for corner in corners]) - 0.5) / size
+        corners = points[:-1]
+    return np.array(corners).view(float).reshape(-1, 2) / size
+
+
+@cache
+def _padded_grid(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the x and the y of the centres of a mask's cells, with one more on every side."""
+    centres = np.arange(-0.5, size + 1)
+    xs, ys = np.meshgrid(centres, centres)
+    return xs, ys
+
+
+@cache
+def _enlargement(cells: int, count: int) -> NDArray[np.float32]:
+    return _bilinear(0, cells, count, cells)
 
 
 def _centres(start: float, end: float, count: int) -> NDArray[np.float32]:
@@ -93,6 +106,8 @@ def _simplified(line: list[complex]) -> list[complex]:
     Points are complex numbers, because on lines this short plain Python is quicker than NumPy.
     """
     start, chord = line[0], line[-1] - line[0]
+    if len(line) <= 2:
+        return [start]
     if chord:
         unturn = abs(chord) / chord
         distances = [abs(((point - start) * unturn).imag) for point in line]
