@@ -27,6 +27,8 @@ _MAX_PASS_SIDE = 640
 _OBJECT_MARGIN = 1.1
 """A training window, and the overlap of two tiles, are this many times as long as an object."""
 _MAX_WINDOW_GROWTH = 2
+_MAX_WHOLE_INPUT = 1.2
+"""An input of up to this many times a window's pixels is trained on whole."""
 _MIN_OUTLINED_FRACTION = 0.5
 _MIN_FOUND_SIDE = 8
 """This is the finest stride of the heads."""
@@ -175,6 +177,8 @@ def _window(
     if settings.window is None or settings.head == "anchors":
         return preprocessing.input_size
     limits = np.array(preprocessing.input_size)
+    if limits.prod() <= _MAX_WHOLE_INPUT * settings.window**2:
+        return preprocessing.input_size
     shorter_side = min(settings.window, limits.min())
     sides = np.where(limits == limits.min(), shorter_side, settings.window**2 / shorter_side)
     sides = np.maximum(sides, np.minimum(large_object, _MAX_WINDOW_GROWTH * settings.window))
