@@ -105,6 +105,8 @@ def _print_summary(summary: "DatasetSummary") -> None:
         print(f"{summary.ignored_regions} regions are ignored: neither objects nor background.")
     if summary.boxes and not summary.negatives:
         print("No photo shows a clear belt, so false alarms on one will be unmeasured.")
+    elif summary.boxes and summary.negatives == summary.negatives_by_split["train"]:
+        print("No held-out photo shows a clear belt, so false alarms on one will be unmeasured.")
     _print_files(summary)
     _print_problems(summary.problems)
 

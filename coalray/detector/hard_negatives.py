@@ -13,6 +13,7 @@ from coalray.detector.augmentation.affine import Affine, warp
 from coalray.detector.image_labels import ImageLabels
 from coalray.detector.models.protocol import DetectorNetwork
 from coalray.detector.sampler import ClassBalancedSampler, Place
+from coalray.evaluation.strays import STRAY_FRACTION
 
 _ROUND_FRACTIONS = 0.25, 0.45, 0.65, 0.8
 """Mining happens after each of these fractions of the training."""
@@ -22,7 +23,6 @@ _BATCH = 16
 _CAPACITY = 512
 _CANDIDATES = 30
 _MIN_CONFIDENCE = 0.1
-_MAX_FRACTION_ON_AN_OBJECT = 0.1
 _FADING = 0.5
 """Each round multiplies the weights of the earlier rounds' places by this."""
 
@@ -94,4 +94,4 @@ def _is_stray(boxes: NDArray[np.float64], labels: ImageLabels) -> NDArray[np.boo
     bottom_right = np.minimum(boxes[:, None, 2:], labels.outlines.max(axis=1))
     covered = (bottom_right - top_left).clip(min=0).prod(axis=2).max(axis=1, initial=0)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    return np.asarray(covered < _MAX_FRACTION_ON_AN_OBJECT * areas)
+    return np.asarray(covered < STRAY_FRACTION * areas)

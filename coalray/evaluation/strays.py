@@ -8,7 +8,7 @@ from coalray.data.detections import Detection, Detections
 from coalray.data.sample import Instance
 from coalray.evaluation.scores import STRAY_RECALL, StrayBoxes, StrayRates
 
-_STRAY_FRACTION = 0.1
+STRAY_FRACTION = 0.1
 _FOUND_IOU = 0.3
 """A box of any class that overlaps an object by this much would stop the belt for it."""
 
@@ -16,7 +16,7 @@ _FOUND_IOU = 0.3
 def is_stray(box: Box, instances: Sequence[Instance]) -> bool:
     """Tell whether under a tenth of the box's area lies on any one object or ignored region."""
     overlap = max((area(intersection(box, item.box)) for item in instances), default=0)
-    return not overlap or overlap < _STRAY_FRACTION * area(box)
+    return not overlap or overlap < STRAY_FRACTION * area(box)
 
 
 def stray_boxes(

@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from PIL import Image
-
 from coalray.data import images
-from coalray.data.detections import Detection, Detections
-from coalray.data.drawing import caption, with_boxes
+from coalray.data.detections import Detections
+from coalray.data.drawing import with_detections
 from coalray.data.formats import outputs
 from coalray.data.formats.inventory import Inventory, take_inventory
 from coalray.data.formats.problems import by_reason
@@ -81,15 +79,6 @@ def _check_pictures_are_ours(out: Folder, names: Sequence[str]) -> None:
         raise UserError(
             f"{out} holds {picture}, which coalray did not draw. Give --out a new or empty folder."
         )
-
-
-def with_detections(photo: Image.Image, found: Sequence[Detection]) -> Image.Image:
-    """Return a copy of the photo with the detections drawn on it, the first one on top."""
-    boxes = []
-    for detection in found:
-        text = f"{caption(detection.label, detection.class_id)} {detection.confidence:.2f}"
-        boxes.append((detection.box, detection.class_id, text))
-    return with_boxes(photo, reversed(boxes))
 
 
 def find_photos(folder: Folder) -> Inventory:

@@ -12,9 +12,9 @@ from PIL import Image
 
 from coalray.data.boxes import Box
 from coalray.data.detections import Detection
+from coalray.data.drawing import with_detections
 from coalray.data.sample import class_key
 from coalray.errors import UserError
-from coalray.inference.predict import with_detections
 from coalray.store.folder import StorageError
 from coalray.video.detectors import FrameDetector
 from coalray.video.health import PictureCheck

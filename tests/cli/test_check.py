@@ -25,3 +25,13 @@ def test_what_the_consoles_code_page_lacks_is_escaped(tmp_path):
     assert r"\u951a\u6746" in coalray("check", tmp_path, PYTHONIOENCODING="ascii").stdout
     document = json.loads(coalray("check", tmp_path, "--json", PYTHONIOENCODING="ascii").stdout)
     assert document["boxes"] == {"锚杆🪵é": 1}
+
+
+def test_check_says_what_the_detector_will_see_and_that_no_held_out_belt_is_clear(tmp_path):
+    files = {"train/clear.jpg": picture(seed=3), "train/clear.xml": voc([])}
+    for seed, split in enumerate(["train", "val"]):
+        files[f"{split}/a.jpg"] = picture(seed=seed)
+        files[f"{split}/a.xml"] = voc([("bolt", (1, 1, 9, 9))])
+    said = coalray("check", make(tmp_path, files), "--set", "detector.keep_shape=false").stdout
+    assert "The detector sees a photo at 228x228, in one pass." in said
+    assert "No held-out photo shows a clear belt" in said

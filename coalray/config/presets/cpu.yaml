@@ -59,6 +59,8 @@ detector:
   mosaic_share: 0.67
   turn_share: 0.75
   balance: 0.5
+  background_share: 0.2
+  hard_negatives: true
   synthetic_share: 0.75
 cluster:
   checkpoint_seconds: 30

@@ -17,6 +17,7 @@ class DatasetSummary(BaseModel):
     images: int
     negatives: int
     """The number of photos that are labelled as showing no object."""
+    negatives_by_split: dict[Split, int] = {}
     boxes: dict[str, int]
     """The number of boxes of each class."""
     categories: dict[str, int]
@@ -49,6 +50,9 @@ def summarise(format_name: str, photos: Sequence[Photo], findings: Findings) -> 
         format=format_name,
         images=len(photos),
         negatives=len(negatives),
+        negatives_by_split={
+            split: sum(photo.split == split for photo in negatives) for split in SPLITS
+        },
         boxes=_count_labels(photos) if has_boxes else {},
         categories={} if has_boxes else _count_labels(photos),
         splits={split: len(members) for split, members in splits.items()},
