@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import weakref
 
 import pytest
 import torch
@@ -103,3 +104,15 @@ def test_the_gradient_of_the_image_alone_computes_none_for_the_weights(monkeypat
     x = torch.randn(1, 2, 4, 4, requires_grad=True)
     (gradient,) = torch.autograd.grad(DSC(2, 2, 3)(x).sum(), x, create_graph=True)
     assert gradient.requires_grad
+
+
+def test_depthwise_lets_go_of_its_input_after_the_backward_pass():
+    x = 2 * torch.randn(1, 2, 4, 4, requires_grad=True)
+    loss, activation = (
+        depthwise(x, torch.randn(2, 1, 3, 3, requires_grad=True)).sum(),
+        weakref.ref(x),
+    )
+    del x
+    assert activation() is not None
+    loss.backward()
+    assert activation() is None

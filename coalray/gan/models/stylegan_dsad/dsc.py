@@ -49,12 +49,14 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, _branch: Tensor, untracked: tuple[Tensor]) -> Tensor:
-        (ctx.weight,) = untracked
-        return F.conv2d(x, ctx.weight, padding=ctx.weight.shape[-1] // 2, groups=x.shape[1])
+        (weight,) = untracked
+        ctx.save_for_backward(weight)
+        return F.conv2d(x, weight, padding=weight.shape[-1] // 2, groups=x.shape[1])
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        return depthwise(gradient, ctx.weight.flip(2, 3)), gradient, None
+        (weight,) = ctx.saved_tensors
+        return depthwise(gradient, weight.flip(2, 3)), gradient, None
 
 
 class _WeightBranch(torch.autograd.Function):
@@ -62,14 +64,16 @@ class _WeightBranch(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, weight: Tensor, untracked: tuple[Tensor]) -> Tensor:
-        (ctx.x,) = untracked
+        (x,) = untracked
+        ctx.save_for_backward(x)
         ctx.shape = weight.shape
-        return ctx.x.new_zeros(()).expand_as(ctx.x)
+        return x.new_zeros(()).expand_as(x)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (x,) = ctx.saved_tensors
         channels, _, kernel, _ = ctx.shape
         weight_gradient = grad.conv2d_weight(
-            ctx.x, ctx.shape, gradient, padding=kernel // 2, groups=channels
+            x, ctx.shape, gradient, padding=kernel // 2, groups=channels
         )
         return weight_gradient, None
