@@ -34,6 +34,8 @@ class GeneratorJob(Job[EvaluatedTraining]):
     start: Folder | None = None
     """The folder of the generator that this one starts from."""
 
+    takes_spare_gpus = True
+
     @property
     def batch(self) -> int:
         return self.settings.batch

@@ -63,9 +63,9 @@ class GanTraining(Training):
         self.settings, self.seed, self.distributed = settings, seed, distributed
         self.steps = settings.steps
         self.images = images.to(device)
-        self.bfloat16 = (
-            settings.mixed_precision and device.type == "cuda" and distributed.has_bfloat16
-        )
+        mixed_precision = settings.mixed_precision and distributed.has_bfloat16
+        # On a CPU, only the projected discriminator's frozen network runs in bfloat16.
+        self.bfloat16 = mixed_precision and device.type == "cuda"
 
         torch.manual_seed(seed)
         self.architecture = build_architecture(settings)
@@ -87,7 +87,7 @@ class GanTraining(Training):
                 settings.feature_critic,
                 projection_weights,
                 references[:_STATISTICS_IMAGES],
-                distributed,
+                bfloat16=mixed_precision,
             )
             groups.append(ParameterGroup(self.projected.heads, _PROJECTED_LEARNING_RATE))
         self.energy_distance = EnergyDistance(self._describe(references))

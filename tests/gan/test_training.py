@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from coalray.config.overrides import resolve
 from coalray.gan.training import GanTraining
@@ -10,6 +9,7 @@ from coalray.store.address import open_folder
 from coalray.training.checkpoints import Checkpoints
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import History
+from tests.training.operations import Operations
 
 NETWORK = "test_resnet"  # timm's smallest, here with random weights
 
@@ -40,16 +40,31 @@ def test_the_whole_recipe_resumes_exactly(tmp_path, channels, loss):
 
 
 def test_a_step_never_makes_the_host_wait_for_the_device():
-    class Reads(TorchDispatchMode):
-        def __torch_dispatch__(self, function, _types, arguments=(), keywords=None):
-            called.add(function.overloadpacket.__name__)
-            return function(*arguments, **(keywords or {}))
-
-    training, called = small(), set()
-    with Reads():
+    training = small()
+    with Operations() as operations:
         training.step(0, training.steps)
-    assert "_fused_adam_" in called
-    assert called & {"_local_scalar_dense", "nonzero", "masked_select", "equal"} == set()
+    assert "_fused_adam_" in operations.names
+    assert operations.waits == set()
+
+
+@pytest.mark.parametrize("mixed_precision", [False, True])
+def test_nothing_computes_in_bfloat16_without_mixed_precision(monkeypatch, mixed_precision):
+    monkeypatch.setattr(DistributedContext, "has_bfloat16", True)
+    training = small(mixed_precision=mixed_precision)
+    with Operations() as operations:
+        training.step(0, training.steps)
+    assert (torch.bfloat16 in operations.dtypes) == mixed_precision
+
+
+def test_the_mapping_network_and_the_discriminators_last_block_stay_in_float32():
+    training, dtypes = small(), {}
+    training.bfloat16 = True  # as on a GPU
+    generator, discriminator = training.generator, training.discriminator
+    parts = generator.mapping, discriminator.blocks[0], discriminator.score, discriminator.blocks[1]
+    for part in parts:
+        part.register_forward_hook(lambda part, _, output: dtypes.update({part: output.dtype}))
+    training.step(0, training.steps)
+    assert [dtypes[part] for part in parts] == [torch.float32] * 3 + [torch.bfloat16]
 
 
 def test_mixed_precision_gives_the_losses_and_gradients_of_full_precision():

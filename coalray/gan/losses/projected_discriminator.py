@@ -14,7 +14,6 @@ from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
 from coalray.gan.losses.adversarial import DiscriminatorScores
-from coalray.training.distributed import DistributedContext
 from coalray.training.timm_models import Weights, feature_network
 
 _STRIDES = (4, 8, 16)
@@ -29,12 +28,13 @@ _STD_FLOOR = 0.3
 class ProjectedDiscriminator:
     """Only `heads` is trained and stored. The rest follows from the constructor's arguments."""
 
-    def __init__(
-        self, name: str, weights: Weights | None, real: Tensor, distributed: DistributedContext
-    ) -> None:
-        """Build heads on the timm model `name`, and standardise its features on `real` images."""
-        device = distributed.device
-        self._dtype = torch.bfloat16 if distributed.has_bfloat16 else torch.float32
+    def __init__(self, name: str, weights: Weights | None, real: Tensor, bfloat16: bool) -> None:
+        """Build heads on the timm model `name`, and standardise its features on `real` images.
+
+        `bfloat16` applies to the frozen network alone.
+        """
+        device = real.device
+        self._dtype = torch.bfloat16 if bfloat16 else torch.float32
         self._network = feature_network(name, weights, _STRIDES).eval().requires_grad_(False)
         self._network.to(device, self._dtype, memory_format=torch.channels_last)
         config = self._network.pretrained_cfg

@@ -8,7 +8,7 @@ from coalray.config.settings import GeneratorSettings
 from coalray.gan.models.growth import Growth
 from coalray.gan.models.interface import Discriminator
 from coalray.gan.models.stylegan_dsad.dsc import DSC
-from coalray.gan.models.stylegan_dsad.layers import Conv, Linear, activate
+from coalray.gan.models.stylegan_dsad.layers import Conv, Linear, activate, full_precision
 
 
 def minibatch_stddev(x: Tensor) -> Tensor:
@@ -16,7 +16,7 @@ def minibatch_stddev(x: Tensor) -> Tensor:
 
     This lets the discriminator see a mode collapse, which no single image shows.
     """
-    stddev = (x.float().var(dim=0, correction=0) + 1e-8).sqrt().mean().to(x)
+    stddev = (x.var(dim=0, correction=0) + 1e-8).sqrt().mean()
     return torch.cat([x, stddev.expand(len(x), 1, *x.shape[2:])], dim=1)
 
 
@@ -37,10 +37,14 @@ class DiscriminatorBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.last:
-            x = minibatch_stddev(x)
+            # The losses are small differences between scores, which bfloat16 would round away.
+            with full_precision(x.device):
+                return self._convolve(minibatch_stddev(x.float()))
+        return F.avg_pool2d(self._convolve(x), 2)
+
+    def _convolve(self, x: Tensor) -> Tensor:
         x = activate(self.first(x))
-        x = activate(self.second(x))
-        return x if self.last else F.avg_pool2d(x, 2)
+        return activate(self.second(x))
 
 
 class StyleDiscriminator(Discriminator):
@@ -63,5 +67,6 @@ class StyleDiscriminator(Discriminator):
             x = coarser.lerp(x, growth.fade)
         for index in reversed(range(finest)):
             x = self.blocks[index](x)
-        scores: Tensor = self.score(x.flatten(1))
-        return scores[:, 0].float()
+        with full_precision(x.device):
+            scores: Tensor = self.score(x.flatten(1))
+        return scores[:, 0]

@@ -9,7 +9,14 @@ from coalray.config.settings import GeneratorSettings
 from coalray.gan.models.growth import Growth, upsample
 from coalray.gan.models.interface import Generator, ParameterGroup
 from coalray.gan.models.stylegan_dsad.dsam import DSAM
-from coalray.gan.models.stylegan_dsad.layers import SMALL_INIT_STD, AdaIN, Conv, Linear, activate
+from coalray.gan.models.stylegan_dsad.layers import (
+    SMALL_INIT_STD,
+    AdaIN,
+    Conv,
+    Linear,
+    activate,
+    full_precision,
+)
 from coalray.training.timm_models import Weights
 
 _INITIAL_NOISE_STRENGTH = 0.1
@@ -24,8 +31,10 @@ class Mapping(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         w = z * z.square().mean(dim=-1, keepdim=True).rsqrt()
-        for layer in self.layers:
-            w = activate(layer(w))
+        # Rounding errors would add up over the layers, and every block's style comes from them.
+        with full_precision(z.device):
+            for layer in self.layers:
+                w = activate(layer(w))
         return w
 
 

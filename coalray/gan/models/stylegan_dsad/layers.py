@@ -19,6 +19,11 @@ def activate(x: Tensor) -> Tensor:
     return F.leaky_relu(x, 0.2)
 
 
+def full_precision(device: torch.device) -> torch.autocast:
+    """Switch autocast off for a block, whose inputs must then be float32."""
+    return torch.autocast(device.type, enabled=False)
+
+
 class Linear(nn.Module):
     def __init__(self, inputs: int, outputs: int, gain: float = HE_GAIN) -> None:
         super().__init__()
