@@ -1,6 +1,7 @@
 """The Ray Serve application."""
 
 import asyncio
+import socket
 
 import ray
 from fastapi import FastAPI
@@ -8,8 +9,9 @@ from pydantic import BaseModel, PositiveFloat, PositiveInt
 from ray import serve
 from starlette.types import Message, Scope
 
+from coalray.errors import UserError
 from coalray.inference.card import ONNX, ModelCard, find_model
-from coalray.inference.detector import Detector, has_cuda
+from coalray.inference.detector import Detector, has_cuda, open_session
 from coalray.inference.preprocessing import Preprocessed
 from coalray.ray_backend import compat
 from coalray.serving.access import key_digest
@@ -51,6 +53,28 @@ def load_checked_model(address: str) -> tuple[ModelCard, bytes]:
     return card, graph
 
 
+def check_gpu(graph: bytes) -> None:
+    """Fail if Ray gave this replica a GPU that ONNX Runtime would pass over for the CPU."""
+    if not ray.get_gpu_ids():
+        return
+    if not has_cuda():
+        cause = (
+            "ONNX Runtime was built without CUDA. Install onnxruntime-gpu, as an image built with "
+            "--build-arg ONNXRUNTIME=onnxruntime-gpu does"
+        )
+    elif open_session(graph, threads=1).get_providers() == ["CPUExecutionProvider"]:
+        cause = (
+            "ONNX Runtime could not start CUDA, and says why in the replica's log. See 'GPUs' in "
+            "docs/kubernetes.md"
+        )
+    else:
+        return
+    raise UserError(
+        f"The replica on {socket.gethostname()} cannot use its GPU: {cause}. To serve on CPUs, set "
+        "the chart's serve.gpus to 0, or elsewhere hide the GPUs with CUDA_VISIBLE_DEVICES=''."
+    )
+
+
 def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
     """Build the application for one model.
 
@@ -83,6 +107,7 @@ def bind(card: ModelCard, graph: bytes, scaling: Scaling) -> serve.Application:
     class Replica:
         def __init__(self) -> None:
             compat.bind_replica_to_node_address()
+            check_gpu(graph)
             self._detector = Detector(card, graph, threads=1)
             self._api = create_api(self._detector, key, self._detect_batched)  # type: ignore[misc, arg-type]
 
