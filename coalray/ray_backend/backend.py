@@ -80,6 +80,8 @@ class RayBackend(ExitStack):
         return scratch
 
     def _place(self, jobs: Sequence[AnyJob], cluster: ClusterSettings) -> Placement:
+        if not cluster.workers and not any(job.takes_spare_gpus for job in jobs):
+            cluster = cluster.model_copy(update={"workers": 1})
         placement = place([job.batch for job in jobs], self._nodes, cluster, gpus_up())
         return within_memory(placement, driver_memory())
 

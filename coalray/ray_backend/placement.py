@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from coalray.config.settings import ClusterSettings
 from coalray.errors import UserError
+from coalray.training.job import AnyJob
 
 _MOST_CPUS_BESIDE_A_GPU = 4
 _MOST_CPUS = 16
@@ -79,6 +80,13 @@ def place(
             "Lower the cluster.* settings, or add nodes."
         )
     return Placement(workers, cpus, gpus, at_once)
+
+
+def place_job(job: AnyJob, placement: Placement, wanted: ClusterSettings) -> Placement:
+    """Return what one job takes of the placement that its stage has."""
+    if wanted.workers or job.takes_spare_gpus:
+        return placement
+    return replace(placement, workers=1)
 
 
 def within_memory(placement: Placement, driver_memory: float) -> Placement:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from coalray.store.folder import Folder
 from coalray.store.layout import CHECKPOINTS
@@ -21,6 +21,11 @@ class Job(ABC, Generic[T]):
     folder: Folder
     timed: bool = field(default=False, kw_only=True)
     """Whether it trains by the clock, for as long as it is given, and not for its `steps`."""
+    takes_spare_gpus: ClassVar[bool] = False
+    """Whether it gets more workers than one when GPUs are idle, unless `cluster.workers` is set.
+
+    Detectors do not. They are compared with each other, and so must train alike in every stage.
+    """
 
     @property
     def id(self) -> str:

@@ -2,7 +2,10 @@ import pytest
 
 from coalray.config.settings import ClusterSettings
 from coalray.errors import UserError
-from coalray.ray_backend.placement import Node, Placement, place, within_memory
+from coalray.pipeline.plan import Plan
+from coalray.ray_backend.backend import RayBackend
+from coalray.ray_backend.placement import Node, Placement, place, place_job, within_memory
+from coalray.store.address import open_folder
 
 HEAD = Node(0, 0)
 
@@ -52,3 +55,18 @@ def test_no_trainer_waits_for_several_gpus_that_may_never_come(up, workers):
 def test_no_more_trainers_run_at_once_than_the_head_has_memory_for(gigabytes, at_once):
     placement = Placement(workers=1, cpus=1, gpus=0, at_once=15)
     assert within_memory(placement, gigabytes * 1e9).at_once == at_once
+
+
+@pytest.mark.parametrize("gpus, wanted, workers", [(6, None, 1), (24, None, 1), (6, 2, 2)])
+def test_the_detectors_of_both_stages_get_the_same_workers(
+    monkeypatch, demo_index, smoke, gpus, wanted, workers
+):
+    monkeypatch.setattr(RayBackend, "_nodes", [Node(4, 1)] * gpus)
+    monkeypatch.setattr("coalray.ray_backend.backend.gpus_up", lambda: gpus)
+    monkeypatch.setattr("coalray.ray_backend.backend.driver_memory", lambda: 64e9)
+    plan, cluster = Plan(open_folder("run"), demo_index, smoke), ClusterSettings(workers=wanted)
+    backend = RayBackend(plan.out, None)
+    first = backend._place(plan.first_jobs, cluster)
+    second = backend._place([plan.detector()], cluster)
+    assert place_job(plan.baseline, first, cluster).workers == second.workers == workers
+    assert place_job(plan.generators[0], first, cluster).workers == (2 if gpus == 24 else workers)

@@ -16,7 +16,7 @@ from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.request import Failure
 from coalray.ray_backend import compat
 from coalray.ray_backend.logs import Log, cause_of
-from coalray.ray_backend.placement import Placement
+from coalray.ray_backend.placement import Placement, place_job
 from coalray.ray_backend.training.mailbox import JobOrder, Ready
 from coalray.ray_backend.training.trainer import Trainer
 from coalray.store.folder import Folder, StorageError
@@ -122,16 +122,18 @@ class _Queue:
                 continue
             if any(other.id in job.dependencies for other in (*self.waiting, *self._running())):
                 continue
-            slot = next((slot for slot in self.slots if slot.job is None), None)
+            placement = place_job(job, self._placement, self._settings)
+            idle = (slot for slot in self.slots if slot.job is None)
+            slot = next((slot for slot in idle if slot.trainer.placement == placement), None)
             if not slot and len(self.slots) < self._placement.at_once:
-                slot = _Slot(self._new_trainer())
+                slot = _Slot(self._new_trainer(placement))
                 self.slots.append(slot)
             if not slot:
-                return
+                continue
             self.waiting.remove(job)
             slot.job, slot.sent, slot.since, slot.failed_tries = job, False, time.monotonic(), 0
             slot.checkpoints = (job.folder / CHECKPOINTS).files()
-            self._board.show(job.id, "starting", 0, str(self._placement))
+            self._board.show(job.id, "starting", 0, str(placement))
 
     def attend(self, slot: _Slot) -> None:
         """Answer a trainer that asks for work, replace one that has died, or show its progress."""
@@ -184,7 +186,7 @@ class _Queue:
             if not isinstance(error, StorageError):
                 self._count_failed_try(slot)
                 if self._settings.retries and slot.failed_tries <= self._settings.retries:
-                    slot.trainer, slot.sent = self._new_trainer(), False
+                    slot.trainer, slot.sent = self._new_trainer(slot.trainer.placement), False
                     return
             log = self._logs[self._jobs.index(job)].write_failure(error)
             self._fail(job, str(error) if isinstance(error, StorageError) else cause_of(error), log)
@@ -221,8 +223,8 @@ class _Queue:
     def _running(self) -> list[AnyJob]:
         return [slot.job for slot in self.slots if slot.job]
 
-    def _new_trainer(self) -> Trainer:
-        trainer = Trainer(self._jobs, self._logs, self._placement, self._settings, self._scratch)
+    def _new_trainer(self, placement: Placement) -> Trainer:
+        trainer = Trainer(self._jobs, self._logs, placement, self._settings, self._scratch)
         self.trainers.append(trainer)
         trainer.start()
         return trainer

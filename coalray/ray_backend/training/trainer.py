@@ -47,7 +47,7 @@ class Trainer(threading.Thread):
         scratch: Folder,
     ) -> None:
         super().__init__(daemon=True)
-        self._jobs, self._logs, self._placement, self._settings = jobs, logs, placement, settings
+        self._jobs, self._logs, self.placement, self._settings = jobs, logs, placement, settings
         # Ray Train answers a finished name with its old result, so every trainer has a new one.
         # Resuming rests on the jobs' own checkpoints.
         self._run_name = new_scratch_name()
@@ -71,7 +71,7 @@ class Trainer(threading.Thread):
         return Progress.find(self._scratch)
 
     def _torch_trainer(self) -> TorchTrainer:
-        placement, settings = self._placement, self._settings
+        placement, settings = self.placement, self._settings
         on_loopback = ray.util.get_node_ip_address() in ("127.0.0.1", "::1")
         one_machine = on_loopback or placement.workers == 1
         return TorchTrainer(
