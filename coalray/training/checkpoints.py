@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import safetensors.torch
 import torch
@@ -37,11 +38,9 @@ class Checkpoints:
     folder: Folder
 
     def save(self, step: int, state: TrainingState, history: History) -> None:
-        text = bytearray(history.model_dump_json().encode())
-        tensors = {"journal": torch.frombuffer(text, dtype=torch.uint8)}
-        for name, part in state.items():
-            tensors |= {f"{name}/{key}": value for key, value in _tensors_of(part).items()}
-        data = serialize(tensors)
+        self.upload(step, _serialize_state(state, history))
+
+    def upload(self, step: int, data: bytes) -> None:
         self.folder.write(f"{step:09d}-{checksum(data)[:16]}.safetensors", data)
         # A later checkpoint than this one is damaged, or training would have resumed from it.
         sound = [match[0] for match in self._stored() if int(match["step"]) <= step][:_KEPT]
@@ -69,6 +68,44 @@ class Checkpoints:
     def _stored(self) -> list[re.Match[str]]:
         """List the checkpoints, the newest first."""
         return [match for name in self.folder.files()[::-1] if (match := _NAME.fullmatch(name))]
+
+
+class BackgroundSaver:
+    """Uploads checkpoints one at a time, while the training goes on.
+
+    An upload that fails raises its error at the next save, or at the end of the block.
+    """
+
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self._checkpoints = checkpoints
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._upload: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self._thread.shutdown()
+        if error_type is None:
+            self._wait()
+
+    def save(self, step: int, state: TrainingState, history: History) -> None:
+        """Copy the state, which the next step may change, and start to upload the copy."""
+        self._wait()
+        data = _serialize_state(state, history)
+        self._upload = self._thread.submit(self._checkpoints.upload, step, data)
+
+    def _wait(self) -> None:
+        if self._upload:
+            self._upload.result()
+
+
+def _serialize_state(state: TrainingState, history: History) -> bytes:
+    text = bytearray(history.model_dump_json().encode())
+    tensors = {"journal": torch.frombuffer(text, dtype=torch.uint8)}
+    for name, part in state.items():
+        tensors |= {f"{name}/{key}": value for key, value in _tensors_of(part).items()}
+    return serialize(tensors)
 
 
 def _tensors_of(part: nn.Module | Optimizer) -> dict[str, Tensor]:

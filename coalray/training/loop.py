@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from coalray.errors import StageError
 from coalray.store.folder import Folder
 from coalray.store.layout import CHECKPOINTS
-from coalray.training.checkpoints import Checkpoints, TrainingState
+from coalray.training.checkpoints import BackgroundSaver, Checkpoints, Restored, TrainingState
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import Progress, StepMetrics, TrainingRecord, sheet_name
 from coalray.training.schedule import SYNC_EVERY, ClockSchedule, Schedule, StepSchedule
@@ -78,9 +78,17 @@ class Attempt:
 
 def fit(training: Training, folder: Folder, attempt: Attempt) -> TrainingRecord:
     """Train from the last checkpoint to the end, or until a divergence. The first worker writes."""
-    distributed = training.distributed
     checkpoints = Checkpoints(folder / CHECKPOINTS)
-    first, history, damaged = checkpoints.restore(training.state)
+    restored = checkpoints.restore(training.state)
+    with BackgroundSaver(checkpoints) as saver:
+        return _train(training, restored, saver, folder, attempt)
+
+
+def _train(
+    training: Training, restored: Restored, saver: BackgroundSaver, folder: Folder, attempt: Attempt
+) -> TrainingRecord:
+    distributed = training.distributed
+    first, history, damaged = restored
     for metrics in history.evaluations:
         attempt.on_evaluation(metrics)
     schedule: Schedule = StepSchedule(training.steps, first)
@@ -140,7 +148,7 @@ def fit(training: Training, folder: Folder, attempt: Attempt) -> TrainingRecord:
             history.evaluations.append({"step": done} | metrics)
             folder.write(sheet_name(done), picture)
         if save:
-            checkpoints.save(done, training.state, history)
+            saver.save(done, training.state, history)
             saved_at = time.time()
         if save or report:
             history.save(folder)

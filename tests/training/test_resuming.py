@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 from itertools import accumulate
 from types import SimpleNamespace
@@ -7,6 +8,8 @@ import torch
 
 from coalray.pipeline.plan import Plan
 from coalray.store.address import open_folder
+from coalray.store.folder import StorageError
+from coalray.training.checkpoints import Checkpoints
 from coalray.training.distributed import DistributedContext
 from coalray.training.history import History
 from coalray.training.loop import Attempt, fit
@@ -135,3 +138,38 @@ def test_a_training_that_starts_too_late_still_gets_its_least_time(monkeypatch, 
     attempt = Attempt(deadline=-5, least_seconds=30)
     record = fit(Ticking(monkeypatch, [1] * 30), open_folder(tmp_path), attempt)
     assert (record.steps, record.rushed) == (30, True)
+
+
+def test_training_goes_on_while_its_checkpoint_uploads(monkeypatch, tmp_path):
+    training, upload, saved = Ticking(monkeypatch, [1] * 8), Checkpoints.upload, []
+    training.steps, training.evaluations = 8, 2
+    last_step, take_step = threading.Event(), training.step
+
+    def step(index, steps):
+        if index == 7:
+            last_step.set()
+        return take_step(index, steps)
+
+    def held_up(self, done, data):
+        assert last_step.wait(30)
+        upload(self, done, data)
+        saved.append(done)
+
+    training.step = step
+    monkeypatch.setattr(Checkpoints, "upload", held_up)
+    fit(training, open_folder(tmp_path), Attempt())
+    assert saved == [4, 8]
+
+
+@pytest.mark.parametrize("checkpoint_seconds, steps_taken", [(0, 2), (60, 8)])
+def test_a_failed_upload_ends_the_training(monkeypatch, tmp_path, checkpoint_seconds, steps_taken):
+    training = Ticking(monkeypatch, [1] * 8)
+    training.steps, training.evaluations = 8, 0
+
+    def full(*_):
+        raise StorageError("the store is full")
+
+    monkeypatch.setattr(Checkpoints, "upload", full)
+    with pytest.raises(StorageError, match="full"):
+        fit(training, open_folder(tmp_path), Attempt(checkpoint_seconds))
+    assert len(training.fractions) == steps_taken
