@@ -18,6 +18,10 @@ from coalray.data.sample import Instance
 
 MARGIN = 1.15
 """A crop is this many times as large as its object, so that the whole outline lies inside it."""
+_INTERPOLATION_REACH = 2
+"""Interpolating a crop reads pixels up to this far outside it."""
+_MAX_UNSHIFTED_SIDE = 2048
+"""Up to this size a photo keeps its origin. That costs little, and a shift changes the rounding."""
 _COARSE_SIDE = 16
 _FULL_COLOUR_ALPHA = 1 / 4
 """A pixel that is at least this opaque keeps its own colour when the background is filled."""
@@ -83,12 +87,16 @@ def pose_of(instance: Instance, outlined: bool) -> Pose:
 def cut_out(photo: Image.Image, instance: Instance, side: int, outlined: bool) -> Image.Image:
     """Cut an object out as a square: RGBA with its mask if `outlined`, and otherwise RGB."""
     pose = pose_of(instance, outlined)
-    source = photo.convert("RGBA")
+    window = _window(pose, photo.size)
+    origin = np.array(window[:2])
+    source = photo.crop(window).convert("RGBA")
     if outlined:
-        source.putalpha(fill(instance.polygons, photo.size))
-    affine = pose.crop_to_photo()[:2].ravel().tolist()
+        polygons = [np.reshape(polygon, (-1, 2)) - origin for polygon in instance.polygons]
+        source.putalpha(fill([tuple(polygon.ravel()) for polygon in polygons], source.size))
+    affine = pose.crop_to_photo()[:2]
+    affine[:, 2] -= origin
     crop = source.transform(
-        pose.crop_size, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR
+        pose.crop_size, Image.Transform.AFFINE, affine.ravel().tolist(), Image.Resampling.BILINEAR
     )
     crop = crop.resize((side, side), Image.Resampling.BICUBIC)
     filled = _fill_background(crop)
@@ -114,6 +122,16 @@ def facing_one_way(crop: Image.Image) -> Image.Image:
     coarse = crop.convert("L").resize((_COARSE_SIDE, _COARSE_SIDE))
     down, across = np.gradient(np.asarray(coarse, dtype=float))
     return ImageOps.mirror(crop) if (down * across).sum() < 0 else crop
+
+
+def _window(pose: Pose, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """Return the part of a photo that a crop reads, so that its cost is not the whole photo's."""
+    corners = np.reshape(pose.bounding_box(MARGIN), (2, 2))
+    start = np.floor(corners[0] - _INTERPOLATION_REACH).clip(0, np.subtract(size, 1))
+    end = np.ceil(corners[1] + _INTERPOLATION_REACH).clip(start + 1, size)
+    if max(size) <= _MAX_UNSHIFTED_SIDE:
+        return 0, 0, int(end[0]), int(end[1])
+    return int(start[0]), int(start[1]), int(end[0]), int(end[1])
 
 
 def _fill_background(crop: Image.Image) -> Image.Image:

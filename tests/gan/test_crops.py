@@ -38,3 +38,24 @@ def test_an_objects_mirror_images_all_face_one_way(outlined):
         mirrored.append(ImageOps.flip(crop))
     assert len({picture.tobytes() for picture in mirrored}) == len(mirrored)
     assert len({facing_one_way(picture).tobytes() for picture in mirrored}) == 1
+
+
+@pytest.mark.parametrize("outlined", [False, True])
+@pytest.mark.parametrize("x, y", [(-50, -30), (1500, 20), (2900, 120)])
+def test_a_large_photo_gives_the_same_crop_from_only_the_pixels_near_it(
+    monkeypatch, outlined, x, y
+):
+    blotches = np.random.default_rng(0).integers(256, size=(20, 300, 3), dtype=np.uint8)
+    photo = Image.fromarray(blotches).resize((3000, 200))
+    plank = tuple(np.add(PLANK, (x, y) * 4).tolist())
+    instance, sizes, convert = Instance("wood", bounds(plank), (plank,)), [], Image.Image.convert
+
+    def noting_size(image, *arguments):
+        sizes.append(image.width * image.height)
+        return convert(image, *arguments)
+
+    monkeypatch.setattr(Image.Image, "convert", noting_size)
+    crop = np.asarray(cut_out(photo, instance, 32, outlined), int)
+    assert max(sizes) < 150 * 150
+    monkeypatch.setattr("coalray.gan.crops._window", lambda _, size: (0, 0, *size))
+    assert np.abs(crop - cut_out(photo, instance, 32, outlined)).mean() < 0.5
