@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from coalray.config.settings import GeneratorSettings
+from coalray.gan.dataset import on_device_if_room, sample_images
 from coalray.gan.losses.ada import ADA
 from coalray.gan.losses.adversarial import (
     R1,
@@ -62,7 +63,7 @@ class GanTraining(Training):
         device, channels = distributed.device, images.shape[1]
         self.settings, self.seed, self.distributed = settings, seed, distributed
         self.steps = settings.steps
-        self.images = images.to(device)
+        self.images = on_device_if_room(images, device)
         mixed_precision = settings.mixed_precision and distributed.has_bfloat16
         # On a CPU, only the projected discriminator's frozen network runs in bfloat16.
         self.bfloat16 = mixed_precision and device.type == "cuda"
@@ -198,8 +199,8 @@ class GanTraining(Training):
                 group["lr"] = factor * group["initial_lr"]
 
     def _sample_real(self, count: int, random: torch.Generator) -> Tensor:
-        chosen = torch.randint(len(self.images), (count,), generator=random, device=random.device)
-        return (self.images[chosen] / 127.5 - 1).contiguous(memory_format=torch.channels_last)
+        images = sample_images(self.images, count, random)
+        return (images / 127.5 - 1).contiguous(memory_format=torch.channels_last)
 
     def _reference_images(self) -> Tensor:
         # Checkpoints hold the energy distance's references even if it is off. Two are its minimum.

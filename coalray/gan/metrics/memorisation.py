@@ -47,7 +47,8 @@ class MemorisationCheck:
         return (self.nearest(images).ratio < _COPY_RATIO).float().mean().item()
 
     def nearest(self, images: Tensor) -> NearestImages:
-        samples, real = _thumbnails(images), self._thumbnails.flatten(1)
+        real = self._thumbnails.flatten(1)
+        samples = _thumbnails(images).to(real.device)  # A large training set stays on the host.
         by_flip = torch.stack([torch.cdist(samples.flip(axes).flatten(1), real) for axes in FLIPS])
         distances, flips = by_flip.min(dim=0)  # Both are (samples, training images).
         nearest_distance, nearest_image = distances.min(dim=1)
