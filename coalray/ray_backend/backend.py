@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 
 from coalray.config.settings import ClusterSettings
@@ -15,8 +16,8 @@ from coalray.ray_backend.data import generate
 from coalray.ray_backend.nodes import (
     check_shared,
     cluster_nodes,
-    driver_memory,
     gpus_up,
+    driver_memory,
     wait_for_a_worker,
 )
 from coalray.ray_backend.placement import LEAST_BATCH, Node, Placement, place, within_memory
@@ -54,7 +55,10 @@ class RayBackend(ExitStack):
         return train_all(jobs, placement, cluster, self._scratch, self._display, self, timetable)
 
     def generate(self, job: SynthJob, cluster: ClusterSettings) -> None:
-        generate(job, self._place_tasks(job.parts, cluster), self._display)
+        placement = self._place_tasks(job.parts, cluster)
+        if placement.gpus:  # Pasting takes only cores, of which there are more than GPUs.
+            placement = replace(placement, at_once=max(1, int(sum(n.cpus for n in self._nodes))))
+        generate(job, placement, self._display)
 
     def tune(self, search: Search, cluster: ClusterSettings) -> list[tuple[Trial, Failure | None]]:
         placement = self._place_tasks(search.trials, cluster)

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 
@@ -10,11 +12,14 @@ from coalray.config.settings import SynthSettings
 from coalray.data.drawing import labelled_sheet
 from coalray.data.images import encode
 from coalray.data.shards import ShardManifest, Shards, checksums, write_shards
+from coalray.gan.models.interface import Generator
+from coalray.gan.spec import GeneratorSpec
 from coalray.gan.stored import load_generator
 from coalray.inference.detector import Detector
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, find_damage, write_files
 from coalray.synth.mix import Mixer
+from coalray.synth.object_sources import Drawer
 from coalray.synth.placement import PlacementPrior
 
 PART_IMAGES = 100
@@ -53,16 +58,24 @@ class SynthJob:
             or find_damage(self.folder, self.folder / f"parts/{part}")
         ]
 
-    def mixer(self, device: torch.device) -> Mixer:
-        """Load all that making parts needs. A worker does this once."""
+    def load_generators(self, device: torch.device) -> dict[GeneratorSpec, Generator]:
         generators = {}
         for folder in self.generators:
             spec, generator = load_generator(folder)
             generators[spec] = generator.to(device)
+        return generators
+
+    def mixer(self, device: torch.device) -> Mixer:
+        """Load all that making parts needs. A worker does this once."""
+        return self.mixer_with(self.load_generators(device))
+
+    def mixer_with(self, drawers: Mapping[GeneratorSpec, Drawer]) -> Mixer:
+        """Load the same, but take the generated images from elsewhere."""
         prior = None
         if self.boxed:
             prior = PlacementPrior(self.dataset.samples("train"), self.settings.max_side, self.seed)
         labeller = Detector.load(self.labeller, threads=1) if self.labeller else None
+        generators = cast(Mapping[GeneratorSpec, Generator], drawers)
         return Mixer(generators, prior, labeller, self.settings, self.seed)
 
     def make(self, part: int, mixer: Mixer) -> None:

@@ -2,19 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
 from numpy.random import Generator as Random
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from coalray.data.images import decode
 from coalray.data.masks import fill
 from coalray.data.perspective import Perspective
 from coalray.gan.crops import Pose, cut_out, pose_of
-from coalray.gan.models.interface import Generator
 from coalray.gan.sheets import to_pil
 from coalray.gan.spec import GeneratorSpec
 from coalray.synth.blending import Appearance, appearance_of
@@ -35,6 +36,37 @@ _MIN_TRAIT_RANGE = 0.2
 """A narrower range counts as this wide, or a uniform class would tolerate nothing."""
 _MIN_MAIN_PART = 0.9
 """A generated mask counts as one piece if its largest part is more than this fraction of it."""
+
+_DRAWN_AT_ONCE = 32
+
+
+class Drawer(Protocol):
+    """A generator, or something that hands out a generator's images."""
+
+    def draw(self, count: int, seed: int) -> Tensor:
+        """Return uint8 images of shape (count, channels, side, side)."""
+
+
+class BatchedDrawer:
+    """Has images drawn a batch at a time, since a GPU takes about as long for one as for many.
+
+    The request that finds too few images left seeds the next batch. So the same requests, in the
+    same order since `clear`, get the same images.
+    """
+
+    def __init__(self, draw_batch: Callable[[int, int], Tensor]) -> None:
+        """Take a function of a count and a seed, as `Drawer.draw` is."""
+        self._draw_batch = draw_batch
+        self.clear()
+
+    def clear(self) -> None:
+        self._left = torch.empty(0)
+
+    def draw(self, count: int, seed: int) -> Tensor:
+        if len(self._left) < count:
+            self._left = self._draw_batch(max(count, _DRAWN_AT_ONCE), seed)
+        images, self._left = self._left[:count], self._left[count:]
+        return images
 
 
 class ObjectSource(ABC):
@@ -126,7 +158,7 @@ class GeneratedSource(ObjectSource):
         self,
         spec: GeneratorSpec,
         real_objects: Sequence[RealObject],
-        generator: Generator,
+        generator: Drawer,
         filtered: bool = True,
     ) -> None:
         super().__init__(spec, real_objects)
@@ -153,7 +185,7 @@ class GeneratedSource(ObjectSource):
         )
 
 
-def draw_image(generator: Generator, random: Random) -> Image.Image:
+def draw_image(generator: Drawer, random: Random) -> Image.Image:
     seed = int(random.integers(2**62))
     return to_pil(generator.draw(1, seed)[0])
 

@@ -17,6 +17,7 @@ from coalray.gan.models.growth import Growth
 from coalray.training.timm_models import Weights
 
 _PIXELS_AT_ONCE = 2**17
+_PIXELS_AT_ONCE_ON_A_GPU = 2**21
 
 
 class ParameterGroup(NamedTuple):
@@ -56,7 +57,8 @@ class Generator(nn.Module, ABC):
         """Sample uint8 images at the final size, even from a network that is still growing."""
         side = self.settings.resolution
         random = torch.Generator(next(self.parameters()).device).manual_seed(seed)
-        batch = max(1, _PIXELS_AT_ONCE // side**2)
+        pixels = _PIXELS_AT_ONCE_ON_A_GPU if random.device.type == "cuda" else _PIXELS_AT_ONCE
+        batch = max(1, pixels // side**2)
         batches = []
         for start in range(0, count, batch):
             images = self(min(batch, count - start), random, growth or Growth(side))
