@@ -9,7 +9,18 @@ from contextlib import contextmanager
 import typer
 
 from coalray import __version__
-from coalray.cli import cluster, compare, data, model, predict, serving, sweep, training, versions
+from coalray.cli import (
+    cluster,
+    compare,
+    data,
+    doctor,
+    model,
+    predict,
+    serving,
+    sweep,
+    training,
+    versions,
+)
 from coalray.errors import StageError, UserError
 
 app = typer.Typer(
@@ -28,6 +39,7 @@ app.command()(sweep.sweep)
 app.command()(sweep.dashboard)
 app.command()(compare.compare)
 app.command()(compare.export)
+app.command()(doctor.doctor)
 app.command()(training.settings)
 app.command()(training.fetch)
 app.command()(versions.models)

@@ -17,7 +17,7 @@ from coalray.ray_backend.nodes import (
     check_shared,
     cluster_nodes,
     gpus_up,
-    driver_memory,
+    node_memory,
     wait_for_a_worker,
 )
 from coalray.ray_backend.placement import LEAST_BATCH, Node, Placement, place, within_memory
@@ -87,7 +87,7 @@ class RayBackend(ExitStack):
         if not cluster.workers and not any(job.takes_spare_gpus for job in jobs):
             cluster = cluster.model_copy(update={"workers": 1})
         placement = place([job.batch for job in jobs], self._nodes, cluster, gpus_up())
-        return within_memory(placement, driver_memory())
+        return within_memory(placement, node_memory())
 
     def _place_tasks(self, count: int, cluster: ClusterSettings) -> Placement:
         """Place work that has one worker each, so that no batch needs to be divided."""

@@ -24,8 +24,8 @@ def gpus_up() -> int:
     return int(sum(node.gpus for node in _nodes_up()))
 
 
-def driver_memory() -> float:
-    """Return the bytes of memory that Ray counts on this node, which runs the controllers."""
+def node_memory() -> float:
+    """Return the bytes of memory that Ray counts on this process's node."""
     here = ray.get_runtime_context().get_node_id()
     (node,) = (node for node in ray.nodes() if node["NodeID"] == here)
     return node["Resources"].get("memory", math.inf)

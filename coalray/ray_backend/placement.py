@@ -1,6 +1,7 @@
 """How many trainers run at once, and with what, from what the cluster has or can add."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -23,6 +24,9 @@ _CONTROLLER_BYTES = 0.7e9
 class Node(NamedTuple):
     cpus: float
     gpus: float
+
+    def __str__(self) -> str:
+        return _amounts(self.cpus, self.gpus)
 
 
 @dataclass(frozen=True)
@@ -91,8 +95,12 @@ def place_job(job: AnyJob, placement: Placement, wanted: ClusterSettings) -> Pla
 
 def within_memory(placement: Placement, driver_memory: float) -> Placement:
     """Run no more trainers at once than the driver's node has memory for their controllers."""
+    return replace(placement, at_once=min(placement.at_once, controllers_that_fit(driver_memory)))
+
+
+def controllers_that_fit(driver_memory: float) -> int:
     controllers = (driver_memory - _DRIVER_BYTES) / _CONTROLLER_BYTES
-    return replace(placement, at_once=max(1, int(min(placement.at_once, controllers))))
+    return max(1, int(min(controllers, sys.maxsize)))
 
 
 def _most_workers(batches: Sequence[int], limit: int) -> int:

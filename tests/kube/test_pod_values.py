@@ -110,3 +110,23 @@ def test_these_values_may_be_absent_as_after_an_upgrade_with_reuse_values(space)
 )
 def test_a_mistake_is_named(space, value, cause):
     assert cause in space.try_helm("on-premises", "--set", value).stderr
+
+
+@pytest.mark.parametrize("standing_cluster", [True, False])
+def test_helm_test_runs_the_doctor_where_the_training_will(space, standing_cluster):
+    space.helm("on-premises", "--set", f"cluster.enabled={standing_cluster},job.preset=paper")
+    hooks = space.kubernetes.helm("get", "hooks", "coalray", "-n", space.name).stdout
+    (hook,) = filter(None, yaml.safe_load_all(hooks))
+    pod = space.create("pods", hook)
+    (container,) = pod["spec"]["containers"]
+    assert pod["metadata"]["annotations"]["helm.sh/hook"] == "test"
+    assert pod["spec"]["restartPolicy"] == "Never"
+    *submit, program, command, run, preset = container["command"]
+    assert (program, command, preset) == ("coalray", "doctor", "--preset=paper")
+    assert run.startswith("s3://") and run.endswith("/run")
+    assert ("--address=http://coalray-head:8265" in submit) == standing_cluster
+    assert ("nvidia.com/gpu" in container["resources"]["limits"]) != standing_cluster
+    assert ("AWS_SECRET_ACCESS_KEY" in str(container["env"])) != standing_cluster
+    (policy,) = space.all("networkpolicies")
+    admitted = policy["spec"]["ingress"][0]["from"][0]["podSelector"]["matchLabels"]
+    assert admitted.items() <= pod["metadata"]["labels"].items()

@@ -63,7 +63,7 @@ def test_the_detectors_of_both_stages_get_the_same_workers(
 ):
     monkeypatch.setattr(RayBackend, "_nodes", [Node(4, 1)] * gpus)
     monkeypatch.setattr("coalray.ray_backend.backend.gpus_up", lambda: gpus)
-    monkeypatch.setattr("coalray.ray_backend.backend.driver_memory", lambda: 64e9)
+    monkeypatch.setattr("coalray.ray_backend.backend.node_memory", lambda: 64e9)
     plan, cluster = Plan(open_folder("run"), demo_index, smoke), ClusterSettings(workers=wanted)
     backend = RayBackend(plan.out, None)
     first = backend._place(plan.first_jobs, cluster)

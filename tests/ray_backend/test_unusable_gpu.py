@@ -1,6 +1,7 @@
 """Work on a Ray cluster that declares two GPUs, on a machine where torch can use none."""
 
 import io
+import json
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -8,13 +9,19 @@ import pytest
 import ray
 import torch
 from rich.console import Console
+from typer.testing import CliRunner
 
+from coalray.cli.main import app
 from coalray.config.overrides import resolve
 from coalray.config.settings import ClusterSettings
+from coalray.data.shards import ShardManifest
 from coalray.errors import StageError
+from coalray.gan.models.build import build_architecture
+from coalray.gan.spec import GeneratorSpec
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.sweep import Sweep
+from coalray.ray_backend import data
 from coalray.ray_backend.connect import start_embedded
 from coalray.ray_backend.data import generate
 from coalray.ray_backend.placement import Placement
@@ -30,6 +37,7 @@ pytestmark = [
     pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a working GPU"),
 ]
 ONE_GPU = Placement(workers=1, cpus=1, gpus=1, at_once=1)
+CLASSES = "bag", "coal", "gangue", "iron", "wood"
 CAUSE = "cannot use the GPU on"
 
 
@@ -70,11 +78,13 @@ def test_each_trial_of_a_sweep_fails_with_the_cause(plan, display, tmp_path):
     assert [CAUSE in failure.cause for _, failure in results] == [True] * 3
 
 
-def test_generation_fails_with_the_cause(demo_shards, smoke, display, tmp_path):
+def test_generation_fails_with_the_cause_unless_it_only_pastes(
+    demo_shards, smoke, display, tmp_path
+):
     job = SynthJob(
         folder=open_folder(tmp_path),
         dataset=demo_shards,
-        classes=("wood",),
+        classes=CLASSES,
         generators=(),
         boxed=True,
         labeller=None,
@@ -82,4 +92,53 @@ def test_generation_fails_with_the_cause(demo_shards, smoke, display, tmp_path):
         seed=0,
     )
     with pytest.raises(StageError, match=CAUSE):
-        generate(job, ONE_GPU, display)
+        generate(replace(job, generators=(job.folder / "generator",)), ONE_GPU, display)
+    generate(job, ONE_GPU, display)
+    assert job.finished
+
+
+def test_an_actor_draws_for_workers_that_hold_no_gpu_and_a_part_is_the_same_when_made_alone(
+    demo_shards, smoke, display, tmp_path, monkeypatch
+):
+    spec = GeneratorSpec(label="wood", kind="object")
+    generator = build_architecture(smoke.generator).generator(spec.channels).eval()
+
+    class OnTheCpu:
+        specs, draw = data._Generators.specs, data._Generators.draw
+
+        def __init__(self, _job):
+            assert ray.get_gpu_ids()
+            self._by_spec = {spec: generator}
+
+    class Pasting(SynthJob):
+        def make(self, part, mixer):
+            assert not ray.get_gpu_ids()
+            SynthJob.make(self, part, mixer)
+
+    monkeypatch.setattr(data, "_Generators", OnTheCpu)
+    folder, settings = open_folder(tmp_path), smoke.synth.model_copy(update={"images": 110})
+    job = Pasting(folder, demo_shards, CLASSES, (folder / "unused",), True, None, settings, 0)
+    generate(job, ONE_GPU, display)
+    together = ShardManifest.load(folder)
+    assert {sample.source for sample in together.samples(folder, "train")} == {
+        "paste",
+        "gan-object",
+    }
+    (folder / "parts/1").clear()
+    generate(job, ONE_GPU, display)
+    assert ShardManifest.load(folder).files == together.files
+
+
+def test_the_doctor_names_the_cause_and_passes_on_the_cpus(tmp_path):
+    def doctor(*options):
+        arguments = ["doctor", str(tmp_path), "--preset=smoke", "--json", *options]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        (node,) = json.loads(result.stdout)["nodes"]
+        return result.exit_code, {finding.pop("check"): finding for finding in node["findings"]}
+
+    status, findings = doctor()
+    assert status == 1 and CAUSE in findings["GPU"]["detail"]
+    status, findings = doctor("--set=cluster.gpus_per_worker=0")
+    assert status == 0
+    assert {findings[name]["status"] for name in ("storage", "generator", "detector")} == {"ok"}
+    assert list(tmp_path.iterdir()) == []

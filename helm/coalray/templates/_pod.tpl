@@ -107,7 +107,7 @@ spec:
         requests: {{ toJson $amounts }}
       {{- $env := include "coalray.env" . | trim }}
       env: {{- $env | nindent 8 }}
-        {{- if not $submits }}
+        {{- if not (include "coalray.onlySubmits" .) }}
         {{- range $values.env }}
         {{- $name := .name }}
         {{- range fromYamlArray $env }}
@@ -126,11 +126,16 @@ spec:
   {{- end }}
 {{- end }}
 
-{{/* A pod's volumes, as `sources` and `mounts`. The submitter only talks to the head, and has none. */}}
+{{/* Not empty for a pod that only talks to a head, and so needs no storage, variables or volumes. */}}
+{{- define "coalray.onlySubmits" -}}
+{{- if has .role (list "submitter" "test") }}yes{{ end }}
+{{- end }}
+
+{{/* A pod's volumes, as `sources` and `mounts`. */}}
 {{- define "coalray.volumes" -}}
 {{- $values := .root.Values }}
 {{- $drives := has .role (list "head" "job-head") }}
-{{- if ne .role "submitter" }}
+{{- if not (include "coalray.onlySubmits" .) }}
 sources:
   {{- if $drives }}
   {{- /* From an annotation, so that each RayJob carries its own and no shell ever sees it. */}}
@@ -206,7 +211,7 @@ capabilities: {drop: [ALL]}
 - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
 - {name: RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP, value: "0"}
 {{- end }}
-{{- if ne .role "submitter" }}
+{{- if not (include "coalray.onlySubmits" .) }}
 {{- range $name := list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
 {{- with $storage.credentialsSecret }}
 - name: {{ $name }}
