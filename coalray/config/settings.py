@@ -133,7 +133,7 @@ class GeneratorSettings(Section):
     start_from: str | None = None
     """An earlier run's folder, or one generator's, whose weights the generators start from."""
     mixed_precision: bool = True
-    """Whether to compute in bfloat16 on a GPU that has it."""
+    """Whether generators may compute in bfloat16. `mixed_precision` must allow it too."""
     compile: bool = False
     """Whether to use torch.compile on the synthesis blocks, which takes a minute to start."""
 
@@ -352,6 +352,8 @@ class DetectorSettings(NetworkSettings):
     """Whether photos stay upright if the labels show that the camera looks along the belt."""
     synthetic_share: Annotated[float, Field(gt=0, le=1)] = 0.5
     """The fraction of each batch that is synthetic, in a detector that trains on both kinds."""
+    mixed_precision: bool = True
+    """Whether detectors may compute in bfloat16. `mixed_precision` must allow it too."""
 
 
 class ClusterSettings(Section):
@@ -376,14 +378,24 @@ class Settings(Section):
     """The seed of the initial weights, the sampling, the augmentation and the generation."""
     weights: str | None = None
     """A folder with `NAME/model.safetensors` for each pretrained model, in place of downloads."""
+    mixed_precision: bool = True
+    """Whether training may compute in bfloat16, on hardware that has it."""
     data: DataSettings = DataSettings()
-    generator: GeneratorSettings = GeneratorSettings()
+    generator: GeneratorSettings = Field(default=GeneratorSettings(), validate_default=True)
     quality: QualitySettings = QualitySettings()
     sweep: SweepSettings = SweepSettings()
     synth: SynthSettings = SynthSettings()
-    detector: DetectorSettings = DetectorSettings()
+    detector: DetectorSettings = Field(default=DetectorSettings(), validate_default=True)
     compare: CompareSettings = CompareSettings()
     cluster: ClusterSettings = ClusterSettings()
+
+    @field_validator("generator", "detector")
+    @classmethod
+    def _pass_precision_on(cls, section: Section, info: ValidationInfo) -> Section:
+        """Put the switch into the sections, which are all that a job and its fingerprint see."""
+        if info.data.get("mixed_precision", True):
+            return section
+        return section.model_copy(update={"mixed_precision": False})
 
     def pretrained(self, generators: bool = True, detector: bool = True) -> set[str]:
         """Return the timm models whose weights the generators and the detector need."""

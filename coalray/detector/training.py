@@ -91,8 +91,8 @@ class DetectorTraining(Training):
         return augment(partial(self._draw, random=random), self._batch_spec(step, steps), random)
 
     def _autocast(self) -> torch.autocast:
-        device = self.distributed.device
-        return torch.autocast(device.type, torch.bfloat16, self.distributed.has_bfloat16)
+        enabled = self.settings.mixed_precision and self.distributed.has_bfloat16
+        return torch.autocast(self.distributed.device.type, torch.bfloat16, enabled)
 
     def _mine_if_due(self, negatives: HardNegatives, step: int, steps: float) -> None:
         """Every worker mines the same windows, because only the first one's finds are saved."""
