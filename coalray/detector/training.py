@@ -1,5 +1,6 @@
 """One step of a detector's training, whatever its architecture."""
 
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -13,6 +14,8 @@ from coalray.detector.augmentation.mosaic import mosaic_grid
 from coalray.detector.hard_negatives import HardNegatives
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 from coalray.detector.optimizer import build_optimizer, learning_rate
+from coalray.detector.outputs import Losses, LossesWithMask
+from coalray.detector.prefetching import Batch, Prefetcher, spare_cores
 from coalray.detector.sampler import ClassBalancedSampler, TrainingSample
 from coalray.detector.setup import DetectorSetup
 from coalray.detector.targets import Targets
@@ -24,6 +27,17 @@ from coalray.training.loop import Training
 _MAX_GRADIENT_NORM = 10.0
 _FINAL_PHASE_FRACTION = 0.15
 """This last fraction of the steps has half as many mosaics, because a camera never sends one."""
+
+
+class _NetworkLosses(nn.Module):
+    """A network's losses as a forward pass, which is the only call that DDP follows."""
+
+    def __init__(self, network: DetectorNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor, targets: Targets) -> Losses | LossesWithMask:
+        return self.network.losses(images, targets)
 
 
 class DetectorTraining(Training):
@@ -50,6 +64,12 @@ class DetectorTraining(Training):
         module = as_module(network)
         module.to(distributed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.ema = EMA(module, settings.average_share)
+        # This follows the EMA's copy, which is exported and so must keep plain BatchNorm.
+        self._losses = distributed.data_parallel(_NetworkLosses(network))
+        # Photos that a cache keeps on the GPU are augmented there, where no worker can read them.
+        on_gpu = any(sampler.cache.pixels(0).is_cuda for sampler in (real, synthetic) if sampler)
+        workers = 0 if on_gpu else spare_cores(distributed.device)
+        self.prefetcher = Prefetcher(workers, distributed.device) if workers else None
         self.optimizer = build_optimizer(network, settings)
         self._lr_factors = [group["lr"] / settings.lr for group in self.optimizer.param_groups]
 
@@ -78,17 +98,27 @@ class DetectorTraining(Training):
             self._mine_if_due(self.hard_negatives, step, steps)
         images, targets = self.batch(step, steps)
         with self._autocast():
-            losses = self.network.losses(images, targets)
+            losses: Losses | LossesWithMask = self._losses(images, targets)
         for group, factor in zip(self.optimizer.param_groups, self._lr_factors, strict=True):
             group["lr"] = factor * learning_rate(step, steps, self.settings)
-        self.distributed.optimizer_step(losses.total, self.optimizer, _MAX_GRADIENT_NORM)
+        self.distributed.optimizer_step(
+            losses.total, self.optimizer, _MAX_GRADIENT_NORM, through_ddp=True
+        )
         self.ema.update(step)
         return {name: loss.detach() for name, loss in losses._asdict().items()}
 
-    def batch(self, step: int, steps: float) -> tuple[Tensor, Targets]:
+    def batch(self, step: int, steps: float) -> Batch:
         """Make this worker's batch, from the seed, the step, its rank and the hard negatives."""
+        spec = self._batch_spec(step, steps)
+        if self.prefetcher is None:
+            return self._augment(spec, step)
+        on_the_cpu = partial(self._augment, replace(spec, device=torch.device("cpu")))
+        mined = self.hard_negatives.progress.tolist() if self.hard_negatives else None
+        return self.prefetcher.batch(on_the_cpu, step, inputs=(spec, mined))
+
+    def _augment(self, spec: BatchSpec, step: int) -> Batch:
         random = np.random.default_rng([self.seed, step, self.distributed.rank])
-        return augment(partial(self._draw, random=random), self._batch_spec(step, steps), random)
+        return augment(partial(self._draw, random=random), spec, random)
 
     def _autocast(self) -> torch.autocast:
         enabled = self.settings.mixed_precision and self.distributed.has_bfloat16

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from coalray.store.fingerprints import checksum
@@ -43,21 +44,42 @@ class DistributedContext:
         entropy = np.random.SeedSequence([seed, step, self.rank]).generate_state(1)
         return torch.Generator(self.device).manual_seed(int(entropy[0]))
 
+    def data_parallel(self, module: nn.Module) -> nn.Module:
+        """Wrap a module in DistributedDataParallel (DDP), if there are several workers.
+
+        On GPUs its BatchNorm layers become SyncBatchNorm, in place and with the same tensors, so
+        that their statistics are the whole batch's. torch has no SyncBatchNorm for CPUs.
+        """
+        if self.world_size == 1:
+            return module
+        if self.device.type == "cuda":
+            # torch's own conversion would drop the activation inside timm's BatchNormAct2d.
+            from timm.layers.norm_act import convert_sync_batchnorm
+
+            convert_sync_batchnorm(module)
+        # A head that a worker's batch gives nothing to learn from has no gradient there.
+        return DistributedDataParallel(module, find_unused_parameters=True)
+
     def optimizer_step(
-        self, loss: Tensor, optimizer: Optimizer, max_norm: float | None = None
+        self,
+        loss: Tensor,
+        optimizer: Optimizer,
+        max_norm: float | None = None,
+        *,
+        through_ddp: bool = False,
     ) -> None:
         """Backpropagate, average the gradients over the workers, and step a fused optimizer.
 
-        Once the training has diverged, the step changes nothing. The gradients are averaged by hand
-        because DistributedDataParallel copes badly with a GAN, which has a gradient inside its
-        loss, two optimizers, and blocks that join as the networks grow.
+        Once the training has diverged, the step changes nothing. A loss that came through DDP has
+        its gradients averaged by that. A GAN's are averaged here, because DDP copes badly with a
+        gradient inside the loss, two optimizers, and blocks that join as the networks grow.
         """
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         optimizer.zero_grad()
         torch.autograd.backward(loss, inputs=parameters)
         gradients = [p.grad for p in parameters if p.grad is not None]
         mean_loss = loss.detach().clone()
-        self.all_reduce_mean([*gradients, mean_loss])
+        self.all_reduce_mean([mean_loss] if through_ddp else [*gradients, mean_loss])
         norm = nn.utils.get_total_norm(gradients, foreach=True)
         self.diverged.masked_fill_(~(norm + mean_loss).isfinite(), 1)
         if max_norm is not None:

@@ -76,7 +76,8 @@ def test_each_worker_draws_its_own_batches():
     assert len(draws) == 4
 
 
-def test_each_worker_draws_its_own_detector_batches(demo_index, demo_shards, smoke):
+def test_each_worker_draws_its_own_detector_batches(demo_index, demo_shards, smoke, monkeypatch):
+    monkeypatch.setattr(DistributedContext, "data_parallel", lambda _, module: module)
     job = replace(Plan(open_folder("run"), demo_index, smoke).detector(), dataset=demo_shards)
     workers = [job.prepare(DistributedContext(rank=rank, world_size=2)) for rank in (0, 1)]
     batches = [worker.batch(step, 40)[0] for worker in workers for step in (0, 1)]

@@ -1,0 +1,39 @@
+import gc
+import multiprocessing
+
+import pytest
+import torch
+
+from coalray.config.overrides import resolve
+from coalray.detector.prefetching import Prefetcher, spare_cores
+from coalray.pipeline.doctor.rehearsal import detector_training
+from coalray.training.distributed import DistributedContext
+
+CPU = torch.device("cpu")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+def test_workers_give_the_batches_of_a_training_in_line_through_mining_and_the_final_phase():
+    changes = {"steps": 14, "hard_negatives": True, "background_share": 0.5, "masks": True}
+    settings = resolve("smoke", {f"detector.{k}": v for k, v in changes.items()}).detector
+    in_line, ahead = (detector_training(settings, DistributedContext()) for _ in range(2))
+    ahead.prefetcher = Prefetcher(2, CPU)
+    before = set(multiprocessing.active_children())
+    for step in range(settings.steps):
+        if step == 5:  # This stands for a round of mining that finds many stray boxes.
+            for training in in_line, ahead:
+                training.hard_negatives.table[:60] = torch.tensor([1, 0, 5, 5, 30, 30])
+                training.hard_negatives.progress[:] = torch.tensor([1, step])
+                training.real.hard_negatives = training.hard_negatives.places
+        batches = (training.batch(step, settings.steps) for training in (in_line, ahead))
+        torch.testing.assert_close(*batches, rtol=0, atol=0)
+    assert len(set(multiprocessing.active_children()) - before) == 2
+    del ahead, training, batches
+    gc.collect()  # A Ray worker does this after each job.
+    assert set(multiprocessing.active_children()) == before
+
+
+@pytest.mark.parametrize("device, cores, workers", [("cpu", 2, 0), ("cuda", 1, 0), ("cuda", 4, 3)])
+def test_only_cores_that_a_step_leaves_idle_get_a_worker(monkeypatch, device, cores, workers):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
+    assert spare_cores(torch.device(device)) == workers
