@@ -5,6 +5,7 @@ A mask is R x R logits that span a box. It is positive where the object is.
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,8 @@ from coalray.data.boxes import Box
 Mask = NDArray[np.float32]
 
 BASES_STRIDE = 4
-_TOLERANCE = 0.25
-"""A simplified outline strays at most this many of the mask's cells from the contour."""
+_TOLERANCE = 0.08
+"""A simplified outline's side lies, on average, at most this many cells from the mask's contour."""
 _CORNERS = np.array([(0.0, 0), (1, 0), (1, 1), (0, 1)])
 
 
@@ -100,21 +101,19 @@ def _area(ring: NDArray[np.float64]) -> float:
     return abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1])) / 2
 
 
-def _simplified(line: list[complex]) -> list[complex]:
-    """Keep the points that shape a line, but not its last (Douglas and Peucker, 1973).
+def _simplified(ring: list[complex]) -> list[complex]:
+    """Keep the points that shape a closed line, in one pass (Wall and Danielsson, 1984).
 
-    Points are complex numbers, because on lines this short plain Python is quicker than NumPy.
+    A side grows until the area between it and the line is too large for its length, or the line
+    turns back. Points are complex numbers, because on so few plain Python is quicker than NumPy.
     """
-    start, chord = line[0], line[-1] - line[0]
-    if len(line) <= 2:
-        return [start]
-    if chord:
-        unturn = abs(chord) / chord
-        distances = [abs(((point - start) * unturn).imag) for point in line]
-    else:
-        distances = [abs(point - start) for point in line]
-    farthest = max(distances)
-    if farthest <= _TOLERANCE:
-        return [start]
-    split = distances.index(farthest)
-    return _simplified(line[: split + 1]) + _simplified(line[split:])
+    corners = [ring[0]]
+    twice_area = length = 0.0
+    for last, point in pairwise(ring):
+        side = point - corners[-1]
+        twice_area += (side.conjugate() * (point - last)).imag
+        if abs(side) < length or abs(twice_area) > 2 * _TOLERANCE * abs(side):
+            corners.append(last)
+            side, twice_area = point - last, 0.0
+        length = abs(side)
+    return corners
