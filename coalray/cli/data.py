@@ -26,6 +26,11 @@ DataAssignments = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 
 _SHOWN_PER_KIND = 5
+_CAMERA_SETTINGS = [
+    f"detector.{name}"
+    for name in ("size", "object_pixels", "max_size", "keep_shape", "follow_camera", "masks")
+]
+"""These decide what `check` says of the detector. Others may be meant for another preset."""
 
 
 def demo(
@@ -65,7 +70,7 @@ def check(
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")
-    settings = _settings(config, assignments or [], "data.", "detector.")
+    settings = _settings(config, assignments or [], "data.", *_CAMERA_SETTINGS)
     index = index_dataset([open_folder(address) for address in data], settings.data)
     summary = index.summary()
     if sheet:
@@ -86,14 +91,14 @@ def data_settings(config: str | None, assignments: list[str]) -> "DataSettings":
     return _settings(config, assignments, "data.").data  # Every preset has the same ones.
 
 
-def _settings(config: str | None, assignments: list[str], *sections: str) -> "Settings":
-    """Resolve the cpu preset, with the user's settings of these sections."""
+def _settings(config: str | None, assignments: list[str], *prefixes: str) -> "Settings":
+    """Resolve the cpu preset, with the user's settings whose names begin with these."""
     from coalray.config.overrides import parse_yaml, read_overrides, resolve
     from coalray.store.address import read_file
 
     tree = parse_yaml(read_file(config), config) if config else {}
     overrides = read_overrides(tree, assignments)
-    return resolve("cpu", {k: v for k, v in overrides.items() if k.startswith(sections)})
+    return resolve("cpu", {k: v for k, v in overrides.items() if k.startswith(prefixes)})
 
 
 def _print_summary(summary: "DatasetSummary") -> None:

@@ -34,9 +34,7 @@ class ImageCache:
         device: torch.device,
         with_masks: bool = False,
     ) -> None:
-        # A photo that needs tiles is already near its own resolution.
-        factor = 1 if preprocessing.tiling else _OVERSAMPLING
-        width, height = round(factor * preprocessing.width), round(factor * preprocessing.height)
+        width, height = cached_size(preprocessing)
         oversampled = Preprocessing(width=width, height=height, fit=preprocessing.fit)
         oversampling = np.divide(oversampled.size, preprocessing.size)
         self.device = device
@@ -58,6 +56,12 @@ class ImageCache:
     def pixels(self, index: int) -> Tensor:
         """Return an image with its border, as (H, W, 3) bytes, wherever the cache keeps it."""
         return self._pixels[index]
+
+
+def cached_size(preprocessing: Preprocessing) -> tuple[int, int]:
+    # A photo that needs tiles is already near its own resolution.
+    factor = 1 if preprocessing.tiling else _OVERSAMPLING
+    return round(factor * preprocessing.width), round(factor * preprocessing.height)
 
 
 def _with_border(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coalray.config.settings import DetectorSettings
-from coalray.data.perspective import LabelledPhoto, Perspective, learn_perspective
+from coalray.data.perspective import LabelledPhoto, Perspective, learn_perspective, touches_edges
 from coalray.inference.preprocessing import Preprocessing
 from coalray.inference.tiling import Tiling
 
 _SIDE_MULTIPLE = 16
 _MIN_SIDE = 64
 _SMALL_QUANTILE, _TYPICAL_QUANTILE, _LARGE_QUANTILE = 0.25, 0.75, 0.97
-_MIN_CLASS_OBJECTS = 5
+_LARGE_PHOTO_QUANTILE = 0.9
+_MIN_CLASS_OBJECTS = 10
 """A class with fewer objects is measured only with the others, so that no wrong box decides."""
 _MAX_PASS_SIDE = 640
 """An input of more pixels than this side's square is cut into tiles of at most this side."""
@@ -47,6 +48,8 @@ class DetectorSetup(NamedTuple):
     """Whether the detector learns outlines."""
     small_object: float
     """The side that a quarter of the smallest class's objects stay under, in the input's pixels."""
+    is_full_size: bool
+    """Whether the input has all of the photos' pixels, so that a larger one would not help."""
 
     @property
     def tiles(self) -> int:
@@ -69,10 +72,12 @@ class DetectorSetup(NamedTuple):
             f"{milliseconds:g} ms a photo on two cores, for a network of the cpu preset's size."
         ]
         if self.small_object < _MIN_FOUND_SIDE:
+            remedy = "Raise detector.max_size and detector.object_pixels."
+            if self.is_full_size:
+                remedy = "The photos have no more pixels, so move the camera closer."
             lines.append(
                 f"Warning: many objects are then under {math.ceil(self.small_object)} pixels "
-                "across, and will often be missed. Raise detector.max_size and "
-                "detector.object_pixels, or move the camera closer."
+                f"across, and will often be missed. {remedy}"
             )
         if self.perspective.is_oblique:
             lines.append(
@@ -89,10 +94,11 @@ def set_up(photos: Sequence[LabelledPhoto], settings: DetectorSettings) -> Detec
     preprocessing = _input(photos, settings.size, settings)
     sides = _object_sides(photos, preprocessing)
     enlargement = settings.object_pixels / _small_object(sides)
-    if enlargement > 1:
-        own_size = statistics.median(math.sqrt(photo.width * photo.height) for photo in photos)
-        size = min(settings.size * enlargement, own_size, settings.max_size)
-        preprocessing = _input(photos, max(size, settings.size), settings)
+    own_sizes = [math.sqrt(photo.width * photo.height) for photo in photos]
+    own_size = float(np.quantile(own_sizes, _LARGE_PHOTO_QUANTILE, method="lower"))
+    size = max(settings.size, min(settings.size * enlargement, own_size, settings.max_size))
+    if size > settings.size:
+        preprocessing = _input(photos, size, settings)
         sides = _object_sides(photos, preprocessing)
 
     large_object = _OBJECT_MARGIN * _largest_sides(sides, _LARGE_QUANTILE)
@@ -112,6 +118,7 @@ def set_up(photos: Sequence[LabelledPhoto], settings: DetectorSettings) -> Detec
         perspective=learn_perspective(photos) if settings.follow_camera else Perspective(),
         masks=settings.masks and settings.head == "points" and can_learn_masks,
         small_object=_small_object(sides),
+        is_full_size=size >= own_size,
     )
 
 
@@ -129,7 +136,11 @@ def _input(
 def _object_sides(
     photos: Sequence[LabelledPhoto], preprocessing: Preprocessing
 ) -> list[NDArray[np.float64]]:
-    """Measure the boxes' widths and heights in the input: of all objects, and of each class."""
+    """Measure the boxes' widths and heights in the input: of all objects, and of each class.
+
+    A class's own measure leaves out the objects that the photo's edge has cut.
+    """
+    everything = []
     by_class: dict[str, list[NDArray[np.float64]]] = defaultdict(list)
     for photo in photos:
         scales = np.divide(preprocessing.size, (photo.width, photo.height))
@@ -137,12 +148,13 @@ def _object_sides(
             scales[:] = scales.min()
         for instance in photo.objects:
             x0, y0, x1, y1 = instance.box
-            by_class[instance.label].append(scales * (x1 - x0, y1 - y0))
-    if not by_class:
+            everything.append(scales * (x1 - x0, y1 - y0))
+            if not touches_edges(np.divide(instance.box, (photo.width, photo.height) * 2)).any():
+                by_class[instance.label].append(everything[-1])
+    if not everything:
         return [np.array([preprocessing.size], dtype=float)]
-    everything = np.concatenate(list(by_class.values()))
     classes = [np.array(sides) for sides in by_class.values() if len(sides) >= _MIN_CLASS_OBJECTS]
-    return [everything, *classes]
+    return [np.array(everything), *classes]
 
 
 def _small_object(groups: Sequence[NDArray[np.float64]]) -> float:

@@ -27,7 +27,15 @@ def mixed(mix: Mix) -> Arm:
 
 
 TRADITIONAL = Arm(BASELINE)
-REAL = Arm("real", None, {"jitter": False, "mosaic_share": 0.0, "turn_share": 0.0, "balance": 0.0})
+_FLIPS_ONLY = {
+    "jitter": False,
+    "mosaic_share": 0.0,
+    "turn_share": 0.0,
+    "balance": 0.0,
+    "background_share": None,
+    "hard_negatives": False,
+}
+REAL = Arm("real", None, _FLIPS_ONLY)
 MAIN = REAL, TRADITIONAL, *map(mixed, get_args(Mix))
 """The arms of every comparison. Only these can win it."""
 

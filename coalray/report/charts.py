@@ -78,7 +78,10 @@ def losses(histories: Mapping[str, History]) -> Figure:
     curves = {}
     for arm, history in histories.items():
         points = np.array(
-            [(p["step"], p["confidence"] + p["localisation"]) for p in history.losses]
+            [
+                (p["step"], p["confidence"] + p["localisation"] + p.get("mask", 0))
+                for p in history.losses
+            ]
         )
         parts = np.array_split(points, min(len(points), _LOSS_POINTS))
         curves[arm] = tuple(np.transpose([part.mean(axis=0) for part in parts]))

@@ -32,6 +32,7 @@ def test_check_says_what_the_detector_will_see_and_that_no_held_out_belt_is_clea
     for seed, split in enumerate(["train", "val"]):
         files[f"{split}/a.jpg"] = picture(seed=seed)
         files[f"{split}/a.xml"] = voc([("bolt", (1, 1, 9, 9))])
-    said = coalray("check", make(tmp_path, files), "--set", "detector.keep_shape=false").stdout
+    settings = "--set", "detector.keep_shape=false", "--set", "detector.head=anchors"
+    said = coalray("check", make(tmp_path, files), *settings).stdout
     assert "The detector sees a photo at 228x228, in one pass." in said
     assert "No held-out photo shows a clear belt" in said

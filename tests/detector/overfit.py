@@ -19,7 +19,7 @@ PREPROCESSING = Preprocessing(width=96, height=96, fit="pad")
 STEPS = 150
 
 
-def overfit(path, overrides=None):
+def overfit(path, overrides=None, steps=STEPS):
     """Return the folders of the model and of its photos."""
     draw_demo(open_folder(path / "photos"), photos=4)
     data = index_dataset(open_folder(path / "photos"))
@@ -29,7 +29,7 @@ def overfit(path, overrides=None):
     settings = resolve("smoke", overrides).detector
     torch.manual_seed(0)
     network = build_detector(settings, len(data.classes), PREPROCESSING.size)
-    fit(network, torch.tensor(pixels).movedim(-1, 1).float(), targets_of(data))
+    fit(network, torch.tensor(pixels).movedim(-1, 1).float(), targets_of(data), steps)
 
     folder = open_folder(path / "model")
     card = export(
@@ -60,10 +60,10 @@ def targets_of(data):
     return Targets(boxes=table[..., :4], labels=table[..., 4].long())
 
 
-def fit(network, images, targets):
+def fit(network, images, targets, steps=STEPS):
     optimizer = torch.optim.Adam(network.parameters(), 0.01, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
-    for step in range(STEPS):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for step in range(steps):
         # With four images, BatchNorm's running variance differs much from the batch's own.
         network.train(step < 80)
         optimizer.zero_grad()

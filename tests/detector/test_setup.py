@@ -44,11 +44,22 @@ def test_one_wrong_box_does_not_decide():
     assert chosen(data).preprocessing == chosen(photos((1920, 1080), wood=200)).preprocessing
 
 
+def test_slivers_at_the_edge_do_not_decide():
+    sliver = Sample("", b"", 1920, 1080, "train", (Instance("iron", (0, 500, 6, 520)),))
+    assert chosen(photos((1920, 1080), wood=200) * 9 + [sliver] * 20).tiles == 1
+
+
+def test_small_photos_do_not_hold_back_the_large_ones_that_have_the_small_objects():
+    data = photos((320, 180), wood=80) * 3 + photos((3840, 2160), bolt=56) * 2
+    assert chosen(data).preprocessing.size == (960, 544)
+
+
 @pytest.mark.parametrize("size, seen", [((640, 480), (640, 480)), ((6000, 4000), (1760, 1168))])
 def test_the_input_stops_at_the_photos_size_and_at_the_limit_and_says_so(size, seen):
     setup = chosen(photos(size, bolt=5))
     assert setup.preprocessing.size == seen
-    assert any("will often be missed" in line for line in setup.describe())
+    _, warning = setup.describe()
+    assert "will often be missed" in warning and ("Raise" in warning) == (seen != size)
 
 
 def test_a_window_grows_to_hold_the_large_objects():

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from tests.detector.overfit import overfit
 from tests.processes import CHECKOUT
 
 
@@ -43,6 +44,14 @@ print(Detector.load(sys.argv[1]).detect(open(sys.argv[2], "rb").read()).model_du
     reply = json.loads(python("-c", code, model, photos / "images/belt-0000.jpg").stdout)
     assert "coal" in [item["class"] for item in reply["predictions"]]
     assert reply == json.loads((tmp_path / "predictions.json").read_text())["images/belt-0000.jpg"]
+
+
+def test_a_model_with_outlines_predicts(python, tmp_path):
+    model, photos = overfit(tmp_path, {"detector.masks": True, "detector.mask_width": 4}, steps=0)
+    options = "--out", tmp_path / "found", "--confidence", "0.001"
+    command = python("-m", "coalray", "predict", model, photos, *options)
+    assert command.returncode == 0, command.stderr
+    assert '"points"' in (tmp_path / "found/predictions.json").read_text()
 
 
 def test_thresholds_can_be_chosen(python, overfitted):

@@ -41,6 +41,7 @@ _FINISH_SECONDS = 3
 _END_SECONDS = 5
 _SECONDS_TO_SCORE_A_PHOTO = 0.013
 _SECONDS_TO_SCORE_A_MEGAPIXEL = 0.14
+_SECONDS_TO_SCORE_OUTLINES = 0.06
 _SECONDS_TO_MAKE_AN_IMAGE = 0.03
 
 
@@ -191,14 +192,16 @@ class Clock:
         models = 1 + self._later_count if plan.goal == "compare" else 1
         photos = models * len(plan.data.split(plan.held_out))
         if (plan.out / layout.MODEL).has("model.json"):
-            photos += len(plan.data.split("val"))
+            # The live model is scored on validation, and comparing the two takes as long again.
+            photos += 2 * len(plan.data.split("val"))
         return _END_SECONDS + self._seconds_to_score(photos)
 
     def _seconds_to_score(self, photos: int) -> float:
         if not photos:
             return 0
-        megapixels = self.plan.detector_setup.pixels / 1e6
-        return photos * (_SECONDS_TO_SCORE_A_PHOTO + megapixels * _SECONDS_TO_SCORE_A_MEGAPIXEL)
+        setup = self.plan.detector_setup
+        each = _SECONDS_TO_SCORE_A_PHOTO + setup.pixels / 1e6 * _SECONDS_TO_SCORE_A_MEGAPIXEL
+        return photos * (each + _SECONDS_TO_SCORE_OUTLINES if setup.masks else each)
 
 
 def _fraction_left(job: AnyJob) -> float:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from coalray.config.overrides import resolve
 from coalray.data.index import DatasetIndex
+from coalray.detector.image_cache import cached_size
 from coalray.errors import UserError
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
@@ -76,11 +77,22 @@ def _announce(plan: Plan, request: Request, earlier: RunFile | None, display: Di
     if plan.needs_detector and not plan.detector().finished:
         for line in plan.detector_setup.describe():
             display.say(line)
+        gigabytes = _image_cache_bytes(plan) / 1e9
+        if gigabytes >= 1:
+            display.say(f"Each detector needs up to {gigabytes:.0f} GB of room in TMPDIR.")
     if plan.start and not plan.detector().finished:
         display.say(
             f"The detectors continue from {plan.start.title}. "
             "--set detector.start_from=scratch starts them afresh."
         )
+
+
+def _image_cache_bytes(plan: Plan) -> int:
+    images = len(plan.data.split("train"))
+    if any(arm.synth for arm in plan.arms):
+        images += plan.settings.synth.images
+    width, height = cached_size(plan.detector_setup.preprocessing)
+    return 3 * width * height * images
 
 
 def _choose_preset(request: Request, earlier: RunFile | None, backend: Backend) -> str | None:

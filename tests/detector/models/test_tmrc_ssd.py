@@ -35,7 +35,7 @@ def test_the_paper_preset_has_the_shapes_of_table_1_and_8732_anchors():
     shapes = []
     for module in network.backbone.stem, *network.backbone.stages, *network.extras.convs:
         module.register_forward_hook(lambda _, __, x: shapes.append((x.shape[2], x.shape[1])))
-    offsets, logits = network(images)
+    offsets, logits, _ = network(images)
     assert shapes[:5] == [(75, 64), (75, 256), (38, 512), (19, 768), (19, 1024)]
     assert shapes[5:] == [(19, 1024), (10, 512), (5, 256), (3, 256), (1, 256)]
     assert [len(stage) - 1 for stage in network.backbone.stages] == [6, 8, 8, 8]
@@ -61,7 +61,7 @@ def test_the_ablations_of_table_7(off, counts, size):
     network = TMRCSSD(settings(**published, **dict.fromkeys(off, False)), 3, size)
     found = [sum(isinstance(m, kind) for m in network.modules()) for kind in (MDCS, CLFF, AFM)]
     assert tuple(found) == counts
-    offsets, _ = network(torch.rand(2, 3, size[1], size[0]))
+    offsets = network(torch.rand(2, 3, size[1], size[0])).box_logits
     assert offsets.shape[1:] == network.heads.anchors.shape
     network = TMRCSSD(settings(**dict.fromkeys(off, False), extra_widths=[8, 12, 16]), 3, size)
     assert network(torch.rand(2, 3, size[1], size[0])).class_logits.shape == (
