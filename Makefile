@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
-SERVERS := minio-server etcd kubernetes-server kubernetes-helm
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/sbin
+SERVERS := minio-server etcd kubernetes-server kubernetes-helm mosquitto mediamtx
 KUBERAY := https://raw.githubusercontent.com/ray-project/kuberay/v1.7.0/ray-operator/config/crd/bases
 export KUBERAY_CRDS ?= $(CURDIR)/.tools/kuberay-crds
 
@@ -37,7 +37,7 @@ setup: .venv/installed servers weights
 	touch $@
 
 servers:
-	@( for tool in minio etcd kube-apiserver helm; do command -v $$tool || exit; done >/dev/null ) \
+	@( for tool in minio etcd kube-apiserver helm mosquitto mediamtx; do command -v $$tool || exit; done >/dev/null ) \
 	  || { test -n "$(CONDA)" && "$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge $(SERVERS); } \
 	  || echo "Not every test server is on PATH and conda could not install them, so their tests will be skipped."
 	@for kind in clusters jobs services; do file=ray.io_ray$$kind.yaml; \

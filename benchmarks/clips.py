@@ -1,29 +1,30 @@
-"""Measures `coalray watch` on made clips: a strip of photos that moves past a window."""
+"""Measures misses and repeated alarms on made clips: a strip of photos that moves past a window.
 
-import sys
+python -m benchmarks.clips DATA MODEL [--split test] [--moving left] [--bytetrack] [--json]
+"""
+
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
+from benchmarks.figures import print_figures, shared_options
+from benchmarks.trackers import RECORDED_FPS, Alarm, alarms_of
 from coalray.data.boxes import Box, area, intersection, iou
 from coalray.data.images import decode
+from coalray.data.index import index_dataset
 from coalray.data.sample import Sample
 from coalray.evaluation.confusion import matches
 from coalray.inference.detector import Detector
-from coalray.video.detectors import LocalDetector
-from coalray.video.pictures import VideoWriter
-from coalray.video.sources import Recording
-from coalray.video.watcher import Event, Watcher
+from coalray.store.address import open_folder
+from coalray.video.history.annotated import VideoWriter
 
-RATES = 25, 5
 _WINDOWS_PER_SECOND = 1.25
 """At 5 frames a second, the belt moves a quarter of the window between two frames."""
 _MIN_BAND, _CLEARANCE = 0.2, 0.03
@@ -37,7 +38,7 @@ def write_clip(strip: Image.Image, height: int, fps: int, sideways: bool, path: 
         for number in range(int((strip.height - height) / speed * fps) + 1):
             top = round(speed * number / fps)
             window = strip.crop((0, top, strip.width, top + height))
-            video.add(number / fps, _oriented_picture(window, sideways))
+            video.write(number / fps, _oriented_picture(window, sideways))
 
 
 def _oriented_picture(picture: Image.Image, sideways: bool) -> Image.Image:
@@ -54,68 +55,71 @@ def joined(pictures: Sequence[Image.Image]) -> Image.Image:
     return Image.fromarray(np.concatenate([np.asarray(picture) for picture in pictures]))
 
 
-def measure(detector: Detector, photos: Sequence[Sample], sideways: bool) -> list[dict[str, Any]]:
-    """Return a row of figures for each frame rate. The photos must all have one size."""
-    pictures = [_oriented_picture(decode(photo.image), sideways) for photo in photos]
-    height, thresholds = pictures[0].height, detector.card.thresholds
-    truth = [photo.instances for photo in photos]
-    judged = matches(truth, [detector.detect(photo.image) for photo in photos], thresholds)
-    objects = {}  # for each object's box on the strip, whether the model finds it in the still
-    for match in judged:
-        if match.truth:
-            box = _moved_down(_oriented_box(match.truth.box, sideways), match.photo * height)
-            objects[box] = match.right
-    bands = [
-        band
-        for picture, items in zip(pictures, truth, strict=True)
-        for band in _clear_bands(picture, [_oriented_box(item.box, sideways) for item in items])
+class Strip(NamedTuple):
+    picture: Image.Image
+    clear: Image.Image
+    """A strip of the same photos' bands that hold no object."""
+    window: int
+    """The height of one photo."""
+    objects: dict[Box, bool]
+    """For each object's box on the strip, whether the model finds it in the still."""
+
+    @classmethod
+    def of(cls, detector: Detector, photos: Sequence[Sample], sideways: bool) -> Self:
+        """Join photos, which must all have one size."""
+        pictures = [_oriented_picture(decode(photo.image), sideways) for photo in photos]
+        height = pictures[0].height
+        truth = [photo.instances for photo in photos]
+        found = [detector.detect(photo.image) for photo in photos]
+        objects = {}
+        for match in matches(truth, found, detector.card.thresholds):
+            if match.truth:
+                box = _moved_down(_oriented_box(match.truth.box, sideways), match.photo * height)
+                objects[box] = match.right
+        bands = []
+        for picture, items in zip(pictures, truth, strict=True):
+            bands += _clear_bands(picture, [_oriented_box(item.box, sideways) for item in items])
+        return cls(joined(pictures), joined(bands), height, objects)
+
+
+def measure(
+    detector: Detector, photos: Sequence[Sample], sideways: bool, with_bytetrack: bool = False
+) -> list[dict[str, Any]]:
+    """Return a row of figures for each tracker and frame rate."""
+    strip = Strip.of(detector, photos, sideways)
+
+    def watch(picture: Image.Image) -> dict[tuple[str, int], list[Alarm]]:
+        with tempfile.TemporaryDirectory() as work:
+            path = Path(work, "clip.mp4")
+            write_clip(picture, strip.window, RECORDED_FPS, sideways, path)
+            return alarms_of(str(path), detector, with_bytetrack)
+
+    false_alarms = watch(strip.clear)
+    clear_seconds = (strip.clear.height / strip.window - 1) / _WINDOWS_PER_SECOND
+    return [
+        {"moving": "left" if sideways else "up", "tracker": tracker, "frames per second": fps}
+        | score(alarms, strip.objects, strip.window, sideways)
+        | {
+            "false events": f"{len(false_alarms[tracker, fps])} in {clear_seconds:.0f} s",
+            "per hour": round(3600 * len(false_alarms[tracker, fps]) / clear_seconds),
+        }
+        for (tracker, fps), alarms in watch(strip.picture).items()
     ]
-    strip, clear, rows = joined(pictures), joined(bands), []
-    for fps in RATES:
-        events, seconds_per_frame = _watch(detector, strip, height, fps, sideways)
-        false_events = len(_watch(detector, clear, height, fps, sideways)[0])
-        seconds = (clear.height / height - 1) / _WINDOWS_PER_SECOND
-        rows.append(
-            {"moving": "left" if sideways else "up", "frames per second": fps}
-            | _score_events(events, objects, height, seconds_per_frame)
-            | {
-                "false events": f"{false_events} in {seconds:.0f} s",
-                "per hour": round(3600 * false_events / seconds),
-                "frames watched per second": round(1 / seconds_per_frame),
-            }
-        )
-    return rows
 
 
-def _watch(
-    detector: Detector, strip: Image.Image, height: int, fps: int, sideways: bool
-) -> tuple[list[Event], float]:
-    """Return the alarms of a clip of the strip, and the seconds that each frame took."""
-    with tempfile.TemporaryDirectory() as work:
-        path = Path(work, "clip.mp4")
-        write_clip(strip, height, fps, sideways, path)
-        started = time.perf_counter()
-        source = Recording(str(path), fps=None)
-        watcher = Watcher(source, LocalDetector(detector), detector.card.classes, warn=sys.exit)
-        alarms = [event for event in watcher.events() if event["event"] == "alarm"]
-    frames = (strip.height / height - 1) / _WINDOWS_PER_SECOND * fps
-    events = [event | {"box": _oriented_box(event["box"], sideways)} for event in alarms]
-    return events, (time.perf_counter() - started) / frames
-
-
-def _score_events(
-    events: Sequence[Event], objects: dict[Box, bool], height: int, seconds_per_frame: float
+def score(
+    alarms: Sequence[Alarm], objects: dict[Box, bool], height: int, sideways: bool
 ) -> dict[str, Any]:
     """Count misses, repeats and delays.
 
-    An event belongs to the labelled object that it overlaps best. If it overlaps none, it belongs
-    to an unlabelled thing, which later events may repeat.
+    An alarm belongs to the labelled object that it overlaps best. If it overlaps none, it belongs
+    to an unlabelled thing, which later alarms may repeat.
     """
     speed = _WINDOWS_PER_SECOND * height
     things, delays = list(objects), []
     raised: Counter[Box] = Counter()
-    for event in events:
-        box = _moved_down(event["box"], speed * event["time"])
+    for alarm in alarms:
+        box = _moved_down(_oriented_box(alarm.box, sideways), speed * alarm.time)
         near = [thing for thing in things if _is_same_object(thing, box)]
         owner = max(near, key=lambda thing: (thing in objects, iou(thing, box)), default=box)
         if not near:
@@ -123,15 +127,15 @@ def _score_events(
         raised[owner] += 1
         if raised[owner] == 1 and owner in objects:
             came_into_view = max(0, owner[1] - height) / speed
-            delays.append(event["time"] + seconds_per_frame - came_into_view)
+            delays.append(alarm.time - came_into_view)
     findable = [box for box, found in objects.items() if found]
     missed = sum(raised[box] == 0 for box in findable)
     repeats = raised.total() - len(raised)
     return {
         "missed": f"{missed} of {len(findable)} ({missed / len(findable):.1%})",
-        "repeats": f"{repeats} of {len(events)} ({repeats / len(events):.1%})",
+        "repeats": f"{repeats} of {len(alarms)} ({repeats / max(1, len(alarms)):.1%})",
         "on no labelled object": sum(n for box, n in raised.items() if box not in objects),
-        "longest delay": round(max(delays), 2),
+        "longest delay": round(max(delays, default=0), 2),
     }
 
 
@@ -154,3 +158,26 @@ def _clear_bands(photo: Image.Image, boxes: Sequence[Box]) -> list[Image.Image]:
         for top, bottom in pairwise(edges)
         if not taken[top] and bottom - top >= _MIN_BAND * photo.height
     ]
+
+
+def main() -> None:
+    parser = shared_options(__doc__)
+    add = parser.add_argument
+    add("data")
+    add("model")
+    add("--split", choices=["val", "test"], default="test")
+    add("--photos", type=int, default=100, help="how many to take, evenly over the split")
+    add("--moving", choices=["left", "up"], action="append", help="by default both")
+    add("--bytetrack", action="store_true", help="also measure ByteTrack")
+    given = parser.parse_args()
+    data = index_dataset(open_folder(given.data))
+    photos = data.split(given.split)
+    chosen = list(data.samples(photos[:: max(1, len(photos) // given.photos)][: given.photos]))
+    detector, rows = Detector.load(given.model), []
+    for moving in given.moving or ("left", "up"):
+        rows += measure(detector, chosen, moving == "left", given.bytetrack)
+    print_figures({"clips": rows}, given.json)
+
+
+if __name__ == "__main__":
+    main()

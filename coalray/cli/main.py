@@ -20,6 +20,7 @@ from coalray.cli import (
     sweep,
     training,
     versions,
+    video,
 )
 from coalray.errors import StageError, UserError
 
@@ -49,7 +50,8 @@ app.command()(model.evaluate)
 app.command()(model.thresholds)
 app.command()(predict.predict)
 app.command()(serving.serve)
-app.command()(serving.watch)
+app.command()(video.watch)
+app.command()(video.alarms)
 app.add_typer(cluster.app, name="cluster")
 
 

@@ -2,8 +2,10 @@
 
 import math
 import os
+import threading
 import time
-from typing import Any, Protocol
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, Protocol
 
 import httpx
 from PIL import Image
@@ -11,85 +13,136 @@ from PIL import Image
 from coalray.data.detections import Detections
 from coalray.data.images import encode
 from coalray.errors import UserError
+from coalray.inference.card import find_model, model_name
 from coalray.inference.detector import Detector
 from coalray.serving.access import API_KEY
-from coalray.video.sources import redact
+from coalray.store.address import open_folder
+from coalray.store.folder import StorageError
+from coalray.video.addresses import redact
+from coalray.video.rules import LOW_CONFIDENCE
 
 _ATTEMPTS = 3
 _BACKOFF_SECONDS = 0.5
 _TIMEOUT_SECONDS = 5
-_THRESHOLDS_CACHE_SECONDS = 2
+_POLL_SECONDS = 2
+"""How often to look for a new model."""
+
+
+class DetectorLostError(UserError):
+    """The endpoint or the model's store does not answer, which may pass."""
+
+
+class ModelInfo(NamedTuple):
+    version: int | None
+    thresholds: dict[str, float]
 
 
 class FrameDetector(Protocol):
-    def thresholds(self) -> dict[str, float]:
-        """Return the model's confidence threshold for each class."""
+    def model(self) -> ModelInfo:
+        """Describe the model that is now in use."""
 
-    @property
-    def version(self) -> int | None:
-        """The version of the model that last gave its thresholds."""
-
-    def detect(self, picture: Image.Image, confidence: float) -> Detections:
-        """Return the detections whose confidence is at least `confidence`."""
+    def detect(self, picture: Image.Image) -> tuple[Detections, ModelInfo]:
+        """Return the detections that are worth tracking, and the model that made them."""
 
 
-def open_detector(model: str) -> FrameDetector:
-    """Open a model folder, a run folder or an endpoint's URL."""
-    if model.startswith(("http://", "https://")):
-        return RemoteDetector(model.rstrip("/").removesuffix("/detect"))
-    return LocalDetector(Detector.load(model))
+def is_endpoint(model: str) -> bool:
+    return model.startswith(("http://", "https://"))
 
 
 class LocalDetector:
-    def __init__(self, detector: Detector) -> None:
-        self._detector = detector
-        self.version = detector.card.version
+    """The model in a model folder or a run folder."""
 
-    def thresholds(self) -> dict[str, float]:
-        return self._detector.card.thresholds
+    def __init__(self, address: str, threads: int = 0) -> None:
+        self._address, self._threads = address, threads
+        self._detector: Detector | None = None
+        self._loading = threading.Lock()
 
-    def detect(self, picture: Image.Image, confidence: float) -> Detections:
-        return self._detector.detect(picture, confidence)
+    def model(self) -> ModelInfo:
+        card = self._loaded().card
+        return ModelInfo(card.version, card.thresholds)
+
+    def detect(self, picture: Image.Image) -> tuple[Detections, ModelInfo]:
+        detector = self._loaded()
+        model = ModelInfo(detector.card.version, detector.card.thresholds)
+        return detector.detect(picture, _lowest_confidence(model)), model
+
+    def follow(
+        self,
+        check_classes: Callable[[Collection[str]], None],
+        say: Callable[[str], None],
+        stopping: threading.Event,
+    ) -> None:
+        """Take up each new model. A broken one is tried again, since it may be only half copied."""
+        last_cause = None
+        while not stopping.wait(_POLL_SECONDS):
+            if self._detector is None:
+                continue
+            try:
+                _, card = find_model(open_folder(self._address))
+                if card != self._detector.card:
+                    check_classes(card.classes)
+                    self._detector = Detector.load(self._address, self._threads)
+                    name = model_name(self._detector.card.version)
+                    say(f"Now watching with the new model in {self._address}: {name}.")
+                last_cause = None
+            except UserError as error:
+                if str(error) != last_cause:
+                    say(f"The earlier model goes on watching. {error}")
+                last_cause = str(error)
+
+    def _loaded(self) -> Detector:
+        with self._loading:
+            if self._detector is None:
+                try:
+                    self._detector = Detector.load(self._address, self._threads)
+                except StorageError as error:
+                    raise DetectorLostError(str(error)) from error
+            return self._detector
 
 
 class RemoteDetector:
     """A client of `coalray serve`."""
 
     def __init__(self, url: str) -> None:
-        self._url = url
+        self._url = url.rstrip("/").removesuffix("/detect")
         key = os.environ.get(API_KEY)
         headers = {b"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
         # Frames must go straight to the plant's server, and not through the shell's HTTP proxy.
         self._client = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=False)
-        self._thresholds: dict[str, float] = {}
+        self._model = ModelInfo(None, {})
         self._fetched_at = -math.inf
-        self.version: int | None = None
 
-    def thresholds(self) -> dict[str, float]:
-        # The cache is brief, because the endpoint may be given a new model at any time.
-        if time.monotonic() - self._fetched_at > _THRESHOLDS_CACHE_SECONDS:
+    def model(self) -> ModelInfo:
+        if time.monotonic() - self._fetched_at > _POLL_SECONDS:
             card = self._request("GET", "model", expect="thresholds")
-            self._thresholds, self.version = card["thresholds"], card.get("version")
+            self._model = ModelInfo(card.get("version"), card["thresholds"])
             self._fetched_at = time.monotonic()
-        return self._thresholds
+        return self._model
 
-    def detect(self, picture: Image.Image, confidence: float) -> Detections:
-        options = {"content": encode(picture), "params": {"confidence": confidence}}
+    def detect(self, picture: Image.Image) -> tuple[Detections, ModelInfo]:
+        model = self.model()
+        options = {"content": encode(picture), "params": {"confidence": _lowest_confidence(model)}}
         reply = self._request("POST", "detect", expect="predictions", **options)
-        return Detections.model_validate(reply)
+        return Detections.model_validate(reply), model
 
     def _request(self, method: str, route: str, expect: str, **options: Any) -> dict[str, Any]:
         """Return the JSON reply, trying a few times to get one that has the field `expect`."""
+        failure = f"Cannot use the endpoint {redact(self._url)}"
         for attempt in range(_ATTEMPTS):
             time.sleep(attempt * _BACKOFF_SECONDS)
             try:
                 reply = self._client.request(method, f"{self._url}/{route}", **options)
                 cause = f"it answers {reply.status_code}"
-                if reply.status_code == 200:
+                if reply.status_code == httpx.codes.UNAUTHORIZED:
+                    raise UserError(f"{failure}: {cause}. Set {API_KEY} to its key.")
+                if reply.status_code == httpx.codes.OK:
                     body = reply.json()
                     if expect in body:
                         return body
             except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
                 cause = f"it gives no answer ({type(error).__name__})"
-        advice = f"Set {API_KEY} to its key" if "401" in cause else "Is `coalray serve` there?"
-        raise UserError(f"Cannot use the endpoint {redact(self._url)}: {cause}. {advice}")
+        raise DetectorLostError(f"{failure}: {cause}. Is `coalray serve` there?")
+
+
+def _lowest_confidence(model: ModelInfo) -> float:
+    return LOW_CONFIDENCE * min(model.thresholds.values())

@@ -1,155 +1,216 @@
-"""The loop of `coalray watch`, which turns frames into alarm and fault events."""
+"""Turns one camera's frames into alarms and faults."""
 
-import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import av
-import numpy as np
 from PIL import Image
 
-from coalray.data.boxes import Box
-from coalray.data.detections import Detection
-from coalray.data.drawing import with_detections
-from coalray.data.sample import class_key
+from coalray.data.detections import Detections
 from coalray.errors import UserError
 from coalray.store.folder import StorageError
-from coalray.video.detectors import FrameDetector
-from coalray.video.health import PictureCheck
-from coalray.video.motion import PhaseCorrelation
-from coalray.video.pictures import Snapshots, VideoWriter
-from coalray.video.sources import Camera, Frame, Gap, Recording
-from coalray.video.tracker import LOW_CONFIDENCE, Tracker
+from coalray.video.detectors import FrameDetector, ModelInfo
+from coalray.video.events import CameraStatus, Event, Kind
+from coalray.video.history.annotated import AnnotatedVideo
+from coalray.video.history.evidence import Evidence
+from coalray.video.plant import CameraSettings
+from coalray.video.rules import Rules
+from coalray.video.sources.camera import Camera
+from coalray.video.sources.frames import Frame, Gap
+from coalray.video.sources.health import PictureCheck
+from coalray.video.sources.recording import Recording
+from coalray.video.tracking.track import Observation, Track
+from coalray.video.tracking.tracker import Tracker
 
-Event = dict[str, Any]
+Part = Literal["camera", "detector"]
 
+_FAULT_KINDS: dict[Part, tuple[Kind, Kind]] = {
+    "camera": ("camera-fault", "camera-ok"),
+    "detector": ("detector-fault", "detector-ok"),
+}
 _RECONNECT_SECONDS = 15
 _MIN_REGION_PIXELS = 2
+_CAUGHT_UP_SECONDS = 5
+"""A detector that fell behind must keep up for this long before the fault is over."""
+_RATE_SECONDS = 5
+"""The frame rate is averaged over this long."""
 
 
-def alarm_classes(wanted: Sequence[str], classes: Collection[str]) -> list[str]:
-    """Return the wanted classes as the model spells them, or by default all but coal."""
-    known = {class_key(name): name for name in classes}
-    for name in wanted:
-        if class_key(name) not in known:
-            raise UserError(f"The model has no class '{name}'. It has {', '.join(classes)}.")
-    keys = [class_key(name) for name in wanted] or [key for key in known if key != "coal"]
-    if not keys:
-        raise UserError("The model knows only coal. To raise alarms on it, add --alarm coal.")
-    return [known[key] for key in keys]
-
-
-@dataclass
 class Watcher:
-    source: Recording | Camera
-    detector: FrameDetector
-    alarms: Sequence[str]
-    """The classes that raise alarms. If it is empty, all but coal do."""
-    warn: Callable[[str], None]
-    region: Box = (0, 0, 1, 1)
-    """The belt, in fractions of the frame."""
-    snapshots: Snapshots | None = None
-    annotated: VideoWriter | None = None
-    _faults: dict[str, str | None] = field(default_factory=dict, init=False)
-    _motion: PhaseCorrelation = field(default_factory=PhaseCorrelation, init=False)
-    _tracker: Tracker | None = field(default=None, init=False)
+    """`run` works in the camera's own thread. `check_lag` and `status` are for another thread."""
 
-    def events(self) -> Iterator[Event]:
-        check, reconnected_at = PictureCheck(), -np.inf
+    def __init__(
+        self,
+        settings: CameraSettings,
+        detector: FrameDetector,
+        emit: Callable[[Event], None],
+        say: Callable[[str], None],
+    ) -> None:
+        self.settings = settings
+        video = settings.video
+        self.source = Camera(video) if settings.live else Recording(video, settings.fps)
+        self.evidence: Evidence | None = None
+        self.annotated: AnnotatedVideo | None = None
+        self.model: ModelInfo | None = None
+        self.frames = 0
+        """How many frames have been examined."""
+        self.ended = False
+        self._detector, self._emit, self._say = detector, emit, say
+        self._rules: Rules | None = None
+        self._tracker = Tracker()
+        self._picture_check = PictureCheck()
+        self._reconnected_at = self._behind_at = -math.inf
+        self._started_at = time.monotonic()
+        self._examined_at: deque[float] = deque()
+        self._faults: dict[Part, str | None] = {"camera": None, "detector": None}
+        self._lock = threading.RLock()
+
+    def run(self, stopping: threading.Event) -> None:
+        self._started_at = time.monotonic()
         for frame in self.source:
+            if stopping.is_set():
+                return
             if isinstance(frame, Gap):
-                yield from self._set_fault("camera", frame.time, "lost", frame.cause)
+                if frame.cause != "damaged":
+                    self._tracker.forget()
+                self.set_fault("camera", frame.time, frame.cause, frame.detail)
                 continue
-            region = self._region_in_pixels(frame.picture)
-            belt = frame.picture.crop(region)
-            fault = check(frame.time, belt)
-            # A frame that looks faulty, though not yet for long, must not end an earlier fault.
-            if fault or not check.suspicious:
-                yield from self._set_fault("camera", frame.time, fault)
-            if fault and frame.time - reconnected_at > _RECONNECT_SECONDS:
-                reconnected_at = frame.time
-                self.source.reconnect()
-            # A camera with little noise can look frozen on a bare belt, so those frames count too.
-            if fault != "black" and not check.blank:
-                yield from self._detect_and_track(frame, belt, region)
+            if self._rules is None or self._rules.frame_size != frame.picture.size:
+                self._rules = Rules(self.settings, frame.picture.size)
+                self._tracker.forget()
+            if self._check_picture(frame, self._rules):
+                self._examine(frame, self._rules)
 
-    def _region_in_pixels(self, picture: Image.Image) -> Box:
-        width, height = picture.size
-        x0, y0, x1, y1 = np.multiply(self.region, (width, height, width, height)).tolist()
-        return x0, y0, max(x1, x0 + _MIN_REGION_PIXELS), max(y1, y0 + _MIN_REGION_PIXELS)
+    def check_lag(self) -> None:
+        """Raise or end the fault of falling behind, which a stuck thread could not report."""
+        if not isinstance(self.source, Camera):
+            return
+        with self._lock:
+            fault = self._faults["detector"]
+            if self.source.lag() > self.settings.max_lag:
+                self._behind_at = time.monotonic()
+                if fault is None:
+                    detail = f"the belt passed unexamined for over {self.settings.max_lag:g} s"
+                    self.set_fault("detector", time.time(), "behind", detail)
+            elif fault == "behind" and time.monotonic() - self._behind_at > _CAUGHT_UP_SECONDS:
+                self.set_fault("detector", time.time(), None)
 
-    def _detect_and_track(self, frame: Frame, belt: Image.Image, region: Box) -> Iterator[Event]:
+    def status(self) -> CameraStatus:
+        with self._lock:
+            now = time.monotonic()
+            recent = sum(now - examined_at < _RATE_SECONDS for examined_at in self._examined_at)
+            cause = self._faults["camera"] or self._faults["detector"]
+        state: Literal["starting", "watching", "fault", "ended"] = "starting"
+        if self.ended:
+            state = "ended"
+        elif cause:
+            state = "fault"
+        elif self.frames:
+            state = "watching"
+        fps = recent / min(_RATE_SECONDS, now - self._started_at) if recent else 0
+        version = self.model.version if self.model else None
+        return CameraStatus(state=state, cause=cause, fps=round(fps, 1), model_version=version)
+
+    def set_fault(self, part: Part, seconds: float, cause: str | None, detail: str = "") -> None:
+        """Record the camera's or the detector's fault, and emit an event if it has changed."""
+        begins, ends = _FAULT_KINDS[part]
+        with self._lock:
+            if cause == self._faults[part]:
+                return
+            self._faults[part] = cause
+            if cause:
+                level = self.settings.fault_level
+                self._emit(self._event(begins, seconds, level=level, cause=cause, detail=detail))
+            else:
+                self._emit(self._event(ends, seconds))
+
+    def _check_picture(self, frame: Frame, rules: Rules) -> bool:
+        """Report a black or frozen picture, and tell whether an object could be seen in it."""
+        x0, y0, x1, y1 = rules.region.bounds(frame.picture.size)
+        belt = x0, y0, max(x1, x0 + _MIN_REGION_PIXELS), max(y1, y0 + _MIN_REGION_PIXELS)
+        check = self._picture_check
+        fault = check(frame.time, frame.picture.crop(belt))
+        # A frame that looks faulty, though not yet for long, must not end an earlier fault.
+        if fault or not check.suspicious or self._faults["camera"] == "damaged":
+            self.set_fault("camera", frame.time, fault)
+        reconnect_is_due = frame.time - self._reconnected_at > _RECONNECT_SECONDS
+        if fault and reconnect_is_due and isinstance(self.source, Camera):
+            self._reconnected_at = frame.time
+            self.source.reconnect()
+        if fault == "black":
+            self._tracker.forget()
+        # A camera with little noise can look frozen on a bare belt, so those frames count too.
+        return fault != "black" and not check.blank
+
+    def _examine(self, frame: Frame, rules: Rules) -> None:
         try:
-            thresholds = self.detector.thresholds()
-            classes = alarm_classes(self.alarms, thresholds)
-            lowest = LOW_CONFIDENCE * min(thresholds.values())
-            predictions = self.detector.detect(frame.picture, lowest).predictions
+            found, model = self._detector.detect(frame.picture)
+            observations = rules.observations(found.predictions, model.thresholds)
         except UserError as error:
-            yield from self._set_fault("detector", frame.time, "lost", str(error))
-            if self.source.live:
+            self.set_fault("detector", frame.time, "lost", str(error))
+            if self.settings.live:
                 return
             raise
-        yield from self._set_fault("detector", frame.time, None)
-        x0, y0, x1, y1 = region
-        detections = [
-            item
-            for item in predictions
-            if x0 <= item.x <= x1 and y0 <= item.y <= y1
-            if item.confidence >= LOW_CONFIDENCE * thresholds.get(item.label, np.inf)
-        ]
-        if not self._tracker or self._tracker.size != frame.picture.size:
-            self._tracker = Tracker(frame.picture.size, belt.size)
-            self._motion = PhaseCorrelation()
-        shift = self._motion(belt)
-        alarm_thresholds = {name: thresholds[name] for name in classes}
-        for detection in self._tracker.update(frame.time, detections, shift, alarm_thresholds):
-            yield self._alarm(frame, detection)
+        earlier, self.model = self.model, model
+        if self._faults["detector"] == "lost":
+            self.set_fault("detector", frame.time, None)
+        if earlier and earlier != model:
+            self._emit(self._event("model-changed", frame.time))
+        alarms = self._tracker.update(frame.time, frame.picture, observations)
+        for track, observation in alarms:
+            self._raise_alarm(frame, found, track, observation, rules)
         if self.annotated:
-            confident = [item for item in detections if item.confidence >= thresholds[item.label]]
-            self._record(self.annotated, frame, confident)
+            self._annotate(self.annotated, frame.time, frame.picture, rules)
+        self._count_frame()
 
-    def _alarm(self, frame: Frame, detection: Detection) -> Event:
-        event = self._event("alarm", frame.time)
-        event |= {
-            "class": detection.label,
-            "confidence": detection.confidence,
-            "box": [round(edge, 1) for edge in detection.box],
-            "snapshot": None,
-            "model_version": self.detector.version,
-        }
+    def _raise_alarm(
+        self, frame: Frame, found: Detections, track: Track, seen: Observation, rules: Rules
+    ) -> None:
+        detection, size = seen.detection, rules.size_mm(seen.detection)
+        event = self._event(
+            "alarm",
+            frame.time,
+            level=seen.level,
+            label=detection.label,
+            confidence=detection.confidence,
+            box=[round(edge, 1) for edge in detection.box],
+            size_mm=None if size is None else round(size),
+            track=track.id,
+            snapshot=None,
+            frame=None,
+            boxes=None,
+        )
         try:
-            if self.snapshots:
-                picture = with_detections(frame.picture, [detection])
-                event["snapshot"] = self.snapshots.save(event["id"], picture)
+            saved = self.evidence and self.evidence.save(event.id, frame.picture, detection, found)
+            if saved:
+                event.snapshot, event.frame, event.boxes = saved
         except StorageError as error:  # a full disk must not silence the alarm
-            self.warn(str(error))
-        return event
+            self._say(str(error))
+        self._emit(event)
 
-    def _record(self, video: VideoWriter, frame: Frame, detections: list[Detection]) -> None:
+    def _annotate(
+        self, video: AnnotatedVideo, seconds: float, picture: Image.Image, rules: Rules
+    ) -> None:
+        tracks: Sequence[Track] = [t for t in self._tracker.tracks if t.last_seen == seconds]
         try:
-            video.add(frame.time, with_detections(frame.picture, detections))
+            video.add(seconds, picture, tracks, rules.region)
         except (av.FFmpegError, OSError) as error:
             self.annotated = None
-            self.warn(f"The annotated video ends here: {error.strerror}. The alarms go on.")
+            self._say(f"The annotated video ends here: {error.strerror}. The alarms go on.")
 
-    def _set_fault(
-        self, part: str, time: float, fault: str | None, detail: str = ""
-    ) -> Iterator[Event]:
-        """Record the camera's or the detector's fault, and yield an event if it has changed."""
-        if fault == self._faults.get(part):
-            return
-        self._faults[part] = fault
-        if fault in ("lost", "black"):  # objects that come into view afterwards are new ones
-            self._tracker = None
-        if fault:
-            yield self._event(f"{part}-fault", time) | {"cause": fault, "detail": detail}
-        else:
-            yield self._event(f"{part}-ok", time)
+    def _count_frame(self) -> None:
+        now = time.monotonic()
+        with self._lock:
+            self.frames += 1
+            self._examined_at.append(now)
+            while now - self._examined_at[0] > _RATE_SECONDS:
+                self._examined_at.popleft()
 
-    def _event(self, kind: str, time: float) -> Event:
-        event: Event = {"event": kind, "id": uuid.uuid4().hex[-12:], "time": round(time, 3)}
-        if self.source.live:
-            event["clock"] = datetime.fromtimestamp(time).astimezone().isoformat(timespec="seconds")
-        return event
+    def _event(self, kind: Kind, seconds: float, **fields: Any) -> Event:
+        version = self.model.version if self.model else None
+        camera, live = self.settings.name, self.settings.live
+        return Event.create(kind, seconds, live, camera=camera, model_version=version, **fields)

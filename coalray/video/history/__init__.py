@@ -1,0 +1,1 @@
+"""What a watch keeps on disk: its events, their evidence and the annotated video."""

@@ -1,0 +1,123 @@
+"""Publishes events to an MQTT broker, which announces the watch's death by its last will."""
+
+import re
+import time
+import uuid
+from collections.abc import Callable
+from urllib.parse import quote, unquote, urlsplit
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from coalray.errors import UserError
+from coalray.video.addresses import redact
+from coalray.video.events import Event
+from coalray.video.outputs.delivery import OutageError
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_AT_LEAST_ONCE = 1
+_KEEPALIVE_SECONDS = 5
+"""The broker sends the last will after one and a half times this long without a word."""
+_TIMEOUT_SECONDS = 10
+_POLL_SECONDS = 0.002
+_STATUS_KINDS = "watch-started", "heartbeat", "watch-stopped"
+_NOT_IN_A_TOPIC_LEVEL = re.compile(r"[/+#%\x00-\x1f\x7f-\x9f]")
+_USAGE = (
+    "MQTT takes an address such as mqtt://HOST or mqtts://USER:PASSWORD@HOST:PORT/TOPIC. "
+    "Write any / ? # or % in a password as %2F %3F %23 or %25, and no + or # in the topic."
+)
+
+
+class Mqtt:
+    """Each connection has a new client.
+
+    Left to reconnect by itself, paho would send an old event again without its being marked late.
+    """
+
+    key = "mqtt"
+
+    def __init__(self, url: str, watch: str) -> None:
+        try:
+            self._url = urlsplit(url)
+            self._port = self._url.port or _PORTS[self._url.scheme]
+            self._host = (self._url.hostname or "").encode("idna").decode()
+        except (ValueError, KeyError):
+            raise UserError(_USAGE) from None
+        prefix = unquote(self._url.path).strip("/") or "coalray"
+        if self._url.scheme not in _PORTS or not self._host or re.search("[+#?@]", prefix):
+            raise UserError(_USAGE)
+        if self._url.query or "#" in url:
+            raise UserError(_USAGE)
+        self.title = f"The broker at {redact(url)}"
+        self._watch = watch
+        level = _NOT_IN_A_TOPIC_LEVEL.sub(lambda match: quote(match[0], safe=""), watch)
+        self._events_topic, self._status_topic = (
+            f"{prefix}/{level}/events",
+            f"{prefix}/{level}/status",
+        )
+        # With one id for all its connections, the broker drops a dead one when the next is made.
+        self._client_id = f"coalray-{uuid.uuid5(uuid.NAMESPACE_URL, self._status_topic).hex[:12]}"
+        self._client: Client | None = None
+
+    def send(self, event: Event) -> None:
+        try:
+            if not (self._client and self._client.is_connected()):
+                self._connect()
+            if event.event != "heartbeat":
+                self._publish(self._events_topic, event, retain=False)
+            if event.event in _STATUS_KINDS and not event.late:
+                self._publish(self._status_topic, event, retain=True)
+        except OutageError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._client:
+            self._client.disconnect()
+            self._client.loop_stop()
+            self._client = None
+
+    def _connect(self) -> None:
+        self.close()
+        client = Client(CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False)
+        if self._url.username:
+            password = self._url.password and unquote(self._url.password)
+            client.username_pw_set(unquote(self._url.username), password)
+        if self._url.scheme == "mqtts":
+            client.tls_set()
+        # The broker holds this text until the watch dies, so it cannot tell the time of death.
+        will = Event.now("watch-lost", watch=self._watch, level="warn")
+        text = will.model_dump_json(exclude_unset=True, exclude={"time", "clock"})
+        client.will_set(self._status_topic, text, _AT_LEAST_ONCE, retain=True)
+        answers: list[ReasonCode] = []
+        client.on_connect = lambda _client, _data, _flags, reason, _extra: answers.append(reason)
+        try:
+            client.connect(self._host, self._port, _KEEPALIVE_SECONDS)
+        except OSError as error:
+            raise OutageError(f"cannot be reached ({error.strerror or 'timed out'})") from error
+        self._client = client
+        client.loop_start()
+        _wait_until(lambda: bool(answers) or client.socket() is None)
+        if not answers:
+            raise OutageError("gives no answer")
+        if answers[0].is_failure:
+            raise OutageError(f"refuses the connection ({answers[0]})")
+
+    def _publish(self, topic: str, event: Event, retain: bool) -> None:
+        client = self._client
+        assert client
+        message = client.publish(topic, event.to_json(), _AT_LEAST_ONCE, retain)
+        try:
+            _wait_until(lambda: message.is_published() or not client.is_connected())
+            if message.is_published():
+                return
+        except (RuntimeError, ValueError):  # So paho says that the message never left.
+            pass
+        raise OutageError("gives no answer")
+
+
+def _wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)

@@ -1,0 +1,1 @@
+"""Reads frames from a video file, a folder of pictures or a camera."""

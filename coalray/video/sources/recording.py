@@ -1,0 +1,140 @@
+"""Reads a video file or a folder of frames, frame by frame."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.format import Flags
+
+from coalray.data.images import MAX_PIXELS, BadPhotoError, decode, read
+from coalray.errors import UserError
+from coalray.inference.predict import photos_in
+from coalray.store.address import open_folder
+from coalray.video.addresses import redact
+from coalray.video.sources.frames import Frame, Gap, describe, upright
+
+_DEFAULT_FPS = 25
+_MISSING_END_SECONDS = 1
+"""A file is cut short if its packets end more than this long before its stated duration."""
+_CLOCK_JUMP_SECONDS = 10
+"""In a format whose clock may restart, a longer step is such a restart, as FFmpeg has it."""
+_OPTIONS = {"protocol_whitelist": "file", "max_pixels": str(MAX_PIXELS)}
+"""A file may be a playlist, and FFmpeg must not follow one onto the network."""
+
+
+class Recording:
+    def __init__(self, address: str, fps: float | None) -> None:
+        self._address, self._fps = address, fps
+        self.damaged = 0
+        """How many packets or pictures have been skipped."""
+        if not address or not Path(address).exists():
+            raise UserError(
+                f"There is no file or folder at {redact(address)}. A camera is rtsp://HOST."
+            )
+        if Path(address).is_dir() and not fps:
+            raise UserError(
+                "A folder of frames has no times. Give their rate with --fps, "
+                "or with `fps` in a plant file."
+            )
+
+    def __iter__(self) -> Iterator[Frame | Gap]:
+        return self._photos() if Path(self._address).is_dir() else self._video()
+
+    def _photos(self) -> Iterator[Frame | Gap]:
+        folder = open_folder(self._address)
+        for number, name in enumerate(sorted(photos_in(folder), key=_natural_order)):
+            seconds = number / (self._fps or 1)
+            try:
+                yield Frame(seconds, decode(read(folder, name)))
+            except BadPhotoError as error:
+                self.damaged += 1
+                yield Gap(seconds, "damaged", f"{name}: {error}")
+
+    def _video(self) -> Iterator[Frame | Gap]:
+        clock, packets_end = None, 0.0
+        try:
+            # FFmpeg gets a file object, because it would read a name with a colon as a protocol.
+            with (
+                Path(self._address).open("rb") as file,
+                av.open(file, "r", options=_OPTIONS) as video,
+            ):
+                stream = video.streams.video[0]
+                clock, stated_end = _Clock(video, self._fps), _stated_end(video)
+                # A stated duration may be that of the sound, so every stream's packets count.
+                for packet in video.demux():
+                    packets_end = max(packets_end, _end_of(packet))
+                    if packet.stream is stream:
+                        yield from self._decode(stream, packet, clock)
+        except (av.FFmpegError, OSError, IndexError) as error:
+            cause = describe(error)
+            if clock is None or not clock.frames:
+                raise UserError(f"Cannot read a video in {self._address}: {cause}.") from None
+            yield Gap(clock.seconds, "lost", cause)
+            raise UserError(f"{self._address} is damaged after {clock.seconds:.1f} s.") from None
+        if not clock.frames or packets_end + _MISSING_END_SECONDS < stated_end:
+            yield Gap(clock.seconds, "lost", "the file ends early")
+            raise UserError(f"{self._address} is cut short, at {clock.seconds:.1f} s.")
+
+    def _decode(
+        self, stream: av.VideoStream, packet: "av.Packet[Any]", clock: "_Clock"
+    ) -> Iterator[Frame | Gap]:
+        try:
+            frames = stream.decode(packet)
+        except av.FFmpegError:
+            self.damaged += 1
+            yield Gap(clock.seconds, "damaged", "a packet cannot be decoded")
+        else:
+            for frame in frames:
+                yield Frame(clock.advance(frame), upright(frame))
+
+
+class _Clock:
+    """Counts the seconds into a recording, whose timestamps may be absent or may restart."""
+
+    def __init__(self, video: InputContainer, fps: float | None) -> None:
+        stream, flags = video.streams.video[0], Flags(video.format.flags)
+        # FFmpeg's average rate is 25 for every raw stream, but its guess heeds the stream's header.
+        self._interval = 1 / float(fps or stream.guessed_rate or _DEFAULT_FPS)
+        self._uses_timestamps = not fps and Flags.no_timestamps not in flags
+        self._longest_step = _CLOCK_JUMP_SECONDS if Flags.ts_discont in flags else math.inf
+        self._timestamp: float | None = None
+        self.frames = 0
+        self.seconds = 0.0
+
+    def advance(self, frame: av.VideoFrame) -> float:
+        """Return the time of the next frame."""
+        timestamp = frame.time if self._uses_timestamps and frame.pts is not None else None
+        if self.frames:
+            self.seconds += self._step_to(timestamp)
+        self._timestamp = timestamp
+        self.frames += 1
+        return self.seconds
+
+    def _step_to(self, timestamp: float | None) -> float:
+        """Return the time since the last frame, or the last interval if the stamps do not tell."""
+        if timestamp is not None and self._timestamp is not None:
+            step = timestamp - self._timestamp
+            if 0 < step <= self._longest_step:
+                self._interval = step
+        return self._interval
+
+
+def _stated_end(video: InputContainer) -> float:
+    """Return the duration in the file's header, or 0 if its format has none."""
+    if Flags(video.format.flags) & (Flags.ts_discont | Flags.no_timestamps):
+        return 0
+    return (video.duration or 0) / av.time_base
+
+
+def _end_of(packet: "av.Packet[Any]") -> float:
+    start = packet.dts if packet.pts is None else packet.pts
+    return float(((start or 0) + (packet.duration or 0)) * (packet.time_base or 0))
+
+
+def _natural_order(name: str) -> str:
+    """Return a key that sorts 2.jpg before 10.jpg."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)

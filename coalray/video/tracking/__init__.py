@@ -1,0 +1,1 @@
+"""Follows objects from frame to frame, so that each raises one alarm."""
