@@ -65,12 +65,20 @@ class ClassBalancedSampler:
         self._image_bounds = _bounds(_background_weights(cache.labels) * novelty)
 
     def sample(self, count: int, random: np.random.Generator) -> list[TrainingSample]:
+        samples = self.sample_objects(count, random)
+        self.add_background(samples, random)
+        return samples
+
+    def sample_objects(self, count: int, random: np.random.Generator) -> list[TrainingSample]:
         indices = np.searchsorted(self._place_bounds, random.random(count))
-        places = [self._places[index] for index in indices]
+        return [self.sample_at(self._places[index]) for index in indices]
+
+    def add_background(self, samples: list[TrainingSample], random: np.random.Generator) -> None:
+        """Replace the background's fraction of the samples, in place."""
         if self._background_fraction:
-            for position in np.flatnonzero(random.random(count) < self._background_fraction):
-                places[position] = self._negative(random)
-        return [self.sample_at(place) for place in places]
+            is_replaced = random.random(len(samples)) < self._background_fraction
+            for position in np.flatnonzero(is_replaced):
+                samples[position] = self.sample_at(self._negative(random))
 
     def sample_at(self, place: Place) -> TrainingSample:
         labels = self.cache.labels[place.image]

@@ -158,6 +158,9 @@ class DetectorTraining(Training):
         if self.synthetic is None:
             return self.real.sample(count, random)
         synthetic_count = random.binomial(count, self.settings.synthetic_share)
-        samples = self.real.sample(count - synthetic_count, random)
-        samples += self.synthetic.sample(synthetic_count, random)
+        samples = self.real.sample_objects(count - synthetic_count, random)
+        samples += self.synthetic.sample_objects(synthetic_count, random)
+        # The background is real, with all of its hard negatives, unless no real photo may be seen.
+        background = self.real if self.settings.synthetic_share < 1 else self.synthetic
+        background.add_background(samples, random)
         return [samples[index] for index in random.permutation(count)]

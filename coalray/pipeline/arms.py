@@ -45,7 +45,8 @@ def compared(settings: CompareSettings, training_photos: int) -> list[Arm]:
     arms = list(MAIN)
     if settings.generated_only:
         generated_only = {"mix": "gan", "real_objects": False, "scene_share": 0.0}
-        arms.append(Arm("gan-only", generated_only, {"synthetic_share": 1.0}))
+        no_real_photos = {"synthetic_share": 1.0, "hard_negatives": False}
+        arms.append(Arm("gan-only", generated_only, no_real_photos))
     for images in sorted(set(settings.amounts)):
         fraction = images / (images + training_photos)
         synth = {"mix": "gan", "images": images}

@@ -1,5 +1,7 @@
 """A whole training on photos that need windows, tiles, outlines and hard negatives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -11,6 +13,7 @@ from coalray.data.index import index_dataset
 from coalray.data.ingest import ingest
 from coalray.data.sample import Instance, Sample
 from coalray.detector.job import DetectorManifest
+from coalray.detector.sampler import Place
 from coalray.detector.training import DetectorTraining
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
@@ -92,3 +95,14 @@ def test_a_training_that_resumes_keeps_its_hard_negatives(data, tmp_path, monkey
     resumed.run(DistributedContext())
     assert DetectorManifest.load(resumed.folder).training.resumed_from == 7
     assert ModelCard.load(resumed.model).files == ModelCard.load(whole.model).files
+
+
+def test_synthetic_images_leave_the_hard_negatives_their_part_of_the_draws(data, tmp_path):
+    job = job_for(data, tmp_path, steps=1)
+    settings = job.settings.model_copy(update={"synthetic_share": 0.75})
+    training = replace(job, synthetic=job.dataset, settings=settings).prepare(DistributedContext())
+    hard = Place(0, np.array([1.0, 2, 3, 4]))
+    training.real.hard_negatives = [hard] * 50
+    samples = training._draw(4000, np.random.default_rng(0))
+    drawn = sum(sample.focus is hard.focus for sample in samples)
+    assert drawn / 4000 == pytest.approx(SETTINGS["background_share"] / 2, abs=0.02)
