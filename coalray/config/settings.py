@@ -360,7 +360,8 @@ class ClusterSettings(Section):
     """Where training runs. Changing these redoes no finished stage."""
 
     workers: PositiveInt | None = None
-    """The data-parallel workers of each trainer. Unset, there is one for each spare GPU."""
+    """The data-parallel workers of each trainer. Unset, a detector has one, and a generator has
+    one for each spare GPU."""
     gpus_per_worker: Fraction | None = None
     """1, a fraction to share a GPU, or 0 to use cores. Unset, it follows from the cluster."""
     trainers_per_gpu: PositiveInt = 3

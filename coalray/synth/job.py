@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import cast
 
 import torch
 
@@ -75,8 +74,7 @@ class SynthJob:
         if self.boxed:
             prior = PlacementPrior(self.dataset.samples("train"), self.settings.max_side, self.seed)
         labeller = Detector.load(self.labeller, threads=1) if self.labeller else None
-        generators = cast(Mapping[GeneratorSpec, Generator], drawers)
-        return Mixer(generators, prior, labeller, self.settings, self.seed)
+        return Mixer(drawers, prior, labeller, self.settings, self.seed)
 
     def make(self, part: int, mixer: Mixer) -> None:
         """Write a part's shards. A retry writes the same files again, and so duplicates no row."""

@@ -8,11 +8,10 @@ from numpy.random import Generator as Random
 
 from coalray.config.settings import SynthSettings
 from coalray.data.sample import Sample
-from coalray.gan.models.interface import Generator
 from coalray.gan.spec import GeneratorSpec
 from coalray.inference.detector import Detector
 from coalray.synth.copy_paste import CopyPaste
-from coalray.synth.object_sources import CutOutSource, GeneratedSource
+from coalray.synth.object_sources import CutOutSource, Drawer, GeneratedSource
 from coalray.synth.placement import PlacementPrior
 from coalray.synth.pseudo_labels import draw_scene, model_labelled
 
@@ -22,7 +21,7 @@ class Mixer:
 
     def __init__(
         self,
-        generators: Mapping[GeneratorSpec, Generator],
+        generators: Mapping[GeneratorSpec, Drawer],
         prior: PlacementPrior | None,
         labeller: Detector | None,
         settings: SynthSettings,

@@ -6,10 +6,9 @@ from numpy.random import Generator as Random
 
 from coalray.data.images import decode, encode
 from coalray.data.sample import Instance, Sample
-from coalray.gan.models.interface import Generator
 from coalray.gan.spec import GeneratorSpec
 from coalray.inference.detector import Detector
-from coalray.synth.object_sources import draw_image
+from coalray.synth.object_sources import Drawer, draw_image
 
 # The detector's own thresholds are not used: they come from validation, which must not shape the
 # training data.
@@ -19,7 +18,7 @@ _SUSPECTED = 0.25
 """A detection between this and `_SURE` may be an unlabelled object, so its scene is dropped."""
 
 
-def draw_scene(spec: GeneratorSpec, generator: Generator, random: Random) -> Sample:
+def draw_scene(spec: GeneratorSpec, generator: Drawer, random: Random) -> Sample:
     scene = draw_image(generator, random)
     return Sample(
         id="",
