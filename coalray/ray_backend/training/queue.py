@@ -170,9 +170,14 @@ class _Queue:
                 JobOrder(token=request.token, job=index, seconds=seconds, least_seconds=least)
             )
             slot.sent, slot.answered = True, request.token
-        elif not self.waiting or time.monotonic() - slot.since > _IDLE_SECONDS:
+        elif not self._is_wanted(slot.trainer) or time.monotonic() - slot.since > _IDLE_SECONDS:
             slot.trainer.mailbox.answer(JobOrder(token=request.token, job=None))
             self.slots.remove(slot)
+
+    def _is_wanted(self, trainer: Trainer) -> bool:
+        """Say whether a waiting job could use this trainer."""
+        wanted = (place_job(job, self._placement, self._settings) for job in self.waiting)
+        return trainer.placement in wanted
 
     def _replace(self, slot: _Slot) -> None:
         """Start a new trainer for the job, for as long as it keeps reaching new checkpoints.

@@ -24,6 +24,7 @@ from coalray.ray_backend.placement import place
 from coalray.ray_backend.training.queue import train_all
 from coalray.store.address import open_folder
 from coalray.training.distributed import DistributedContext
+from coalray.training.history import Trained
 from tests.jobs import with_hook
 from tests.processes import is_running, wait_until
 
@@ -41,6 +42,12 @@ def cluster():
 def jobs(demo_index, demo_shards, smoke, tmp_path):
     plan = Plan(open_folder(tmp_path), demo_index, smoke)
     return [replace(job, dataset=demo_shards) for job in plan.generators]
+
+
+@pytest.fixture
+def detector_job(demo_index, demo_shards, smoke, tmp_path):
+    job = Plan(open_folder(tmp_path), demo_index, smoke).detector()
+    return replace(job, dataset=demo_shards, settings=job.settings.model_copy(update={"steps": 8}))
 
 
 def train(jobs, tmp_path, timetable=None, **wanted):
@@ -107,8 +114,9 @@ def test_six_trainers_overlap_while_one_is_killed_and_a_seventh_waits_and_fails(
     )
 
 
-def test_two_data_parallel_workers_end_with_identical_weights(jobs, tmp_path):
-    assert train(jobs[:1], tmp_path, workers=2, cpus_per_worker=1)[0] == {}
+def test_two_data_parallel_workers_end_with_identical_weights(jobs, detector_job, tmp_path):
+    assert train([jobs[0], detector_job], tmp_path, workers=2, cpus_per_worker=1)[0] == {}
+    assert len(Trained.load(detector_job.folder).training.worker_checksums) == 2
     first, second = GeneratorManifest.load(jobs[0].folder).training.worker_checksums
     assert (
         first
