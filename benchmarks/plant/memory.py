@@ -3,7 +3,7 @@
 python -m benchmarks.plant.memory [--frames 100000] [--json]
 
 So that it takes minutes, the frames are 160x120, the model only looks for colours, and the video is
-a recording, which is watched at full speed. Every tenth frame raises an alarm, with evidence.
+a recording, which is watched at full speed. One frame in a hundred raises an alarm.
 """
 
 import json
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from PIL import Image
 
 from benchmarks.figures import print_figures, shared_options
 from benchmarks.plant.belt import belt_frame, save_colour_model
@@ -22,13 +23,18 @@ from benchmarks.plant.receivers import WebhookReceiver
 from benchmarks.plant.streams import write_camera_clip
 
 _FPS = 10
-_LOOP_FRAMES = 200
+_LOOP_FRAMES, _COLOURED_FRAMES = 200, 20
 _READINGS = 10
+
+
+def _frame(number: int) -> Image.Image:
+    picture = belt_frame(number)
+    return picture if number < _COLOURED_FRAMES else picture.convert("L").convert("RGB")
 
 
 def measure(work: Path, frames: int) -> list[dict[str, Any]]:
     # Raw H.264 streams can be joined end to end. One more loop outlasts the last reading.
-    loop = write_camera_clip(map(belt_frame, range(_LOOP_FRAMES)), _FPS, work / "loop.h264")
+    loop = write_camera_clip(map(_frame, range(_LOOP_FRAMES)), _FPS, work / "loop.h264")
     (work / "belt.h264").write_bytes(loop.read_bytes() * (frames // _LOOP_FRAMES + 1))
     command = [sys.executable, "-m", "coalray", "watch", save_colour_model(work / "model")]
     command += [work / "belt.h264", "--snapshots", work / "alarms", "--snapshot-mb=5"]
