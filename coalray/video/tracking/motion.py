@@ -67,6 +67,8 @@ class Texture:
         first_shift = np.round(expected / self._scale).astype(int) - radius
         corner = first_shift + np.array([template.left, template.top])
         size = np.array(template.pixels.shape[::-1]) + 2 * radius
+        if (corner + size <= 0).any() or (corner >= self._pixels.shape[::-1]).any():
+            return None
         correlation = _normalised_correlation(self._window(corner, size), template.pixels)
         peak = _subpixel_peak(correlation)
         return None if peak is None else (first_shift + peak) * self._scale

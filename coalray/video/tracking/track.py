@@ -71,6 +71,7 @@ class Track:
         else:
             # This reach takes in anything from a sudden stop to twice the speed.
             step, reach = self.velocity * elapsed, np.abs(self.velocity) * interval
+            reach = np.minimum(reach, texture.frame_size)
         found = texture.locate(self._template, self._shift + step, reach)
         if found is not None:
             surprise = found - self._shift - step

@@ -31,6 +31,8 @@ _SPARSE_SECONDS, _SPARSE_SHIFT = 0.5, 0.3
 """One detection is enough when frames are this far apart, in time or as a fraction of the frame."""
 _MAX_AGE_SECONDS, _MAX_AGE_SECONDS_AFTER_ALARM = 2, 30
 """A track that is unseen for this long is deleted. The longer time needs its pixels in view."""
+_LONG_GAP_SECONDS = 5
+"""After this long without a frame, a moving track could only be mistaken for another object."""
 _EDGE = 0.02
 """A box touches the frame's edge if it comes within this fraction of the frame."""
 _MIN_ELAPSED_SECONDS = 1e-3
@@ -58,6 +60,8 @@ class Tracker:
         # A frame that came late makes the time to the next one seem shorter than it was.
         interval = max(elapsed, self._elapsed)
         self._time, self._elapsed = time, elapsed
+        if elapsed > _LONG_GAP_SECONDS:
+            self.tracks = [track for track in self.tracks if track.birthplace]
         if not (self.tracks or observations):
             return []
         texture, frame = Texture(picture), (0, 0, *picture.size)

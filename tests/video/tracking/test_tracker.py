@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from coalray.data.detections import Detection
+from coalray.video.tracking.motion import Texture
 from coalray.video.tracking.track import Observation
 from coalray.video.tracking.tracker import Tracker
 
@@ -171,3 +172,21 @@ def test_a_warning_never_silences_a_stop(first, second):
         scene.detect(level, 50, distance, level=level)
 
     assert alarms(25, fill, seconds=2) == (["warn", "stop"] if first == "warn" else ["stop"])
+
+
+@pytest.mark.parametrize("gap", [4, 600])
+def test_after_a_gap_the_search_stays_small_and_a_new_object_raises_its_alarm(gap, monkeypatch):
+    window = Texture._window
+
+    def bounded(self, corner, size):
+        assert (size < 3 * np.array(SIZE)).all()
+        return window(self, corner, size)
+
+    monkeypatch.setattr(Texture, "_window", bounded)
+    tracker, raised = Tracker(), []
+    for start in 0, 0.7 + gap:
+        for n in range(8):
+            scene = Scene(SPEED * n / 10, textured=True)
+            scene.add("iron", 50, 20 + SPEED * n / 10)
+            raised += tracker.update(start + n / 10, scene.picture, scene.observations)
+    assert len(raised) == 2
