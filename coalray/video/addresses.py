@@ -5,6 +5,10 @@ import re
 from pathlib import Path
 
 _NAME_DIGITS = 4
+_CHANNEL = re.compile(
+    r"(?<=[/?&;_])(?:channel|chn?|camera|cam|stream|subtype|profile|src)=[^/&;]*?(?=[/&;]|_\w+=|$)",
+    re.IGNORECASE,
+)
 
 
 def redact(address: str) -> str:
@@ -25,10 +29,14 @@ def redact(address: str) -> str:
 def camera_name(address: str) -> str:
     """Name a camera that the user has not named: a recording by its path, a stream by its host.
 
-    One recorder serves many cameras, so a few digits stand for the rest of a stream's address.
+    One recorder serves many cameras, so a few digits stand for a stream's path and channel. They
+    owe nothing to its other parameters, because those may hold a password.
     """
     if "://" not in address:
         return address.encode(errors="backslashreplace").decode()  # A file's name may not be UTF-8.
     host = redact(address).partition("://")[2]
-    digest = hashlib.sha256(address.rpartition("@")[2].encode()).hexdigest()
+    rest = address.partition("://")[2]
+    location = "" if host == "..." else rest.rpartition("@")[2]
+    path = re.split(r"[^/]*=", re.split("[?#]", location)[0])[0]
+    digest = hashlib.sha256("".join([path, *_CHANNEL.findall(rest)]).encode()).hexdigest()
     return f"{host}-{digest[:_NAME_DIGITS]}"

@@ -14,6 +14,12 @@ _DURATION = re.compile(r"(\d{1,5}(?:\.\d+)?) ?([mhd])")
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
 _TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)")
 _FORMULA_STARTS = tuple("=+-@\t\r\n")
+_CONSTANT = re.compile(r"true|false|[+-]?(inf(inity)?|nan)|#[a-z/0]+[!?]?", re.IGNORECASE)
+_WORD_IN_A_NUMBER = re.compile(
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|[ap]m?|[etz年月日时分秒]",
+    re.IGNORECASE,
+)
+"""The letters that a spreadsheet accepts in a number, a date or a time."""
 _COLUMNS = (
     *("clock", "event", "camera", "level", "class", "confidence", "size_mm", "cause", "detail"),
     *("time", "track", "model_version", "watch", "id", "snapshot", "frame", "boxes"),
@@ -78,19 +84,19 @@ def write_csv(path: Path, entries: Iterable[Entry]) -> None:
             writer = csv.writer(file)
             writer.writerow(_COLUMNS)
             for entry in entries:
-                fields = entry.event.model_dump() | {"clock": local_time(entry)}
-                writer.writerow(_as_text(fields[column]) for column in _COLUMNS)
+                fields = {name: _as_text(value) for name, value in entry.event.model_dump().items()}
+                fields["clock"] = local_time(entry)
+                writer.writerow(fields[column] for column in _COLUMNS)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Change --csv.") from error
 
 
 def _as_text(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would take for a formula or a number."""
+    """Put an apostrophe before text that a spreadsheet would take for anything but text."""
     if not isinstance(value, str):
         return value
-    if value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    with suppress(ValueError):
-        float(value)
-        return f"'{value}"
-    return value
+    text = value.strip(" ")
+    words = re.findall(r"[^\W\d_]+", text)
+    is_number = re.search(r"\d", text) and all(map(_WORD_IN_A_NUMBER.fullmatch, words))
+    is_converted = text.startswith(_FORMULA_STARTS) or is_number or _CONSTANT.fullmatch(text)
+    return f"'{value}" if is_converted else value

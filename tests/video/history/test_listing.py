@@ -12,7 +12,7 @@ from coalray.cli.main import app
 from coalray.errors import UserError
 from coalray.video.events import Event
 from coalray.video.history.database import Entry, History
-from coalray.video.history.listing import shift
+from coalray.video.history.listing import shift, write_csv
 
 NOW = datetime(2027, 3, 2, 7, 30)
 
@@ -79,3 +79,13 @@ def test_a_history_of_a_later_release_is_refused():
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(UserError, match="Upgrade coalray"):
         History(Path("alarms"), create=True)
+
+
+def test_names_that_a_spreadsheet_would_convert_stay_text():
+    converted = ["1-2", "3/4", "1,000", "5%", "TRUE", "$5", "(3)", "1e5", "Mar-1", "2 pm", "3月1日"]
+    plain = ["belt 2", "2号皮带", "/var/lib/1.jpg", "march", "true north"]
+    entries = [Entry(0, Event.now("camera-ok", camera=name)) for name in converted + plain]
+    write_csv(Path("names.csv"), entries)
+    rows = list(csv.DictReader(Path("names.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["camera"] for row in rows] == [f"'{name}" for name in converted] + plain
+    assert rows[0]["clock"][0].isdigit()
