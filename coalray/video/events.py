@@ -81,9 +81,9 @@ class Event(BaseModel):
     def now(cls, kind: Kind, **fields: Any) -> Self:
         return cls.create(kind, time.time(), live=True, **fields)
 
-    def as_late(self) -> Self:
-        """Mark the event as late. Its object has long passed, so it must not stop the belt now."""
-        level = "warn" if self.level == "stop" else self.level
+    def as_late(self, still_holds: bool = False) -> Self:
+        """Mark the event as late. What has long passed must not stop the belt now."""
+        level = "warn" if self.level == "stop" and not still_holds else self.level
         return self.model_copy(update={"late": True, "level": level, "raised_level": self.level})
 
     def to_json(self) -> str:

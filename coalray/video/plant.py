@@ -1,5 +1,6 @@
 """The plant file, which names the cameras, their rules and the outputs of one watch."""
 
+import socket
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -112,6 +113,7 @@ class Plant(Section):
     """The seconds between two heartbeats. 0 sends none."""
     late_after: PositiveFloat = 10
     """An event that is sent more than this many seconds after it was raised is marked as late."""
+    _is_named_by_file: bool = False
 
     @model_validator(mode="after")
     def _check_cameras(self) -> Self:
@@ -127,6 +129,11 @@ class Plant(Section):
     def live(self) -> bool:
         return any(camera.live for camera in self.cameras)
 
+    @property
+    def topic_name(self) -> str:
+        """Its name in MQTT topics. Many machines on one broker may each have a plant.yaml."""
+        return f"{socket.gethostname()}-{self.name}" if self._is_named_by_file else self.name
+
     def model_of(self, camera: CameraSettings) -> str:
         model = camera.model or self.model
         assert model
@@ -135,10 +142,12 @@ class Plant(Section):
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a plant file. Its messages quote no value, since a value may hold a password."""
+        tree = _read_yaml(path)
         try:
-            plant = cls.model_validate({"name": path.stem} | _read_yaml(path))
+            plant = cls.model_validate({"name": path.stem} | tree)
         except ValidationError as error:
             raise UserError(f"In {path}, {first_fault(error)}.") from None
+        plant._is_named_by_file = "name" not in tree
         return plant._relative_to(path.parent)
 
     def _relative_to(self, folder: Path) -> Self:

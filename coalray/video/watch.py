@@ -9,9 +9,13 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import av
+
 from coalray.errors import StageError, UserError
 from coalray.inference.card import model_name
 from coalray.inference.cores import core_limit
+from coalray.store.folder import StorageError
+from coalray.store.local import LocalFolder
 from coalray.video.addresses import redact
 from coalray.video.detectors import (
     DetectorLostError,
@@ -102,13 +106,29 @@ class Watch:
     def _open_files(self, cleanup: ExitStack) -> None:
         max_bytes = self._plant.evidence_mb * 1e6
         evidence = Evidence(self._plant.history, max_bytes) if max_bytes else None
+        if evidence and not self._plant.live:
+            LocalFolder(self._plant.history.expanduser()).check_writable()
         for watcher in self._watchers:
             watcher.evidence = evidence
             wanted = watcher.settings.annotated
-            if wanted:
-                watcher.annotated = cleanup.enter_context(closing(AnnotatedVideo(wanted)))
-                if watcher.annotated.path != wanted:
-                    self._say(f"{wanted} exists, so the video goes to {watcher.annotated.path}.")
+            if not wanted:
+                continue
+            try:
+                watcher.annotated = AnnotatedVideo(wanted)
+            except StorageError as error:
+                if not self._plant.live:
+                    raise
+                self._say(f"{error} The watch goes on without it.")
+                continue
+            cleanup.callback(self._finish_video, watcher.annotated)
+            if watcher.annotated.path != wanted:
+                self._say(f"{wanted} exists, so the video goes to {watcher.annotated.path}.")
+
+    def _finish_video(self, video: AnnotatedVideo) -> None:
+        try:
+            video.close()
+        except (av.FFmpegError, OSError) as error:
+            self._say(f"Cannot finish the annotated video {video.path}: {error.strerror}.")
 
     def _start_threads(self) -> list[threading.Thread]:
         """Start the threads that follow new models, and start and return those of the cameras."""
@@ -145,7 +165,7 @@ class Watch:
                         self._say(f"{watcher.settings.name} is no longer watched. {error}")
                     break
                 self._say(traceback.format_exc())
-                watcher.set_fault("detector", time.time(), "lost", type(error).__name__)
+                watcher.set_fault("detector", time.monotonic(), "lost", type(error).__name__)
                 self._stopping.wait(_RESTART_SECONDS)
         watcher.ended = True
 

@@ -95,9 +95,11 @@ class Watcher:
                 self._behind_at = time.monotonic()
                 if fault is None:
                     detail = f"the belt passed unexamined for over {self.settings.max_lag:g} s"
-                    self.set_fault("detector", time.time(), "behind", detail)
+                    if self.source.age() > self.settings.max_lag:
+                        detail += ", because the camera's frames are late"
+                    self.set_fault("detector", time.monotonic(), "behind", detail)
             elif fault == "behind" and time.monotonic() - self._behind_at > _CAUGHT_UP_SECONDS:
-                self.set_fault("detector", time.time(), None)
+                self.set_fault("detector", time.monotonic(), None)
 
     def status(self) -> CameraStatus:
         with self._lock:
@@ -213,4 +215,6 @@ class Watcher:
     def _event(self, kind: Kind, seconds: float, **fields: Any) -> Event:
         version = self.model.version if self.model else None
         camera, live = self.settings.name, self.settings.live
+        if live:  # A camera's times are monotonic, because the wall clock may be set.
+            seconds += time.time() - time.monotonic()
         return Event.create(kind, seconds, live, camera=camera, model_version=version, **fields)

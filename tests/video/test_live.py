@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import resource
 import subprocess
 import threading
 from contextlib import closing, contextmanager
@@ -178,3 +179,16 @@ def test_it_follows_a_new_model_unless_that_lacks_a_class(camera):
         save_colour_model(Path("run/model"), version=3)
         await_printed(process, event="alarm", model_version=3)
     assert [e["model_version"] for e in having(printed(), event="model-changed")] == [3]
+
+
+def test_it_starts_and_raises_alarms_on_a_full_disk(model, camera):
+    def forbid_growth():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "preexec_fn": forbid_growth}
+    with watching(model, camera.url, "--annotated=out.mp4", **pipes) as process:
+        assert any(json.loads(line)["event"] == "alarm" for line in process.stdout)
+        process.terminate()
+        _, said = process.communicate(timeout=30)
+    assert process.returncode == 0, said
+    assert "Events are still sent" in os.fsdecode(said) and "Traceback" not in os.fsdecode(said)

@@ -87,3 +87,10 @@ def test_sizes_follow_the_belts_width_in_perspective(sideways):
         ("warn", False),
         ("stop", True),
     ]
+
+
+def test_two_machines_with_unnamed_files_get_topics_of_their_own(monkeypatch):
+    monkeypatch.setattr("socket.gethostname", lambda: "pit3")
+    assert load(CAMERA).topic_name == "pit3-north"
+    Path("named.yaml").write_text(f"name: south\n{CAMERA}")
+    assert Plant.load(Path("named.yaml")).topic_name == "south"

@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from coalray.data.drawing import caption
 from coalray.errors import UserError
+from coalray.store.folder import StorageError
 from coalray.video.region import Region
 from coalray.video.tracking.track import Track
 
@@ -100,6 +101,6 @@ def _create(wanted: Path) -> tuple[Path, BinaryIO]:
         except FileExistsError:
             path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
         except OSError as error:
-            raise UserError(
+            raise StorageError(
                 f"Cannot write the annotated video {path}: {error.strerror}."
             ) from error

@@ -7,13 +7,13 @@ import json
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from coalray.errors import UserError
 from coalray.store.folder import StorageError
-from coalray.video.events import Event
+from coalray.video.events import Event, Kind
 
 FILE = "history.sqlite"
 SCHEMA_VERSION = 1
@@ -41,7 +41,7 @@ CREATE TABLE IF NOT EXISTS running (watch TEXT PRIMARY KEY, alive_at REAL NOT NU
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
-_BUSY_SECONDS = 2
+_BUSY_MILLISECONDS = 500
 """How long to wait for another program's write."""
 
 
@@ -52,7 +52,7 @@ class Entry(NamedTuple):
 
 
 class History:
-    """It is safe to call from several threads."""
+    """Several threads may share it. While the file cannot be opened, each call tries anew."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.path = folder.expanduser().resolve() / FILE
@@ -62,25 +62,18 @@ class History:
                 f"There is no {FILE} in {folder}. Give the folder of a watch's snapshots, "
                 "or its plant file with --config."
             )
-        with self._explaining():
-            self._database = sqlite3.connect(self.path, _BUSY_SECONDS, check_same_thread=False)
-            (version,) = self._database.execute("PRAGMA user_version").fetchone()
-            if version > SCHEMA_VERSION:
-                raise UserError(
-                    f"{self.path} has schema {version}, and this coalray reads up to "
-                    f"{SCHEMA_VERSION}. Upgrade coalray."
-                )
-            if create:
-                # In this mode a reader never holds up a writer, and a commit survives a power cut.
-                self._database.execute("PRAGMA journal_mode = WAL")
-                self._database.execute("PRAGMA synchronous = FULL")
-                self._database.executescript(_SCHEMA)
+        self._create = create
+        self._database: sqlite3.Connection | None = None
+        self._is_locked_out = False
+        """From a failure until a write succeeds, no call waits for another program's lock."""
+        with suppress(StorageError), self._transaction():
+            pass
 
     def add(self, entry: Entry, outputs: Iterable[str]) -> int:
         """Store an event as waiting for these outputs, and return its number."""
         event = entry.event
         row = event.id, entry.raised_at, event.watch, event.camera, event.event, event.to_json()
-        with self._transaction() as database:
+        with self._writing() as database:
             number = database.execute(
                 "INSERT INTO events (id, raised_at, watch, camera, kind, json) "
                 "VALUES (?, ?, ?, ?, ?, ?)",
@@ -129,22 +122,26 @@ class History:
             raise UserError(f"{self.path} has no event of a camera named '{camera}'.")
         return watches
 
-    def waiting(self, watch: str, output: str) -> list[int]:
-        query = "SELECT event FROM outbox WHERE watch = ? AND output = ? ORDER BY event"
+    def waiting(self, watch: str, output: str) -> list[tuple[int, Kind, str | None]]:
+        """List the number, kind and camera of each event that has yet to reach an output."""
+        query = (
+            "SELECT number, kind, camera FROM outbox JOIN events ON event = number "
+            "WHERE outbox.watch = ? AND output = ? ORDER BY event"
+        )
         with self._transaction() as database:
-            return [number for (number,) in database.execute(query, (watch, output))]
+            return database.execute(query, (watch, output)).fetchall()
 
     def mark_delivered(self, watch: str, output: str, number: int) -> None:
         query = "DELETE FROM outbox WHERE watch = ? AND output = ? AND event = ?"
-        with self._transaction() as database:
+        with self._writing() as database:
             database.execute(query, (watch, output, number))
 
     def mark_alive(self, watch: str, now: float) -> None:
-        with self._transaction() as database:
+        with self._writing() as database:
             database.execute("INSERT OR REPLACE INTO running VALUES (?, ?)", (watch, now))
 
     def mark_stopped(self, watch: str) -> None:
-        with self._transaction() as database:
+        with self._writing() as database:
             database.execute("DELETE FROM running WHERE watch = ?", [watch])
 
     def last_alive(self, watch: str) -> float | None:
@@ -156,18 +153,51 @@ class History:
 
     def close(self) -> None:
         with self._lock:
-            self._database.close()
+            if self._database:
+                self._database.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(self.path, self._patience() / 1000, check_same_thread=False)
+        with ExitStack() as on_failure:
+            on_failure.callback(database.close)
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > SCHEMA_VERSION:
+                raise UserError(
+                    f"{self.path} has schema {version}, and this coalray reads up to "
+                    f"{SCHEMA_VERSION}. Upgrade coalray."
+                )
+            if self._create:
+                # In this mode a reader never holds up a writer, and a commit survives a power cut.
+                database.execute("PRAGMA journal_mode = WAL")
+                database.execute("PRAGMA synchronous = FULL")
+                if version < SCHEMA_VERSION:
+                    database.executescript(_SCHEMA)
+            on_failure.pop_all()
+        return database
+
+    def _patience(self) -> int:
+        return 0 if self._is_locked_out else _BUSY_MILLISECONDS
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._explaining(), self._database:
-            yield self._database
+        with self._lock, self._explaining():
+            self._database = self._database or self._connect()
+            with self._database:
+                yield self._database
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._transaction() as database:
+            database.execute(f"PRAGMA busy_timeout = {self._patience()}")
+            yield database
+            self._is_locked_out = False
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
+            self._is_locked_out = True
             raise StorageError(f"Cannot use {self.path}: {error}.") from error
 
 

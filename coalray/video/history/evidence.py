@@ -32,7 +32,6 @@ class Evidence:
 
     def __init__(self, folder: Path, max_bytes: float) -> None:
         self._folder, self._max_bytes = LocalFolder(folder.expanduser().resolve()), max_bytes
-        self._folder.check_writable()
         sizes: Counter[str] = Counter()
         for pattern in _names("alarm-*"):
             for path in self._folder.path.glob(pattern):

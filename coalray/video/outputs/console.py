@@ -36,6 +36,10 @@ class StandardOutput:
         except OSError as error:
             raise OutageError(f"cannot be written: {error.strerror}") from error
 
+    def beat(self, heartbeat: Event) -> None:
+        """Write it like any event. A pipe that holds it up would hold up the next line too."""
+        self.send(heartbeat)
+
     def close(self) -> None:
         """Leave it open, for it is the process's own."""
 

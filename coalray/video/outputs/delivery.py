@@ -1,9 +1,7 @@
 """Delivers stored events to one output, in order and from a thread of its own."""
 
-import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
@@ -11,13 +9,9 @@ from typing import Protocol
 from coalray.store.folder import StorageError
 from coalray.video.events import Event
 from coalray.video.history.database import Entry, History
-
-Waiting = int | Entry
-"""An event's number in the history, or the event itself if it could not be stored."""
+from coalray.video.outputs.outbox import Item, Outbox, Waiting
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 2
-_REOFFER_SECONDS = 60
-"""How often an output that refuses events is offered one of them again."""
 
 
 class OutageError(Exception):
@@ -41,6 +35,9 @@ class Output(Protocol):
     def send(self, event: Event) -> None:
         """Return once the receiver has the event, or raise one of the errors above."""
 
+    def beat(self, heartbeat: Event) -> None:
+        """Send a heartbeat without waiting for an answer. An error may be the last one's."""
+
     def close(self) -> None: ...
 
 
@@ -62,31 +59,31 @@ class Delivery(threading.Thread):
         self.output = output
         self.closed = False
         self.failing_since: float | None = None
+        """Since when every try has failed, while events have been queued."""
         self._history, self._watch, self._late_after, self._say = history, watch, late_after, say
-        self._queue: deque[Waiting] = deque(history.waiting(watch, output.key))
-        self._refused: deque[Waiting] = deque()
-        """These stand aside, or one event that is never taken would block all the others."""
-        self._reoffer_at = math.inf
-        self._urgent: deque[tuple[float, Waiting]] = deque()
-        """These are in the queue too, and go first until the time given, when they become late."""
+        self._outbox = Outbox(late_after)
         self._heartbeat: Event | None = None
         self._last_complaint: str | None = None
+        self._last_heartbeat_failure: str | None = None
         self._ending = False
         self._changed = threading.Condition()
 
     @property
     def queued(self) -> int:
-        return len(self._queue)
+        return len(self._outbox.queue)
 
     @property
     def undelivered(self) -> int:
-        return len(self._queue) + len(self._refused)
+        return len(self._outbox.queue) + len(self._outbox.refused)
 
-    def add(self, waiting: Waiting, urgent: bool) -> None:
+    def resume(self) -> None:
+        """Take over what an earlier watch of this name left undelivered."""
+        for number, kind, camera in self._history.waiting(self._watch, self.output.key):
+            self._outbox.resume(number, kind, camera)
+
+    def add(self, waiting: Waiting, event: Event) -> None:
         with self._changed:
-            self._queue.append(waiting)
-            if urgent and not self.closed:
-                self._urgent.append((time.monotonic() + self._late_after, waiting))
+            self._outbox.add(waiting, event)
             self._changed.notify()
 
     def beat(self, heartbeat: Event) -> None:
@@ -103,76 +100,88 @@ class Delivery(threading.Thread):
 
     def run(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
-        while self._wait_for_work():
+        while work := self._wait_for_work():
             try:
-                self._send_next()
-                self.failing_since, pause = None, _FIRST_PAUSE_SECONDS
+                if isinstance(work, Event):
+                    self._beat(work)
+                else:
+                    self._send(work)
+                pause = _FIRST_PAUSE_SECONDS
             except ClosedError:
                 self._complain("is closed. Alarms are still stored, and sent to any other output.")
                 self.closed = True
                 break
             except Exception as error:  # Nothing that a client library raises may end the thread.
-                cause = (
-                    error if isinstance(error, OutageError) else f"fails ({type(error).__name__})"
-                )
-                self._complain(f"{cause}. Its events wait in the history.")
+                self._complain(f"{_describe(error)}. Its events wait in the history.")
                 self.failing_since = self.failing_since or time.monotonic()
                 time.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         self.output.close()
 
-    def _wait_for_work(self) -> bool:
+    def _wait_for_work(self) -> Item | Event | None:
+        """Return the next event or heartbeat, or None at the end."""
         with self._changed:
-            while not (self._queue or self._ending or self._heartbeat or self._reoffer_is_due()):
+            while self.queued or not self._ending:
+                if self._heartbeat and not self.queued:
+                    heartbeat, self._heartbeat = self._heartbeat, None
+                    return heartbeat
+                if item := self._outbox.next():
+                    return item
+                self.failing_since = None
                 self._changed.wait(timeout=1)
-            return bool(self._queue) or not self._ending
+        return None
 
-    def _reoffer_is_due(self) -> bool:
-        return bool(self._refused) and time.monotonic() >= self._reoffer_at
-
-    def _send_next(self) -> None:
-        with self._changed:
-            heartbeat = None
-            if not self._queue:
-                heartbeat, self._heartbeat = self._heartbeat, None
-            while self._urgent and self._urgent[0][0] < time.monotonic():
-                self._urgent.popleft()
-            urgent = self._urgent[0][1] if self._urgent else None
-        if heartbeat:
-            try:
-                self._send(Entry(heartbeat.time, heartbeat))
-            except RefusalError as error:
-                self._complain(f"{error} to a heartbeat.")
-        else:
-            queue = self._queue or self._refused
-            self._send_from(queue, urgent or queue[0])
-
-    def _send_from(self, queue: deque[Waiting], waiting: Waiting) -> None:
+    def _beat(self, heartbeat: Event) -> None:
         try:
-            self._send(self._history.get(waiting) if isinstance(waiting, int) else waiting)
+            self.output.beat(heartbeat.as_late() if self._is_late(heartbeat.time) else heartbeat)
+            self._last_heartbeat_failure = None
+        except ClosedError:
+            raise
+        except Exception as error:  # No pause follows, for it would delay the next event.
+            failure = _describe(error)
+            if failure != self._last_heartbeat_failure:
+                self._say(f"{self.output.title} {failure}, and gets no heartbeats.")
+            self._last_heartbeat_failure = failure
+
+    def _send(self, item: Item) -> None:
+        try:
+            self.output.send(self._event_of(item))
         except (RefusalError, StorageError) as error:
             cause = error if isinstance(error, RefusalError) else f"lacks an event ({error})"
             self._complain(f"{cause}. The event will be offered again, after later ones.")
-            self._refused.append(waiting)
-            self._reoffer_at = time.monotonic() + _REOFFER_SECONDS
-        else:
-            if isinstance(waiting, int):
-                with suppress(StorageError):  # The next watch then sends the event once more.
-                    self._history.mark_delivered(self._watch, self.output.key, waiting)
-        with self._changed:
-            queue.remove(waiting)
-            if self._urgent and self._urgent[0][1] == waiting:
-                self._urgent.popleft()
-
-    def _send(self, entry: Entry) -> None:
-        # After a power cut the clock may have gone back, and the event's age is then unknown.
-        is_late = abs(time.time() - entry.raised_at) > self._late_after
-        self.output.send(entry.event.as_late() if is_late else entry.event)
+            self.failing_since = self.failing_since or time.monotonic()
+            with self._changed:
+                self._outbox.set_aside(item)
+            return
         if self.failing_since:
             self._say(f"{self.output.title} takes events again.")
-            self._last_complaint = None
+            self.failing_since = self._last_complaint = None
+        with self._changed:
+            settled = self._outbox.settle(item)
+        # The event itself comes last, so that a kill cannot leave only what it has made untrue.
+        for done in reversed(settled):
+            if isinstance(done.waiting, int):
+                with suppress(StorageError):  # The next watch then sends the event once more.
+                    self._history.mark_delivered(self._watch, self.output.key, done.waiting)
+
+    def _event_of(self, item: Item) -> Event:
+        waiting = item.waiting
+        entry: Entry = self._history.get(waiting) if isinstance(waiting, int) else waiting
+        if not self._is_late(entry.raised_at):
+            return entry.event
+        with self._changed:
+            return entry.event.as_late(still_holds=self._outbox.is_standing_fault(item))
+
+    def _is_late(self, raised_at: float) -> bool:
+        # After a power cut the clock may have gone back, and the event's age is then unknown.
+        return abs(time.time() - raised_at) > self._late_after
 
     def _complain(self, text: str) -> None:
         if text != self._last_complaint:
             self._say(f"{self.output.title} {text}")
         self._last_complaint = text
+
+
+def _describe(error: Exception) -> str:
+    is_ours = isinstance(error, OutageError | RefusalError)
+    return str(error) if is_ours else f"fails ({type(error).__name__})"

@@ -5,8 +5,8 @@ import hashlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from coalray.errors import UserError
 from coalray.store.folder import StorageError
@@ -14,8 +14,9 @@ from coalray.store.local import LocalFolder
 from coalray.video.events import Event
 from coalray.video.history.database import Entry, History
 from coalray.video.outputs.console import StandardOutput
-from coalray.video.outputs.delivery import Delivery, Output, Waiting
+from coalray.video.outputs.delivery import Delivery, Output
 from coalray.video.outputs.mqtt import Mqtt
+from coalray.video.outputs.outbox import Waiting
 from coalray.video.outputs.webhook import Webhook
 from coalray.video.plant import Plant
 
@@ -32,7 +33,7 @@ class Dispatcher:
         if plant.webhook:
             self._outputs.append(Webhook(plant.webhook))
         if plant.mqtt:
-            self._outputs.append(Mqtt(plant.mqtt, plant.name))
+            self._outputs.append(Mqtt(plant.mqtt, plant.name, plant.topic_name))
         # A recording that is watched again prints its events anew, and needs no old lines.
         self._resumed = [
             output.key for output in self._outputs if plant.live or output.key != StandardOutput.key
@@ -46,16 +47,24 @@ class Dispatcher:
     def open(self) -> None:
         """Open the history, and take over what an earlier watch of this name left undelivered."""
         plant = self._plant
-        self._lock_name()
+        with self._tolerating_storage_errors("Nothing keeps out a second watch of this name."):
+            self._lock_name()
         self._history = self._cleanup.enter_context(closing(History(plant.history, create=True)))
         self.deliveries = [
             Delivery(output, self._history, plant.name, plant.late_after, self._say)
             for output in self._outputs
         ]
+        with self._tolerating_storage_errors(
+            "The watch goes on, but what earlier ones left waits for the next."
+        ):
+            for delivery in self.deliveries:
+                delivery.resume()
 
     def start(self) -> None:
         if self._plant.live:
-            last_alive = self._history.last_alive(self._plant.name)
+            last_alive = None
+            with suppress(StorageError):
+                last_alive = self._history.last_alive(self._plant.name)
             if last_alive:
                 detail = "it ended without being stopped, at about this time"
                 lost = Event.create("watch-lost", last_alive, True, level="warn", detail=detail)
@@ -79,10 +88,8 @@ class Dispatcher:
                     self._say(f"{error} Events are still sent, but a kill would lose them.")
                 self._storing = False
             self._counts[event.camera or "", event.event, event.level, event.label or ""] += 1
-            # Behind a backlog, such an alarm would come too late to stop the belt.
-            urgent = event.event == "alarm" and event.level == "stop" and event.clock is not None
             for delivery in self.deliveries:
-                delivery.add(waiting, urgent)
+                delivery.add(waiting, event)
 
     def beat(self, heartbeat: Event) -> None:
         """Send a heartbeat. It is not stored, since an old one would say nothing."""
@@ -124,14 +131,25 @@ class Dispatcher:
             while delivery.is_alive() and time.monotonic() < deadline and not _has_failed(delivery):
                 delivery.join(_POLL_SECONDS)
         missed = [
-            f"{delivery.output.title} has yet to get {delivery.queued} of the events."
+            f"{delivery.output.title} has yet to get {delivery.undelivered} of the events."
             for delivery in self.deliveries
-            if delivery.queued
+            if delivery.undelivered
         ]
-        return f"{' '.join(missed)} They are kept in {self._history.path}." if missed else None
+        kept = "They are kept" if self._storing else "Not all of them could be kept"
+        return f"{' '.join(missed)} {kept} in {self._history.path}." if missed else None
 
     def close(self) -> None:
         self._cleanup.close()
+
+    @contextmanager
+    def _tolerating_storage_errors(self, consequence: str) -> Iterator[None]:
+        """Keep a full disk from leaving live cameras unwatched. A recording can wait."""
+        try:
+            yield
+        except StorageError as error:
+            if not self._plant.live:
+                raise
+            self._say(f"{error} {consequence}")
 
     def _lock_name(self) -> None:
         """Keep out a second watch of this name, which would send the same events again."""

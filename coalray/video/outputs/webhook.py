@@ -1,5 +1,6 @@
 """Posts events to a URL."""
 
+import threading
 from collections import Counter
 from contextlib import suppress
 
@@ -27,6 +28,8 @@ class Webhook:
         self._url = url
         self._client = httpx.Client(timeout=_TIMEOUT, headers={"Content-Type": "application/json"})
         self._internal_errors: Counter[str] = Counter()
+        self._beating: threading.Thread | None = None
+        self._heartbeat_failure: Exception | None = None
 
     def send(self, event: Event) -> None:
         try:
@@ -45,8 +48,24 @@ class Webhook:
         else:
             raise RefusalError(f"answers {status}")
 
+    def beat(self, heartbeat: Event) -> None:
+        """Post it on a connection of its own, unless the last one is still unanswered."""
+        failure = self._heartbeat_failure
+        if not (self._beating and self._beating.is_alive()):
+            self._beating = threading.Thread(target=self._post_beat, args=[heartbeat], daemon=True)
+            self._beating.start()
+        if failure:
+            raise failure.with_traceback(None)
+
     def close(self) -> None:
         self._client.close()
+
+    def _post_beat(self, heartbeat: Event) -> None:
+        try:
+            self.send(heartbeat)
+            self._heartbeat_failure = None
+        except Exception as error:  # The next call of `beat` raises it.
+            self._heartbeat_failure = error
 
 
 def _is_web_address(url: str) -> bool:

@@ -8,7 +8,7 @@ from PIL import Image
 
 class Frame(NamedTuple):
     time: float
-    """Seconds into a recording, or Unix time for a camera."""
+    """Seconds into a recording, or for a camera the monotonic time at which it was taken."""
     picture: Image.Image
 
 
