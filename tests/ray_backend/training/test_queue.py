@@ -104,7 +104,7 @@ def test_six_trainers_overlap_while_one_is_killed_and_a_seventh_waits_and_fails(
         record.started < sixth_arrival + 1 and sixth_arrival < record.ended for record in others
     )
     assert sixth_arrival < float(killed.read_text()) < unlucky.started
-    assert unlucky.resumed_from == 10
+    assert unlucky.resumed_from in (9, 10)  # The newest checkpoint may still have been uploading.
     assert list(failures) == ["absurd", "orphan"]
     assert "diverged" in failures["absurd"].cause
     assert "starts from 'absurd'" in failures["orphan"].cause
