@@ -19,6 +19,8 @@ from ray.util.placement_group import PlacementGroup
 if TYPE_CHECKING:
     from ray.serve.handle import DeploymentHandle
 
+_EXIT_SECONDS = 1
+
 
 @contextmanager
 def loopback_only() -> Iterator[None]:
@@ -69,7 +71,10 @@ def reap_train_controllers() -> None:
                 # The number may have passed to another process, which began after this one ended.
                 is_ours = 1000 * process.create_time() <= actor["EndTime"]
                 if is_ours and process.name().startswith("ray::"):
-                    process.kill()
+                    # Killed before it has said goodbye, it would be reported as a crash.
+                    _, stuck = psutil.wait_procs([process], timeout=_EXIT_SECONDS)
+                    if stuck:
+                        process.kill()
 
 
 def release_dead_controllers_resources() -> None:
