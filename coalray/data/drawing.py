@@ -64,7 +64,10 @@ def with_boxes(
         _, _, text_width, text_height = pen.textbbox((0, 0), text, font)
         width, height = text_width + 2 * _CAPTION_PADDING, text_height + _CAPTION_PADDING
         x = max(0, min(box[0], photo.width - width))
-        y = min(box[3], photo.height - height) if captions_below else max(0, box[1] - height)
+        # At the photo's edge it changes sides, or it would hide a small object that is coming in.
+        fits_above, fits_below = box[1] >= height, box[3] + height <= photo.height
+        below = captions_below if fits_above == fits_below else fits_below
+        y = min(box[3], photo.height - height) if below else max(0, box[1] - height)
         pen.rectangle((x, y, x + width, y + height), fill=colour)
         pen.text((x + _CAPTION_PADDING, y), text, fill="black", font=font)
     return picture

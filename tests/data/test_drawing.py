@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image
 
-from coalray.data.drawing import with_detections
+from coalray.data.drawing import with_boxes, with_detections
 from tests.evaluation.made import detection
 
 BOX, TRIANGLE, BLACK = (40, 40, 200, 200), (40, 40, 200, 40, 40, 200), (0, 0, 0)
@@ -20,3 +20,13 @@ def test_an_outline_is_drawn_and_tinted_on_a_copy():
 def test_a_detection_whose_points_enclose_nothing_gets_its_box_alone(polygon):
     picture = with_detections(Image.new("RGB", (400, 300)), [detection("wood", BOX, 0.9, polygon)])
     assert picture.getpixel((80, 80)) == BLACK != picture.getpixel((199, 150))
+
+
+@pytest.mark.parametrize("captions_below", [False, True])
+@pytest.mark.parametrize("top", [0, 100, 280])
+def test_a_caption_never_hides_a_small_object_at_the_edge(top, captions_below):
+    photo = Image.new("RGB", (400, 300), "grey")
+    picture = with_boxes(photo, [((100, top, 130, top + 20), 0, "bolt 0.9")], captions_below)
+    inside = 105, top + 5, 125, top + 15
+    assert picture.crop(inside).tobytes() == photo.crop(inside).tobytes()
+    assert picture.tobytes() != photo.tobytes()
