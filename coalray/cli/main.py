@@ -16,6 +16,7 @@ from coalray.cli import (
     doctor,
     model,
     predict,
+    review,
     serving,
     sweep,
     training,
@@ -52,6 +53,7 @@ app.command()(predict.predict)
 app.command()(serving.serve)
 app.command()(video.watch)
 app.command()(video.alarms)
+app.command()(review.review)
 app.add_typer(cluster.app, name="cluster")
 
 
