@@ -13,6 +13,13 @@ from coalray.errors import UserError
 
 _DEFAULT_FOLDER = Path("alarms")
 
+HistoryFolder = Annotated[
+    Path | None, Argument(metavar="DIR", help="The folder of the history. By default alarms/.")
+]
+HistoryConfig = Annotated[
+    Path | None, Option(metavar="FILE", help="Take the folder from this plant file.")
+]
+
 
 def watch(
     context: Context,
@@ -119,13 +126,17 @@ def _parse_region(text: str) -> list[tuple[float, float]]:
     )
 
 
+def history_folder(folder: Path | None, config: Path | None) -> Path:
+    from coalray.video.plant import Plant
+
+    if folder and config:
+        raise UserError("Give DIR or --config, but not both.")
+    return Plant.load(config).history if config else folder or _DEFAULT_FOLDER
+
+
 def alarms(
-    folder: Annotated[
-        Path | None, Argument(metavar="DIR", help="The folder of the history. By default alarms/.")
-    ] = None,
-    config: Annotated[
-        Path | None, Option(metavar="FILE", help="Take the folder from this plant file.")
-    ] = None,
+    folder: HistoryFolder = None,
+    config: HistoryConfig = None,
     since: Annotated[
         str, Option(metavar="TIME", help="Such as 8h, 3d, 22:00 or '2027-03-01 06:00'.")
     ] = "12h",
@@ -140,22 +151,23 @@ def alarms(
     """List a shift's alarms and faults."""
     from coalray.video.history.database import History
     from coalray.video.history.listing import description, local_time, shift, write_csv
-    from coalray.video.plant import Plant
+    from coalray.video.history.verdicts import Selection, Verdicts
 
-    if folder and config:
-        raise UserError("Give DIR or --config, but not both.")
-    folder = Plant.load(config).history if config else folder or _DEFAULT_FOLDER
+    folder = history_folder(folder, config)
     start, end = shift(since, until, datetime.now())
     with closing(History(folder)) as history:
         entries = history.between(start.timestamp(), end.timestamp(), camera)
+        judged = Verdicts(history).judged(Selection(start.timestamp(), end.timestamp()))
+    verdicts = {alarm.event.id: alarm.verdict for alarm in judged if alarm.verdict}
     if csv:
-        write_csv(csv, entries)
+        write_csv(csv, entries, verdicts)
     elif entries:
         rows = []
         for entry in entries:
             event = entry.event
             subject = event.camera or event.watch
-            rows.append([local_time(entry), subject, event.event, event.level, description(entry)])
+            what = description(entry, verdicts.get(event.id))
+            rows.append([local_time(entry), subject, event.event, event.level, what])
         print_table(["time", "camera", "event", "level", "what"], rows)
     kinds = Counter(entry.event.event for entry in entries)
     faults = kinds["camera-fault"] + kinds["detector-fault"] + kinds["watch-lost"]

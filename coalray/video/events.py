@@ -58,6 +58,8 @@ class Event(BaseModel):
     snapshot: str | None = None
     frame: str | None = None
     boxes: str | None = None
+    model_classes: list[str] = Field(default=[], exclude=True)
+    """Every class that the model knows. It is not sent, but the review page offers them."""
 
     cause: str | None = None
     detail: str | None = None

@@ -185,6 +185,7 @@ class Watcher:
             snapshot=None,
             frame=None,
             boxes=None,
+            model_classes=list(self.model.thresholds) if self.model else [],
         )
         try:
             saved = self.evidence and self.evidence.save(event.id, frame.picture, detection, found)

@@ -6,6 +6,8 @@ import pytest
 from benchmarks.plant.belt import belt_frame, save_colour_model
 from benchmarks.plant.receivers import Broker, WebhookReceiver
 from benchmarks.plant.streams import RtspServer, write_camera_clip
+from coalray.video.history.database import History
+from coalray.video.history.verdicts import Verdicts
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +57,17 @@ def broker(mosquitto, tmp_path):
     with closing(Broker(tmp_path)) as server:
         server.subscribe()
         yield server
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The folder of an empty history."""
+    (tmp_path / "alarms").mkdir()
+    History(tmp_path / "alarms", create=True).close()
+    return tmp_path / "alarms"
+
+
+@pytest.fixture
+def verdicts(folder):
+    with closing(History(folder)) as history:
+        yield Verdicts(history)

@@ -1,1 +1,1 @@
-"""What a watch keeps on disk: its events, their evidence and the annotated video."""
+"""What a watch keeps on disk: its events, their evidence and verdicts, and the annotated video."""

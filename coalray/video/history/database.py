@@ -1,6 +1,6 @@
-"""The SQLite file that holds every event, and which outputs each has yet to reach.
+"""The SQLite file that holds every event, which outputs each has yet to reach, and the verdicts.
 
-Several watches may share the file, and `coalray alarms` reads it while they write.
+Several watches may share the file, and `coalray alarms` and `review` use it while they write.
 """
 
 import json
@@ -9,14 +9,14 @@ import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from coalray.errors import UserError
 from coalray.store.folder import StorageError
 from coalray.video.events import Event, Kind
 
 FILE = "history.sqlite"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 """It is kept in SQLite's `user_version`. A change to the tables raises it, with a migration."""
 
 _SCHEMA = f"""
@@ -38,9 +38,22 @@ CREATE TABLE IF NOT EXISTS outbox (
     PRIMARY KEY (watch, output, event)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS running (watch TEXT PRIMARY KEY, alive_at REAL NOT NULL);
+
+-- Version 2 added what follows.
+CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind, raised_at);
+CREATE INDEX IF NOT EXISTS events_by_camera ON events (kind, camera, raised_at);
+CREATE TABLE IF NOT EXISTS verdicts (
+    event INTEGER PRIMARY KEY REFERENCES events,
+    verdict TEXT NOT NULL,
+    class TEXT,
+    judged_at REAL NOT NULL
+);
+CREATE TABLE IF NOT EXISTS classes (name TEXT PRIMARY KEY) WITHOUT ROWID;
+INSERT OR IGNORE INTO classes SELECT json_extract(json, '$.class') FROM events WHERE kind = 'alarm';
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
+"""It adds only what a file lacks, so it also migrates a file of any earlier version."""
 _BUSY_MILLISECONDS = 500
 """How long to wait for another program's write."""
 
@@ -49,6 +62,10 @@ class Entry(NamedTuple):
     raised_at: float
     """Unix time, even for an event of a recording."""
     event: Event
+
+    @classmethod
+    def parse(cls, raised_at: float, text: str) -> Self:
+        return cls(raised_at, Event.model_validate(json.loads(text)))
 
 
 class History:
@@ -66,14 +83,14 @@ class History:
         self._database: sqlite3.Connection | None = None
         self._is_locked_out = False
         """From a failure until a write succeeds, no call waits for another program's lock."""
-        with suppress(StorageError), self._transaction():
+        with suppress(StorageError), self.transaction():
             pass
 
     def add(self, entry: Entry, outputs: Iterable[str]) -> int:
         """Store an event as waiting for these outputs, and return its number."""
         event = entry.event
         row = event.id, entry.raised_at, event.watch, event.camera, event.event, event.to_json()
-        with self._writing() as database:
+        with self.writing() as database:
             number = database.execute(
                 "INSERT INTO events (id, raised_at, watch, camera, kind, json) "
                 "VALUES (?, ?, ?, ?, ?, ?)",
@@ -81,16 +98,18 @@ class History:
             ).lastrowid
             waiting = [(event.watch, output, number) for output in outputs]
             database.executemany("INSERT INTO outbox VALUES (?, ?, ?)", waiting)
+            classes = [[name] for name in event.model_classes]
+            database.executemany("INSERT OR IGNORE INTO classes VALUES (?)", classes)
         assert number is not None
         return number
 
     def get(self, number: int) -> Entry:
         query = "SELECT raised_at, json FROM events WHERE number = ?"
-        with self._transaction() as database:
+        with self.transaction() as database:
             row = database.execute(query, [number]).fetchone()
         if row is None:
             raise StorageError(f"Event {number} is no longer in {self.path}.")
-        return _entry(*row)
+        return Entry.parse(*row)
 
     def between(
         self, since: float, until: float, cameras: Collection[str] | None = None
@@ -103,8 +122,8 @@ class History:
             "SELECT raised_at, json FROM events WHERE raised_at >= ? AND raised_at < ? "
             "ORDER BY raised_at, number"
         )
-        with self._transaction() as database:
-            entries = [_entry(*row) for row in database.execute(query, (since, until))]
+        with self.transaction() as database:
+            entries = [Entry.parse(*row) for row in database.execute(query, (since, until))]
         if cameras is None:
             return entries
         watches = {watch for camera in cameras for watch in self._watches_of(camera)}
@@ -116,7 +135,7 @@ class History:
 
     def _watches_of(self, camera: str) -> list[str]:
         query = "SELECT DISTINCT watch FROM events WHERE camera = ?"
-        with self._transaction() as database:
+        with self.transaction() as database:
             watches = [watch for (watch,) in database.execute(query, [camera])]
         if not watches:
             raise UserError(f"{self.path} has no event of a camera named '{camera}'.")
@@ -128,26 +147,26 @@ class History:
             "SELECT number, kind, camera FROM outbox JOIN events ON event = number "
             "WHERE outbox.watch = ? AND output = ? ORDER BY event"
         )
-        with self._transaction() as database:
+        with self.transaction() as database:
             return database.execute(query, (watch, output)).fetchall()
 
     def mark_delivered(self, watch: str, output: str, number: int) -> None:
         query = "DELETE FROM outbox WHERE watch = ? AND output = ? AND event = ?"
-        with self._writing() as database:
+        with self.writing() as database:
             database.execute(query, (watch, output, number))
 
     def mark_alive(self, watch: str, now: float) -> None:
-        with self._writing() as database:
+        with self.writing() as database:
             database.execute("INSERT OR REPLACE INTO running VALUES (?, ?)", (watch, now))
 
     def mark_stopped(self, watch: str) -> None:
-        with self._writing() as database:
+        with self.writing() as database:
             database.execute("DELETE FROM running WHERE watch = ?", [watch])
 
     def last_alive(self, watch: str) -> float | None:
         """Return when a watch last showed life, or None if it has been stopped in good order."""
         query = "SELECT alive_at FROM running WHERE watch = ?"
-        with self._transaction() as database:
+        with self.transaction() as database:
             row = database.execute(query, [watch]).fetchone()
         return row[0] if row else None
 
@@ -170,8 +189,9 @@ class History:
                 # In this mode a reader never holds up a writer, and a commit survives a power cut.
                 database.execute("PRAGMA journal_mode = WAL")
                 database.execute("PRAGMA synchronous = FULL")
-                if version < SCHEMA_VERSION:
-                    database.executescript(_SCHEMA)
+            # A file of version 0 that was not to be created is some other program's.
+            if version < SCHEMA_VERSION and (version or self._create):
+                database.executescript(_SCHEMA)
             on_failure.pop_all()
         return database
 
@@ -179,15 +199,15 @@ class History:
         return 0 if self._is_locked_out else _BUSY_MILLISECONDS
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._explaining():
             self._database = self._database or self._connect()
             with self._database:
                 yield self._database
 
     @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._transaction() as database:
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with self.transaction() as database:
             database.execute(f"PRAGMA busy_timeout = {self._patience()}")
             yield database
             self._is_locked_out = False
@@ -199,7 +219,3 @@ class History:
         except sqlite3.Error as error:
             self._is_locked_out = True
             raise StorageError(f"Cannot use {self.path}: {error}.") from error
-
-
-def _entry(raised_at: float, text: str) -> Entry:
-    return Entry(raised_at, Event.model_validate(json.loads(text)))

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections import Counter, deque
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +14,11 @@ from coalray.data.detections import Detection, Detections
 from coalray.data.drawing import with_detections
 from coalray.data.images import encode
 from coalray.store.local import LocalFolder
+from coalray.video.events import Event
 
 _FRAMES = "frames"
+_JUDGED = "judged"
+"""Judged alarms' frames are copied here, where no watch counts or deletes them."""
 _STEM = re.compile(r"alarm-\d{8}T\d{12}Z-[0-9a-f]{12}")
 
 
@@ -22,6 +26,12 @@ class EvidencePaths(NamedTuple):
     snapshot: str
     frame: str
     boxes: str
+
+
+class CleanFrame(NamedTuple):
+    jpeg: bytes
+    boxes: bytes
+    """The JSON of all that the model found in it."""
 
 
 class Evidence:
@@ -66,6 +76,32 @@ class Evidence:
                 self._bytes -= oldest_size
             self._kept.append((stem, size))
             self._bytes += size
+
+
+def read_frame(folder: LocalFolder, alarm: Event) -> CleanFrame | None:
+    """Return an alarm's frame, or None if it was never saved or has been deleted."""
+    return _read_frame_in(folder / _JUDGED, alarm) or _read_frame_in(folder / _FRAMES, alarm)
+
+
+def keep_frame(folder: LocalFolder, alarm: Event) -> None:
+    """Copy an alarm's frame, if it still has one, to where the cap does not reach it."""
+    frame = _read_frame_in(folder / _FRAMES, alarm)
+    if frame:
+        folder.write(f"{_JUDGED}/{_stem_of(alarm)}.json", frame.boxes)
+        folder.write(f"{_JUDGED}/{_stem_of(alarm)}.jpg", frame.jpeg)
+
+
+def _read_frame_in(folder: LocalFolder, alarm: Event) -> CleanFrame | None:
+    stem = _stem_of(alarm)
+    if _STEM.fullmatch(stem):
+        with suppress(FileNotFoundError):
+            return CleanFrame(folder.read(f"{stem}.jpg"), folder.read(f"{stem}.json"))
+    return None
+
+
+def _stem_of(alarm: Event) -> str:
+    """Take only the name from the event's path, since the history's folder may have moved."""
+    return Path(alarm.frame or "").stem
 
 
 def _names(stem: str) -> EvidencePaths:

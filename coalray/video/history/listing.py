@@ -2,13 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
 
 from coalray.errors import UserError
 from coalray.video.history.database import Entry
+from coalray.video.history.verdicts import Verdict
 
 _DURATION = re.compile(r"(\d{1,5}(?:\.\d+)?) ?([mhd])")
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
@@ -23,6 +24,7 @@ _WORD_IN_A_NUMBER = re.compile(
 _COLUMNS = (
     *("clock", "event", "camera", "level", "class", "confidence", "size_mm", "cause", "detail"),
     *("time", "track", "model_version", "watch", "id", "snapshot", "frame", "boxes"),
+    *("verdict", "verdict_class"),
 )
 
 
@@ -62,7 +64,7 @@ def local_time(entry: Entry) -> str:
     return f"{datetime.fromtimestamp(entry.raised_at):%Y-%m-%d %H:%M:%S}"
 
 
-def description(entry: Entry) -> str:
+def description(entry: Entry, verdict: Verdict | None) -> str:
     event = entry.event
     if event.event == "alarm":
         parts = [f"{event.label} {event.confidence:.2f}"]
@@ -74,10 +76,13 @@ def description(entry: Entry) -> str:
         parts = [part for part in (event.cause, event.detail) if part]
     if event.clock is None:
         parts.append(f"{event.time:.1f} s into the recording")
+    if verdict:
+        parts.append(f"judged {verdict.label if verdict.kind == 'other' else verdict.kind}")
     return ", ".join(parts)
 
 
-def write_csv(path: Path, entries: Iterable[Entry]) -> None:
+def write_csv(path: Path, entries: Iterable[Entry], verdicts: Mapping[str, Verdict]) -> None:
+    """Write a row for each event. `verdicts` go by the events' ids."""
     try:
         # Without the byte-order mark, Excel would not read the file as UTF-8.
         with path.open("x", encoding="utf-8-sig", newline="") as file:
@@ -86,6 +91,9 @@ def write_csv(path: Path, entries: Iterable[Entry]) -> None:
             for entry in entries:
                 fields = {name: _as_text(value) for name, value in entry.event.model_dump().items()}
                 fields["clock"] = local_time(entry)
+                verdict = verdicts.get(entry.event.id)
+                fields["verdict"] = verdict and _as_text(verdict.kind)
+                fields["verdict_class"] = verdict and _as_text(verdict.label)
                 writer.writerow(fields[column] for column in _COLUMNS)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Change --csv.") from error

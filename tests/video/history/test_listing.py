@@ -85,7 +85,7 @@ def test_names_that_a_spreadsheet_would_convert_stay_text():
     converted = ["1-2", "3/4", "1,000", "5%", "TRUE", "$5", "(3)", "1e5", "Mar-1", "2 pm", "3月1日"]
     plain = ["belt 2", "2号皮带", "/var/lib/1.jpg", "march", "true north"]
     entries = [Entry(0, Event.now("camera-ok", camera=name)) for name in converted + plain]
-    write_csv(Path("names.csv"), entries)
+    write_csv(Path("names.csv"), entries, verdicts={})
     rows = list(csv.DictReader(Path("names.csv").read_text("utf-8-sig").splitlines()))
     assert [row["camera"] for row in rows] == [f"'{name}" for name in converted] + plain
     assert rows[0]["clock"][0].isdigit()
