@@ -1,0 +1,1 @@
+"""The page on which operators judge alarms, and the dataset that their verdicts make."""

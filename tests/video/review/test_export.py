@@ -1,0 +1,96 @@
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from coalray.data.detections import Point
+from coalray.data.index import index_dataset
+from coalray.errors import UserError
+from coalray.store.address import open_folder
+from tests.backend import command
+from tests.video.alarms import IRON, detection, noise, raise_alarm
+
+WOOD = detection("wood", (80, 60, 140, 100))
+
+
+@pytest.fixture
+def judge(folder, verdicts):
+    def judge(*verdict, **alarm):
+        verdicts.judge(verdicts.find(raise_alarm(folder, **alarm)), *verdict)
+
+    return judge
+
+
+def exported(demo):
+    """Export, and read the frames back beside a run's photos."""
+    command("review", "--export", "verdicts")
+    data = index_dataset([open_folder(demo), open_folder("verdicts")])
+    assert not [problem for problem in data.findings.problems if problem.file.startswith("[2]")]
+    return [photo for photo in data.photos if photo.folder_index == 1]
+
+
+def labels(photo):
+    return {("ignored" if item.ignored else item.label, item.box) for item in photo.instances}
+
+
+def test_verdicts_become_labels_and_what_nobody_judged_is_ignored(judge, folder, demo):
+    twin, part = detection("wood", (11, 10, 50, 52)), detection("iron", (12, 12, 30, 30))
+    lump = detection("coal", (30, 30, 45, 45))
+    outlined = detection("iron", IRON.box, points=[Point(10, 10), Point(50, 10), Point(30, 50)])
+    judge("false", camera="a", others=[twin, part])
+    judge("false", camera="b", others=[WOOD, lump])
+    judge("right", camera="c", alarm=outlined, others=[twin, part])
+    judge("other", "bolt", camera="d")
+    raise_alarm(folder, camera="e")
+    clear, crowded, right, other = exported(demo)
+    assert labels(clear) == set()
+    assert labels(crowded) == {("ignored", WOOD.box), ("ignored", lump.box)}
+    assert labels(right) == {("iron", IRON.box), ("ignored", part.box)}
+    assert right.objects[0].polygons == outlined.polygons
+    assert labels(other) == {("bolt", IRON.box)}
+
+
+def test_alarms_of_one_frame_share_a_photo_and_the_later_verdict_counts(judge, demo):
+    picture = noise()
+    judge("right", picture=picture, alarm=IRON, others=[WOOD])
+    judge("right", picture=picture, alarm=WOOD, others=[IRON])
+    judge("false", picture=picture, alarm=IRON, others=[WOOD])
+    (photo,) = exported(demo)
+    assert labels(photo) == {("wood", WOOD.box)}
+
+
+@pytest.mark.xfail(strict=True, reason="The COCO reader passes over `model_labelled`.")
+def test_every_frame_is_model_labelled_and_goes_to_training(judge, demo):
+    start = datetime(2027, 3, 1, 14, 0, 12).timestamp()
+    for number in range(24):
+        camera = ["test", "../val", "train/0"][number % 3]
+        judge("right" if number % 2 else "false", camera=camera, at=start + number // 6 * 86_400)
+    photos = exported(demo)
+    assert len(photos) == 24 and {photo.split for photo in photos} == {"train"}
+    assert "[2]/images/train/test_2027-03-01_14-00-12_000.jpg" in {photo.path for photo in photos}
+    assert all(photo.model_labelled for photo in photos)
+
+
+NO_OBJECT = pytest.mark.xfail(strict=True, reason="`check` refuses a set with no object.")
+
+
+@pytest.mark.parametrize("verdict", ["right", pytest.param("false", marks=NO_OBJECT)])
+def test_check_reads_an_export_alone(judge, verdict):
+    judge(verdict, others=[WOOD])
+    command("review", "--export", "verdicts")
+    assert "1 regions are ignored" in command("check", "verdicts")
+
+
+def test_lost_frames_are_counted_and_no_folder_is_written_over(judge, folder, verdicts):
+    with pytest.raises(UserError, match="No alarm has been judged"):
+        command("review", "--export", "verdicts")
+    gone = verdicts.find(raise_alarm(folder))
+    Path(gone.event.frame).unlink()
+    verdicts.judge(gone, "false")
+    judge("false")
+    next(folder.glob("judged/*.json")).write_text("{")
+    judge("right")
+    said = command("review", "--export", "verdicts")
+    assert "Confirmed objects: 1 iron." in said and "gone or damaged: 2 verdicts" in said
+    with pytest.raises(UserError, match="already holds files"):
+        command("review", "--export", "verdicts")
