@@ -13,6 +13,7 @@ from coalray.data.detections import Detections
 from coalray.errors import UserError
 from coalray.inference.card import ONNX, ONNX_INPUT, ModelCard, find_model
 from coalray.inference.cores import core_limit
+from coalray.inference.inputs import PhotoLike, as_photo
 from coalray.inference.postprocessing import Candidates
 from coalray.inference.preprocessing import Preprocessed
 from coalray.store.address import open_folder
@@ -73,12 +74,14 @@ class Detector:
         folder, card = find_model(model if isinstance(model, Folder) else open_folder(model))
         return cls(card, card.read(folder, ONNX), threads)
 
-    def detect(self, photo: bytes | Image.Image, confidence: float | None = None) -> Detections:
-        """Find the objects in a photo, given as a file's bytes or as an upright picture.
+    def detect(self, photo: PhotoLike, confidence: float | None = None) -> Detections:
+        """Find the objects in a photo: a path, a file's bytes, an upright picture or an RGB array.
 
-        A `confidence` replaces the model's own threshold for every class.
+        A `confidence` from 0 to 1 replaces the model's own threshold for every class.
         """
-        preprocessed = self.card.preprocessing.preprocess(photo)
+        if confidence is not None and not 0 <= confidence <= 1:
+            raise UserError(f"The confidence must be from 0 to 1, not {confidence}. 50% is 0.5.")
+        preprocessed = self.card.preprocessing.preprocess(as_photo(photo))
         return self.postprocess(preprocessed, self.forward([preprocessed])[0], confidence)
 
     def forward(self, batch: Sequence[Preprocessed]) -> list[Candidates]:
