@@ -14,6 +14,7 @@ from coalray.cli import (
     compare,
     data,
     doctor,
+    label,
     model,
     predict,
     review,
@@ -33,6 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(data.demo)
+app.command()(label.label)
 app.command()(data.check)
 for name, (goal, summary) in training.COMMANDS.items():
     app.command(name, help=summary)(training.command(goal))

@@ -35,6 +35,8 @@ class Photo:
     """The class of the whole photo, in a dataset of class folders."""
     split: Split | None
     """In a finished index, None means that it is held back as a gap between two splits."""
+    model_labelled: bool = False
+    """Whether its boxes are a model's draft that nobody has checked. It is then never scored on."""
 
     @property
     def file(self) -> str:
@@ -59,7 +61,10 @@ class Photo:
     @property
     def fingerprint(self) -> str:
         instances = [instance.identity for instance in self.instances]
-        return fingerprint(self.path, self.pixels, self.split, self.category, instances)
+        identity = self.path, self.pixels, self.split, self.category, instances
+        if self.model_labelled:
+            return fingerprint(*identity, "model-labelled")
+        return fingerprint(*identity)
 
 
 def pixel_fingerprint(picture: Image.Image) -> str:

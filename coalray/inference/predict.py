@@ -1,16 +1,18 @@
-"""Running a detector over a user's folder of photos."""
+"""Running a detector over a user's photos, or a video's frames."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from PIL import Image
+
 from coalray.data import images
 from coalray.data.detections import Detections
 from coalray.data.drawing import with_detections
 from coalray.data.formats import outputs
 from coalray.data.formats.inventory import Inventory, take_inventory
-from coalray.data.formats.problems import by_reason
+from coalray.data.formats.problems import Findings, by_reason
 from coalray.errors import UserError
 from coalray.inference.detector import Detector
 from coalray.store.folder import Folder
@@ -38,15 +40,13 @@ def predict(
     out: Folder,
     confidence: float | None = None,
     track: Track[str] = iter,
-) -> tuple[dict[str, Detections], dict[str, str]]:
+) -> tuple[list[int], dict[str, str]]:
     """Write an annotated picture for each photo, and then `predictions.json`.
 
-    Returns each photo's detections, and the reason for each photo that could not be read.
+    Returns the number of objects in each photo, and the reason for each that could not be read.
     """
-    claim(out, outputs.PREDICTIONS)
-    _check_pictures_are_ours(out, names)
-    out.write(outputs.PREDICTIONS, _UNFINISHED)
-    found, unread = {}, {}
+    results = _Results(out, names)
+    unread = {}
     for name in track(names):
         try:
             data = images.read(folder, name)
@@ -55,13 +55,63 @@ def predict(
             unread[name] = str(error)
             continue
         # The detector decodes the bytes itself, so that its boxes are the same as the endpoint's.
-        found[name] = detector.detect(data, confidence)
-        annotated = with_detections(photo, found[name].predictions)
-        out.write(_picture_name(name), images.encode_illustration(annotated))
-    replies = {name: detections.model_dump() for name, detections in found.items()}
-    if replies:
-        out.write(outputs.PREDICTIONS, json.dumps(replies, ensure_ascii=False).encode())
-    return found, unread
+        results.add(name, photo, detector.detect(data, confidence))
+    return results.finish(), unread
+
+
+def predict_frames(
+    detector: Detector,
+    frames: Iterable[tuple[str, Image.Image]],
+    out: Folder,
+    confidence: float | None = None,
+) -> list[int]:
+    """Do as `predict` does for a video's named frames, of which one at a time is in memory."""
+    results = _Results(out)
+    for name, picture in frames:
+        results.add(name, picture, detector.detect(picture, confidence))
+    return results.finish()
+
+
+class _Results:
+    """An output folder that is being filled."""
+
+    def __init__(self, out: Folder, names: Sequence[str] = ()) -> None:
+        """Claim the folder. With `names` known beforehand, a refusal comes before any change."""
+        claim(out, outputs.PREDICTIONS)
+        self._out = out
+        listed = {_picture_name(name) for name in json.loads(out.read(outputs.PREDICTIONS))}
+        self._unlisted = set(out.files()) - listed
+        for name in names:
+            self._check_picture_is_ours(_picture_name(name))
+        out.write(outputs.PREDICTIONS, _UNFINISHED)
+        # A long film's replies are kept as text, which takes far less memory.
+        self._replies: list[bytes] = []
+        self._counts: list[int] = []
+
+    def add(self, name: str, photo: Image.Image, found: Detections) -> None:
+        self._check_picture_is_ours(_picture_name(name))
+        annotated = with_detections(photo, found.predictions)
+        self._out.write(_picture_name(name), images.encode_illustration(annotated))
+        key, reply = json.dumps(name, ensure_ascii=False), found.model_dump_json()
+        self._replies.append(f"{key}: {reply}".encode())
+        self._counts.append(len(found.predictions))
+
+    def finish(self) -> list[int]:
+        if self._replies:
+            self._out.write(outputs.PREDICTIONS, b"{%b}" % b", ".join(self._replies))
+        return self._counts
+
+    def _check_picture_is_ours(self, picture: str) -> None:
+        """Refuse to write over a picture that someone has put among earlier results."""
+        if picture not in self._unlisted:
+            return
+        with suppress(images.BadPhotoError):
+            if images.is_illustration(images.peek(images.read(self._out, picture))):
+                return
+        raise UserError(
+            f"{self._out} holds {picture}, which coalray did not draw. "
+            "Give --out a new or empty folder."
+        )
 
 
 def _picture_name(photo: str) -> str:
@@ -69,33 +119,25 @@ def _picture_name(photo: str) -> str:
     return f"{outputs.ANNOTATED}/{photo}{suffix}"
 
 
-def _check_pictures_are_ours(out: Folder, names: Sequence[str]) -> None:
-    """Refuse to write over a picture that someone has put among earlier results."""
-    listed = {_picture_name(name) for name in json.loads(out.read(outputs.PREDICTIONS))}
-    for picture in sorted({*map(_picture_name, names)} & {*out.files()} - listed):
-        with suppress(images.BadPhotoError):
-            if images.is_illustration(images.peek(images.read(out, picture))):
-                continue
-        raise UserError(
-            f"{out} holds {picture}, which coalray did not draw. Give --out a new or empty folder."
-        )
-
-
-def find_photos(folder: Folder) -> Inventory:
-    """Sort a folder's files into photos and others. It is an error if there is no photo."""
+def take_photo_inventory(folder: Folder) -> Inventory:
+    """Sort a folder's files into photos and others, of which none is taken for labels."""
     inventory = take_inventory(folder)
-    findings = inventory.findings
-    photos = set(inventory.photos)
-    findings.left_out |= {file: "not-a-photo" for file in inventory.stamps if file not in photos}
-    if not photos:
-        advice = "Check the path."
-        if findings.problems:
-            advice = f"{findings.problems[0].file}: {findings.problems[0].message}"
-        elif findings.left_out:
-            advice = f"It holds only {'; '.join(map(str, by_reason(findings.left_out)))}."
-        raise UserError(f"There are no photos in {folder}. {advice}")
+    others = inventory.stamps.keys() - inventory.photos
+    inventory.findings.left_out |= dict.fromkeys(others, "not-a-photo")
     return inventory
 
 
+def why_no_photos(findings: Findings) -> str:
+    if findings.problems:
+        return f"{findings.problems[0].file}: {findings.problems[0].message}"
+    if findings.left_out:
+        return f"It holds only {'; '.join(map(str, by_reason(findings.left_out)))}."
+    return "Check the path."
+
+
 def photos_in(folder: Folder) -> list[str]:
-    return find_photos(folder).photos
+    """List a folder's photos. It is an error if there is none."""
+    inventory = take_photo_inventory(folder)
+    if not inventory.photos:
+        raise UserError(f"There are no photos in {folder}. {why_no_photos(inventory.findings)}")
+    return inventory.photos

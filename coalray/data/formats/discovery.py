@@ -92,6 +92,7 @@ def _read_best_format(listing: Listing, choice: str | None) -> tuple[str, list[E
             if name != "YOLO" or choice == "yolo" or not any(found.values()):
                 raise
     found = {name: entries for name, entries in found.items() if entries}
+    drafts = _take_out_drafts(found)
     if not found:
         listing.findings = Findings()
         entries = list(class_folders.read(listing))
@@ -106,7 +107,28 @@ def _read_best_format(listing: Listing, choice: str | None) -> tuple[str, list[E
     listing.findings = findings[best]
     for name in sorted(found.keys() - {best}):
         _set_aside(name, found, best, listing, was_chosen=best.lower() == choice)
-    return best, found[best]
+    return best, found[best] + _drafts_still_needed(drafts, found, listing)
+
+
+def _take_out_drafts(found: dict[str, list[Entry]]) -> list[Entry]:
+    """Keep unsaved LabelMe drafts from competing with the labels that came back from CVAT."""
+    labelme_entries = found.get("LabelMe", [])
+    drafts = [entry for entry in labelme_entries if not entry.checked]
+    if not drafts or len(found) == 1:
+        return []
+    found["LabelMe"] = [entry for entry in labelme_entries if entry.checked]
+    if not found["LabelMe"]:
+        del found["LabelMe"]
+    return drafts
+
+
+def _drafts_still_needed(
+    drafts: list[Entry], found: dict[str, list[Entry]], listing: Listing
+) -> list[Entry]:
+    labelled = {entry.photo for entry in chain(*found.values())}
+    replaced = [entry.label_file for entry in drafts if entry.photo in labelled]
+    listing.findings.left_out |= dict.fromkeys(replaced, "other-labels")
+    return [entry for entry in drafts if entry.photo not in labelled]
 
 
 def _set_aside(

@@ -26,6 +26,8 @@ class Entry:
     """The class of the whole photo, in a dataset of class folders."""
     embedded: bool = False
     """Whether the photo is stored inside the label file."""
+    checked: bool | None = None
+    """Whether the label file shows that a person has saved it, or None if it cannot tell."""
     more_label_files: list[str] = field(default_factory=list)
     """The other tables that hold some of its boxes."""
     faults: list[str] = field(default_factory=list)

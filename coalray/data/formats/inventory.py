@@ -81,13 +81,17 @@ def take_inventory(folder: Folder, masks_are_photos: bool = False) -> Inventory:
     return Inventory(folder, stamps, [file for file in stamps if is_photo(file)], findings)
 
 
+def is_video(file: str) -> bool:
+    return bool(_VIDEO.search(file))
+
+
 def why_not_a_photo(file: str) -> str | None:
     """Say what to do with an archive, a video or a picture that is not read. Otherwise None."""
     findings = Findings()
     _leave_out_by_suffix(file, findings)
     if findings.problems:
         return findings.problems[0].message
-    return "It is a video. `coalray watch` takes videos." if findings.left_out else None
+    return "It is a video. `coalray label` picks frames from it." if findings.left_out else None
 
 
 def stem(path: str) -> str:
@@ -109,7 +113,7 @@ def _leave_out_by_suffix(file: str, findings: Findings) -> None:
     elif picture:
         message = f"{picture[1].upper()} pictures are not read. Convert it to JPEG or PNG."
         findings.leave_out(file, "unread-format", message)
-    elif _VIDEO.search(file):
+    elif is_video(file):
         findings.left_out[file] = "video"
 
 

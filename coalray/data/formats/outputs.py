@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from coalray.data.detections import Detections
+from coalray.data.formats.drafts import CVAT_COMMENT, CVAT_DRAFTS, CVAT_LABELS
 from coalray.store import layout
 from coalray.store.folder import FileTooLargeError, Folder
 
@@ -82,8 +83,17 @@ def _outputs_shown_by(folder: Folder, file: str, files: Collection[str]) -> Iter
     elif name == EVALUATION and is_our_result(folder, file):
         yield file
         yield from (parent + picture for picture in _EVALUATION_PICTURES)
+    elif name == CVAT_DRAFTS and _is_our_draft(folder, file):  # CVAT's export may replace it.
+        yield from (file, parent + CVAT_LABELS)
     elif name == "model.onnx" and f"{parent}model.json" in files:
         yield from (parent + inner for inner in _MODEL_FILES)
+
+
+def _is_our_draft(folder: Folder, file: str) -> bool:
+    try:
+        return CVAT_COMMENT.encode() in folder.read(file, _MAX_RESULT_BYTES)
+    except (FileNotFoundError, FileTooLargeError):
+        return False
 
 
 def _is_our_reply(reply: object) -> bool:

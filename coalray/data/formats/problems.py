@@ -16,6 +16,7 @@ _REASONS = {
     "outside-data-yaml": "files outside the folders that data.yaml names",
     "other-labels": "labels of another set than the one that is used",
     "unlabelled": "photos with no labels",
+    "unchecked": "frames that nobody has checked, and their drafts",
     "bad-photo": "photos that cannot be read, and their labels",
     "unusable-box": "photos with an unusable box, and their labels",
     "size-mismatch": "photos of another shape than their labels, and those labels",

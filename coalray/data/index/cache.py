@@ -5,6 +5,7 @@ from typing import ClassVar, Self
 
 from pydantic import BaseModel, Field
 
+from coalray.data.formats.drafts import Draft
 from coalray.data.formats.outputs import INDEX_CACHE
 from coalray.data.formats.problems import Findings
 from coalray.data.sample import Instance, Split
@@ -30,6 +31,7 @@ class DecodedPhoto(BaseModel):
     pixels: str
     thumbnail: str
     """The thumbnail's bytes, in base 64."""
+    draft: Draft | None = None
 
 
 class PhotoFile(BaseModel):
@@ -48,6 +50,7 @@ class PhotoLabels(BaseModel):
     instances: tuple[Instance, ...]
     category: str | None
     split: Split | None
+    model_labelled: bool = False
 
 
 class FolderReading(BaseModel):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from coalray.data import images
+from coalray.data.formats.drafts import without_draft
 from coalray.data.formats.problems import Findings, Problem, by_reason
 from coalray.data.index.cache import IndexCache
 from coalray.data.index.summary import DatasetSummary, summarise
@@ -85,14 +86,17 @@ class DatasetIndex:
     def samples(self, photos: Sequence[Photo]) -> Iterator[Sample]:
         """Read these photos from the dataset's folder, one at a time."""
         for photo in photos:
+            image = images.portable(self.read(photo))
             yield Sample(
                 id=photo.sample_id,
-                image=images.portable(self.read(photo)),
+                # With its draft, a checked frame would be unchecked again once it is exported.
+                image=image if photo.model_labelled else without_draft(image),
                 width=photo.width,
                 height=photo.height,
                 split=photo.split or "train",
                 instances=photo.instances,
                 category=photo.category,
+                model_labelled=photo.model_labelled,
             )
 
     def notices(self) -> list[str]:

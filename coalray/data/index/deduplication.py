@@ -37,12 +37,13 @@ def drop_exact_duplicates(
 ) -> list[Photo]:
     """Keep one of the photos that have identical pixels.
 
-    The copy in the split furthest from training is kept, and then the one with the most labels.
+    A person's labels beat a model's. Then the copy in the split furthest from training is kept, and
+    then the one with the most labels.
     """
 
-    def preference(photo: Photo) -> tuple[int, bool, int]:
+    def preference(photo: Photo) -> tuple[bool, int, bool, int]:
         rank = _PREFERRED_SPLITS.index(known_split(photo))
-        return rank, photo.split is None, -len(photo.instances)
+        return photo.model_labelled, rank, photo.split is None, -len(photo.instances)
 
     kept: dict[str, Photo] = {}
     for photo in sorted(photos, key=preference):

@@ -10,6 +10,7 @@ import numpy as np
 from coalray.config.settings import DataSettings
 from coalray.data import images
 from coalray.data.formats.discovery import discover
+from coalray.data.formats.drafts import CHECKED, draft_in
 from coalray.data.formats.entry import Entry
 from coalray.data.formats.inventory import Inventory
 from coalray.data.formats.listing import Listing
@@ -17,6 +18,7 @@ from coalray.data.formats.problems import Findings
 from coalray.data.formats.validation import validate_labels
 from coalray.data.index.cache import DecodedPhoto, FolderReading, PhotoFile, PhotoLabels
 from coalray.data.photo import Photo, folder_prefix, pixel_fingerprint, read_photo
+from coalray.data.sample import Instance
 from coalray.data.splits.near_duplicates import make_thumbnail
 from coalray.errors import UserError
 from coalray.store.fingerprints import checksum, fingerprint
@@ -24,6 +26,10 @@ from coalray.store.fingerprints import checksum, fingerprint
 _DECODING_THREADS = 4
 _MAY_BE_LABELS = "unreadable", "archive", "mask"
 """A file that is left out for one of these reasons bears on how the others are read."""
+_HOW_TO_CHECK = (
+    f"Draw its boxes, or else tick `{CHECKED}` in LabelMe, or give it that tag in CVAT and export "
+    "as 'CVAT for images'."
+)
 
 
 def read_folder(
@@ -76,6 +82,7 @@ def photos_of(reading: FolderReading, folder_index: int) -> list[Photo]:
             instances=labels.instances,
             category=labels.category,
             split=labels.split,
+            model_labelled=labels.model_labelled,
         )
         photos.append(photo)
     return photos
@@ -114,6 +121,7 @@ def _decode(listing: Listing, entry: Entry) -> PhotoFile:
         orientation=images.exif_orientation(header),
         pixels=pixel_fingerprint(picture),
         thumbnail=base64.b64encode(make_thumbnail(picture).tobytes()).decode(),
+        draft=draft_in(data),
     )
     return PhotoFile(stamp=stamp, photo=photo)
 
@@ -122,6 +130,7 @@ def _validate(entry: Entry, file: PhotoFile, findings: Findings) -> PhotoLabels 
     """Check an entry against its photo, and count its files as used or as left out."""
     photo = file.photo
     instances = None
+    unchecked = False
     if photo is None:
         findings.report(entry.photo, "bad-photo", f"It is left out: {file.fault}.")
     else:
@@ -131,6 +140,9 @@ def _validate(entry: Entry, file: PhotoFile, findings: Findings) -> PhotoLabels 
             findings.report(about, kind, message)
 
         instances = validate_labels(entry, (photo.width, photo.height), photo.orientation, report)
+        if instances is not None and _is_unchecked(entry, instances, photo):
+            unchecked = True
+            instances = _as_draft(entry, instances, photo, findings)
     files = entry.photo, entry.label_file, *entry.more_label_files
     if instances is None:
         findings.left_out |= dict.fromkeys(files, findings.problems[-1].kind)
@@ -143,4 +155,31 @@ def _validate(entry: Entry, file: PhotoFile, findings: Findings) -> PhotoLabels 
         instances=instances,
         category=entry.category,
         split=entry.split,
+        model_labelled=unchecked,
     )
+
+
+def _is_unchecked(entry: Entry, instances: tuple[Instance, ...], photo: DecodedPhoto) -> bool:
+    """Tell whether this is a frame of `coalray label` with no sign of a person's work."""
+    if entry.checked or entry.category:
+        return False
+    if photo.draft:
+        return not photo.draft.was_edited(instances, (photo.width, photo.height))
+    return entry.checked is False
+
+
+def _as_draft(
+    entry: Entry, instances: tuple[Instance, ...], photo: DecodedPhoto, findings: Findings
+) -> tuple[Instance, ...] | None:
+    """Return what training may learn from an unchecked frame, or report why it is left out."""
+    objects = tuple(instance for instance in instances if not instance.ignored)
+    if not objects:
+        reason = "Nobody has checked it, so it is not taken for a clear belt."
+    elif entry.split in ("val", "test"):
+        reason = f"Its boxes are a model's, so it cannot be in {entry.split}."
+    elif photo.draft:
+        return objects + photo.draft.ignored_regions((photo.width, photo.height))
+    else:
+        return instances
+    findings.report(entry.photo, "unchecked", f"{reason} {_HOW_TO_CHECK}")
+    return None

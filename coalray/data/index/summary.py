@@ -33,6 +33,8 @@ class DatasetSummary(BaseModel):
     problems: list[Problem]
     held_back: int = 0
     """The number of photos that are in no split, because they lie between two."""
+    model_labelled: int = 0
+    """The number of photos whose boxes are a model's draft that nobody has checked."""
     ignored_regions: int = 0
     notes: list[str] = []
     """How the splits were made, and whatever else was understood in a particular way."""
@@ -61,6 +63,7 @@ def summarise(format_name: str, photos: Sequence[Photo], findings: Findings) -> 
         object_sizes=_median_object_sizes(photos),
         problems=findings.problems,
         held_back=sum(photo.split is None for photo in photos),
+        model_labelled=sum(photo.model_labelled for photo in photos),
         ignored_regions=sum(len(photo.instances) - len(photo.objects) for photo in photos),
         notes=findings.notes,
         files=len(findings.used | findings.left_out.keys()),

@@ -12,6 +12,7 @@ from coalray.data.sample import SPLITS, Split
 from coalray.data.splits import grouping
 from coalray.data.splits.blocks import BlockMaker, Kind
 from coalray.data.splits.gaps import beside_training_frames, leave_gaps
+from coalray.data.splits.model_labelled import safe_to_train_on
 from coalray.data.splits.near_duplicates import Pair, have_same_objects, look_the_same
 from coalray.data.splits.sequences import find_frames
 from coalray.data.splits.stratification import stratify
@@ -45,8 +46,36 @@ def assign_splits(
 
     Each DATA folder is judged by itself. A missing validation split is taken from its train, and a
     test split is made only if it gives no split at all. Only the dataset's own splits override
-    the run's history.
+    the run's history. Model-labelled photos have no say in this, and are never held out.
     """
+    checked = [position for position, photo in enumerate(photos) if not photo.model_labelled]
+    renumbered = {position: index for index, position in enumerate(checked)}
+    pairs = [
+        (renumbered[a], renumbered[b])
+        for a, b in near_duplicates
+        if a in renumbered and b in renumbered
+    ]
+    chosen = _split_checked([photos[p] for p in checked], pairs, settings, history, findings)
+    splits = {checked[index]: split for index, split in chosen.items()}
+    if drafts := len(photos) - len(checked):
+        safe = safe_to_train_on(photos, splits, near_duplicates, settings, history.splits)
+        splits |= dict.fromkeys(safe, "train")
+        note = f"{drafts} photos are model-labelled until somebody checks them, and are not scored."
+        if len(safe) < drafts:
+            note += f" {drafts - len(safe)} lie among held-out photos, and are not trained on."
+        findings.notes.append(note)
+    return [replace(photo, split=splits.get(index)) for index, photo in enumerate(photos)]
+
+
+def _split_checked(
+    photos: Sequence[Photo],
+    near_duplicates: Sequence[Pair],
+    settings: DataSettings,
+    history: History,
+    findings: Findings,
+) -> dict[int, Split]:
+    if not photos:
+        return {}
     in_blocks = len(photos) >= _MIN_PHOTOS_FOR_BLOCKS
     splitter = _Splitter(photos, near_duplicates, settings, in_blocks)
     splitter.split(history)
@@ -54,7 +83,7 @@ def assign_splits(
         splitter = _Splitter(photos, near_duplicates, settings, in_blocks=False)
         splitter.split(history)
     splitter.explain(findings)
-    return [replace(photo, split=splitter.splits.get(index)) for index, photo in enumerate(photos)]
+    return splitter.splits
 
 
 @dataclass

@@ -7,7 +7,7 @@ import math
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import count, pairwise
 from statistics import median
 from typing import NamedTuple
@@ -41,6 +41,10 @@ _RANDOM_TEXT = re.compile(
     r"|(?<![0-9a-z])(?=\d*[a-f])[0-9a-f]{8,}(?![0-9a-z])"
 )
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
+_TIMED_FRAME = re.compile(r"(.*)_at_(\d+)h(\d\d)m(\d\d)s(\d{3})")
+"""This reads what `frame_name` writes."""
+_MAX_TIMED_STEP = 3000
+"""In milliseconds. However few frames a film gave, those further apart show other objects."""
 _AUGMENTED = re.compile(
     r"(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]+$"
     r"|([ _-]+(aug(mented)?|[hv]?flip(ped)?(_?(h|v|lr|ud))?|mirror(ed)?|rot(ated?)?|blur(red)?"
@@ -78,6 +82,17 @@ class _Name(NamedTuple):
     day: int | None
     text: str
     """The name with no date, extension or random text."""
+
+
+def frame_name(clip: str, seconds: float) -> str:
+    """Name a frame by its clip and time, as in `belt_at_00h01m23s450.jpg`.
+
+    Its name is all that a frame keeps in every labelling tool.
+    """
+    whole_seconds, milliseconds = divmod(round(seconds * 1000), 1000)
+    minutes, second = divmod(whole_seconds, 60)
+    hour, minute = divmod(minutes, 60)
+    return f"{clip}_at_{hour:02d}h{minute:02d}m{second:02d}s{milliseconds:03d}.jpg"
 
 
 def original_name(path: str) -> str:
@@ -118,10 +133,20 @@ def day_in(path: str) -> int | None:
 def find_frames(paths: Sequence[str]) -> dict[int, Frame]:
     """Place the photos whose names differ only in numbers. Keys are positions in `paths`."""
     families = defaultdict(list)
+    timed_clips: dict[Hashable, dict[int, int]] = defaultdict(dict)
     for name in _plain_names(original_paths(paths)):
-        families[_pattern(name.text)].append(name)
+        if timed := _TIMED_FRAME.fullmatch(name.text):
+            hour, minute, second, millisecond = map(int, timed.groups()[1:])
+            # Each round of labelling has a folder of its own, so folders do not tell clips apart.
+            times = timed_clips[day_in(stem(paths[name.position])), timed[1]]
+            times[name.position] = ((hour * 60 + minute) * 60 + second) * 1000 + millisecond
+        else:
+            families[_pattern(name.text)].append(name)
     identifiers = count()
     frames: dict[int, Frame] = {}
+    for times in timed_clips.values():
+        clips = dict.fromkeys(times)
+        frames |= _place_sequence(times, clips, identifiers, _MAX_TIMED_STEP)
     for pattern, names in families.items():
         if "0" in pattern and len(names) > 1:
             frames |= _place_family(names, identifiers)
@@ -166,19 +191,33 @@ def _place_family(names: list[_Name], identifiers: Iterator[int]) -> dict[int, F
 
     frames: dict[int, Frame] = {}
     for rows in sequences.values():
-        distinct = sorted({numbers[row] for row in rows})
-        step = median([b - a for a, b in pairwise(distinct)] or [1])
-        gap = min(math.ceil(_GAP_FRACTION * len(distinct)), _MAX_GAP)
-        sequence = next(identifiers)
-        frame = Frame(sequence, sequence, sequence, distinct[0], step, gap)
-        for previous, row in pairwise([rows[0], *rows]):
-            clip, run = frame.clip, frame.run
-            if clips[row] != clips[previous]:
-                clip = run = next(identifiers)
-            elif numbers[row] - numbers[previous] > frame.reach:
-                run = next(identifiers)
-            frame = Frame(sequence, clip, run, numbers[row], step, gap)
-            frames[names[row].position] = frame
+        own_numbers = {names[row].position: numbers[row] for row in rows}
+        own_clips = {names[row].position: clips[row] for row in rows}
+        frames |= _place_sequence(own_numbers, own_clips, identifiers)
+    return frames
+
+
+def _place_sequence(
+    numbers: Mapping[int, int],
+    clips: Mapping[int, Hashable],
+    identifiers: Iterator[int],
+    max_step: float = math.inf,
+) -> dict[int, Frame]:
+    """Place photos that share a counter, given each one's number and clip by its position."""
+    order = sorted(numbers, key=numbers.__getitem__)
+    distinct = sorted(set(numbers.values()))
+    step = min(median([b - a for a, b in pairwise(distinct)] or [1]), max_step)
+    gap = min(math.ceil(_GAP_FRACTION * len(distinct)), _MAX_GAP)
+    sequence = next(identifiers)
+    frame = Frame(sequence, sequence, sequence, distinct[0], step, gap)
+    frames = {}
+    for previous, position in pairwise([order[0], *order]):
+        clip, run = frame.clip, frame.run
+        if clips[position] != clips[previous]:
+            clip = run = next(identifiers)
+        elif numbers[position] - numbers[previous] > frame.reach:
+            run = next(identifiers)
+        frame = frames[position] = Frame(sequence, clip, run, numbers[position], step, gap)
     return frames
 
 

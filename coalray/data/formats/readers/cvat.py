@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from lxml import etree
 
+from coalray.data.formats.drafts import CHECKED
 from coalray.data.formats.entry import Entry
 from coalray.data.formats.inventory import parent, stem
 from coalray.data.formats.listing import Listing
@@ -15,7 +16,7 @@ from coalray.data.formats.readers.voc import parse_xml
 from coalray.data.formats.split_names import split_in_name, split_in_path, split_named
 from coalray.data.images import MAX_PIXELS
 from coalray.data.masks import trace
-from coalray.data.sample import Instance
+from coalray.data.sample import Instance, class_key
 
 _VIDEO_FRAME = re.compile(r"frame_\d{6}")
 
@@ -53,6 +54,8 @@ def _image_entries(listing: Listing, file: str, root: etree._Element) -> list[En
         for shape in image.iterchildren("*"):
             if shape.tag != "tag":  # A tag describes the whole photo.
                 _add_shape(entry, shape.get("label", ""), shape)
+            elif class_key(shape.get("label", "")) == CHECKED:
+                entry.checked = True
         entries.append(entry)
     return entries
 

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from coalray.data.boxes import bounds
+from coalray.data.formats.drafts import CHECKED, IGNORE, LABELME_VERSION
 from coalray.data.formats.entry import Entry, class_name
 from coalray.data.formats.listing import Listing
 from coalray.data.formats.matching import without_suffix
@@ -19,9 +20,8 @@ _OUTLINES = "polygon", "rotation", "oriented_rectangle", "quadrilateral"
 """X-AnyLabeling's `rotation` and LabelMe's `oriented_rectangle` are given by their corners."""
 _BOXES = "rectangle", "mask"
 _IMAGE_DATA = re.compile(rb'"imageData"\s*:\s*("[^"]*")')
-# LabelMe reserves these two labels, so they are not classes.
 _BACKGROUND = "_background_"
-_IGNORE = "__ignore__"
+"""LabelMe reserves this label, so it is not a class."""
 
 
 def read(listing: Listing) -> Iterator[Entry]:
@@ -32,6 +32,7 @@ def read(listing: Listing) -> Iterator[Entry]:
                 continue
             if entry := _empty_entry(listing, file, document):
                 _add_shapes(entry, document["shapes"])
+                entry.checked = _was_saved(document)
                 yield entry
 
 
@@ -41,6 +42,12 @@ def embedded_photo(label_file: bytes) -> bytes:
     if not found:
         raise ValueError("its label file holds no photo")
     return base64.b64decode(json.loads(found[1]))
+
+
+def _was_saved(document: dict[str, Any]) -> bool:
+    if document.get("version") != LABELME_VERSION:
+        return True
+    return (document.get("flags") or {}).get(CHECKED) is True
 
 
 def _empty_entry(listing: Listing, file: str, document: dict[str, Any]) -> Entry | None:
@@ -70,7 +77,7 @@ def _add_shapes(entry: Entry, shapes: list[dict[str, Any]]) -> None:
             continue
         box = bounds(*(part.box for part in parts))
         polygons = tuple(polygon for part in parts for polygon in part.polygons)
-        entry.instances.append(Instance(label, box, polygons, ignored=label == _IGNORE))
+        entry.instances.append(Instance(label, box, polygons, ignored=label == IGNORE))
 
 
 def _is_keypoint(shape: dict[str, Any], shapes: list[dict[str, Any]]) -> bool:

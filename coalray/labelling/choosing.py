@@ -1,0 +1,95 @@
+"""Choosing the pictures that are most worth labelling, in memory that does not grow with them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from coalray.data.boxes import Box
+from coalray.data.detections import Detection
+from coalray.data.images import as_rgb
+from coalray.data.photo import pixel_fingerprint
+from coalray.inference.detector import Detector
+from coalray.labelling import acquisition
+
+Key = TypeVar("Key")
+Embed = Callable[[Image.Image, Box | None], NDArray[np.float32]]
+"""A function that describes a picture and one box in it, as `features.Embedder` does."""
+
+_SHORTLIST = 1000
+"""Whenever twice this many pictures have been seen, only the best half of them is kept."""
+_THUMBNAIL_SIZE = 32, 32
+_LEAST_CONFIDENCE = 0.25
+"""Detections count from this fraction of the lowest of the model's thresholds."""
+
+
+class Held(NamedTuple):
+    """A picture that has been chosen before."""
+
+    picture: Image.Image
+    source: str | None = None
+    """The fingerprint of the pixels that it was saved from, if those were others."""
+
+
+@dataclass(frozen=True)
+class Candidate(Generic[Key]):
+    key: Key
+    pixels: str
+    detections: list[Detection]
+    """What the model found, also under its thresholds."""
+    description: acquisition.Description
+
+
+def choose(
+    pictures: Iterable[tuple[Key, Image.Image]],
+    count: int,
+    embed: Embed,
+    detector: Detector | None = None,
+    held: Iterable[Held] = (),
+) -> list[Candidate[Key]]:
+    """Choose up to `count` pictures, the best first. Each comes with any key, in filming order.
+
+    None is a near-copy of another or of a `held` one, or a photo that the detector has seen.
+    """
+    known = set(detector.card.seen.trained | detector.card.seen.validated) if detector else set()
+    earlier = []
+    for picture, source in held:
+        known.update(filter(None, (source, pixel_fingerprint(picture))))
+        earlier.append(_describe(picture, None, embed, detector)[1])
+
+    def best(pool: list[Candidate[Key]], how_many: int) -> list[Candidate[Key]]:
+        ranking = acquisition.rank([each.description for each in pool], earlier, how_many)
+        return [pool[index] for index in ranking]
+
+    shortlist = max(_SHORTLIST, 2 * count)
+    pool: list[Candidate[Key]] = []
+    for place, (key, given) in enumerate(pictures):
+        picture = as_rgb(given)
+        pixels = pixel_fingerprint(picture)
+        if pixels not in known:
+            pool.append(Candidate(key, pixels, *_describe(picture, place, embed, detector)))
+        if len(pool) == 2 * shortlist:
+            pool = best(pool, shortlist)
+    return best(pool, count)
+
+
+def _describe(
+    picture: Image.Image, place: int | None, embed: Embed, detector: Detector | None
+) -> tuple[list[Detection], acquisition.Description]:
+    detections: list[Detection] = []
+    thresholds = {}
+    if detector:
+        thresholds = detector.card.thresholds
+        confidence = _LEAST_CONFIDENCE * min(thresholds.values())
+        detections = detector.detect(picture, confidence).predictions
+    thumbnail = picture.resize(_THUMBNAIL_SIZE, Image.Resampling.BOX)
+    description = acquisition.Description(
+        features=embed(picture, detections[0].box if detections else None),
+        thumbnail=np.asarray(thumbnail).ravel(),
+        evidence=acquisition.evidence(detections, thresholds),
+        place=place,
+    )
+    return detections, description

@@ -1,0 +1,110 @@
+"""A labelling folder, to which each `coalray label` adds a round of frames in a new subfolder."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from coalray.data import images
+from coalray.data.boxes import Box, area, bounds, iou
+from coalray.data.detections import Detection
+from coalray.data.formats import drafts
+from coalray.data.formats.inventory import stem, take_inventory
+from coalray.data.formats.matching import without_suffix
+from coalray.data.sample import Instance
+from coalray.inference.card import ModelCard
+from coalray.labelling import writing
+from coalray.labelling.choosing import Candidate, Held
+from coalray.labelling.source import Origin, Source
+from coalray.store.folder import Folder
+
+_ROUND = re.compile(r"round-(\d+)(/|$)", re.IGNORECASE)
+_UNSURE = 0.5
+"""From this fraction of its class's threshold, a detection may be an object."""
+_SAME_OBJECT_IOU = 0.5
+_MIN_AREA = 4
+"""A box of fewer pixels cannot be seen, or taken hold of, in a labelling tool."""
+_MAX_NAME_BYTES = 200
+
+
+@dataclass(frozen=True)
+class Round:
+    name: str
+    frames: list[writing.DraftLabels]
+
+
+def held_in(out: Folder) -> Iterator[Held]:
+    """Yield every photo that the folder already has, whether `label` put it there or not."""
+    for name in take_inventory(out).photos:
+        with suppress(images.BadPhotoError):
+            data = images.read(out, name)
+            draft = drafts.draft_in(data)
+            yield Held(images.decode(data), draft.source if draft else None)
+
+
+def write_round(
+    source: Source, chosen: Sequence[Candidate[Origin]], card: ModelCard | None, out: Folder
+) -> Round:
+    """Write each frame with its LabelMe draft, and then the files for CVAT."""
+    taken = [int(match[1]) for match in map(_ROUND.match, out.files()) if match]
+    name = f"round-{max(taken, default=0) + 1:02d}"
+    folder = out / name
+    # All files are named, so that a clip has the same name in every round.
+    clips = _flat_names([*source.photos, *source.videos])
+    candidates = {candidate.key: candidate for candidate in chosen}
+    frames = []
+    for origin, jpeg in source.as_jpegs(candidates):
+        size = images.peek(jpeg).size
+        objects, unsure = _proposals(candidates[origin].detections, card)
+        draft = drafts.Draft(
+            source=candidates[origin].pixels,
+            boxes=[_as_fractions(item.box, size) for item in objects],
+            unsure=[_as_fractions(box, size) for box in unsure],
+        )
+        labels = writing.DraftLabels(origin.named_after(clips[origin.file]), size, objects)
+        folder.write(labels.photo, drafts.with_draft(jpeg, draft))
+        folder.write(f"{stem(labels.photo)}.json", writing.labelme_file(labels))
+        frames.append(labels)
+    folder.write(drafts.CVAT_DRAFTS, writing.cvat_file(frames))
+    folder.write(drafts.CVAT_LABELS, writing.cvat_labels_file(card.classes if card else []))
+    return Round(name, frames)
+
+
+def _flat_names(files: Iterable[str]) -> dict[str, str]:
+    """Turn each path into a name of its own, which keeps the dates and cameras in its folders."""
+    names: dict[str, str] = {}
+    taken = {stem(drafts.CVAT_LABELS)}
+    for file in sorted(files):
+        whole = re.sub(r"[^\w.-]+", "_", without_suffix(file))
+        plain = whole.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore").lstrip(".")
+        name, copies = plain, 1
+        while name.casefold() in taken:
+            copies += 1
+            name = f"{plain}-{copies}"
+        taken.add(name.casefold())
+        names[file] = name
+    return names
+
+
+def _proposals(
+    detections: Sequence[Detection], card: ModelCard | None
+) -> tuple[list[Instance], list[Box]]:
+    """Return what the model reports at its own thresholds, and where else it suspects an object."""
+    objects, unsure = [], []
+    for found in detections:
+        assert card is not None
+        x0, y0, x1, y1 = (round(value, 2) for value in bounds(*found.polygons or [found.box]))
+        box = x0, y0, x1, y1
+        if area(box) < _MIN_AREA:
+            continue
+        if found.confidence >= card.thresholds[found.label]:
+            objects.append(Instance(found.label, box, found.polygons))
+        elif found.confidence >= _UNSURE * card.thresholds[found.label]:
+            unsure.append(box)
+    elsewhere = [box for box in unsure if all(iou(box, o.box) < _SAME_OBJECT_IOU for o in objects)]
+    return objects, elsewhere
+
+
+def _as_fractions(box: Box, size: images.Size) -> Box:
+    x0, y0, x1, y1 = (round(value / side, 5) for value, side in zip(box, size * 2, strict=True))
+    return x0, y0, x1, y1
