@@ -18,6 +18,7 @@ from coalray.cli import (
     model,
     predict,
     review,
+    sample,
     serving,
     sweep,
     training,
@@ -39,6 +40,7 @@ app.command()(data.check)
 for name, (goal, summary) in training.COMMANDS.items():
     app.command(name, help=summary)(training.command(goal))
 app.command()(training.train_detector)
+app.command()(sample.sample)
 app.command()(sweep.sweep)
 app.command()(sweep.dashboard)
 app.command()(compare.compare)
