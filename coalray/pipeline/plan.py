@@ -17,7 +17,7 @@ from coalray.pipeline.arms import TRADITIONAL, Arm, compared, mixed
 from coalray.pipeline.jobs import JobBuilder
 from coalray.store.fingerprints import fingerprint, settings_identity
 from coalray.store.folder import Folder
-from coalray.store.run_file import Budget, Goal, StartingModel
+from coalray.store.run_file import Budget, Goal, KeptFilm, StartingModel
 from coalray.synth.job import SynthJob
 from coalray.training.history import Trained
 from coalray.training.job import AnyJob
@@ -33,6 +33,7 @@ class Remembered:
     overrides: Overrides = field(default_factory=dict)
     budgets: Sequence[Budget] = ()
     starts: Sequence[StartingModel] = ()
+    clear_films: Sequence[KeptFilm] = ()
 
 
 @dataclass(frozen=True)

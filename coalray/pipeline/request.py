@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from coalray.config.overrides import Overrides
 from coalray.store.folder import Folder
-from coalray.store.run_file import Goal
+from coalray.store.run_file import Goal, KeptFilm
 
 if TYPE_CHECKING:
     from coalray.gan.stored import GeneratorManifest
@@ -28,6 +28,8 @@ class Request:
     """The class that a sweep tunes."""
     reset: Sequence[str] = ()
     """The remembered settings that go back to their defaults."""
+    clear_films: Sequence[KeptFilm] = ()
+    """The films whose frames have been added to the dataset, for the run to remember."""
     started: float = field(default_factory=time.monotonic)
 
 

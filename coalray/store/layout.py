@@ -5,6 +5,7 @@ LOCK = ".lock"
 
 # Each of these holds immutable outputs, in folders that are named by fingerprints.
 PRETRAINED = "pretrained"
+CLEAR_FRAMES = "clear-frames"
 DATASET = "dataset"
 GENERATORS = "generators"
 SYNTHETIC = "synthetic"
@@ -31,6 +32,7 @@ CLOCK = "clock.json"
 
 FOLDERS = (
     PRETRAINED,
+    CLEAR_FRAMES,
     DATASET,
     GENERATORS,
     SYNTHETIC,

@@ -42,6 +42,14 @@ class StartingModel(BaseModel):
     title: str
 
 
+class KeptFilm(BaseModel):
+    """Film that was given with `--clear`, and whose frames later commands go on using."""
+
+    address: str
+    copy_name: str
+    """The name of the folder of its frames in `clear-frames/`."""
+
+
 class RunFile(Document):
     FILE: ClassVar[str] = RUN_FILE
 
@@ -61,6 +69,7 @@ class RunFile(Document):
     pretrained: dict[str, str]
     """The fingerprint of the weights in `pretrained/`, for each model and generator's start."""
     starts: list[StartingModel] = Field(default_factory=list)
+    clear_films: list[KeptFilm] = Field(default_factory=list)
     outputs: dict[str, str]
     """Each stage's current folder within the run, as `<stage>/<fingerprint>`."""
     needed: dict[Goal, list[str]] = Field(default_factory=dict)

@@ -49,6 +49,7 @@ def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) 
         budgets=list(plan.remembered.budgets),
         pretrained=dict(plan.weights),
         starts=list(plan.remembered.starts),
+        clear_films=list(plan.remembered.clear_films),
         outputs=outputs,
         needed=by_goal,
         splits=(earlier.splits if earlier else {}) | data.chosen_splits,

@@ -42,7 +42,7 @@ def resolve_plan(
         preset=preset,
         sweep_class=request.sweep_class,
         started=request.started,
-        remembered=Remembered(overrides),
+        remembered=Remembered(overrides, clear_films=request.clear_films),
     )
     _check_goal(plan)
     plan = replace(plan, weights=_gather_weights(plan, request, earlier, display))

@@ -11,7 +11,7 @@ from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest
 from coalray.store.run_file import RunFile
 
-_FLAT_STAGES = "|".join((layout.PRETRAINED, layout.DATASET, layout.SYNTHETIC))
+_FLAT_STAGES = "|".join((layout.PRETRAINED, layout.CLEAR_FRAMES, layout.DATASET, layout.SYNTHETIC))
 _NESTED_STAGES = "|".join((layout.GENERATORS, layout.DETECTORS, layout.SWEEP))
 _OUTPUT = re.compile(rf"(?:{_FLAT_STAGES}|(?:{_NESTED_STAGES})/[^/]+)/[0-9a-f]{{16}}(?=/)")
 """Only folders with such names are ever removed, so that a user's own files are safe."""
@@ -72,6 +72,7 @@ class _Needed:
             self._paths.update(paths)
         copies = [*run_file.pretrained.values(), *(start.copy_name for start in run_file.starts)]
         self._paths.update(f"{layout.PRETRAINED}/{name}" for name in copies)
+        self._paths.update(f"{layout.CLEAR_FRAMES}/{f.copy_name}" for f in run_file.clear_films)
 
         homes = [versions.folder(version.number) for version in versions.all()]
         if versions.unlisted_version():
