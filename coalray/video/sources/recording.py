@@ -2,9 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -42,54 +44,97 @@ class Recording:
             )
 
     def __iter__(self) -> Iterator[Frame | Gap]:
-        return self._photos() if Path(self._address).is_dir() else self._video()
+        for item in self._photos() if Path(self._address).is_dir() else self._video():
+            if isinstance(item, Gap) and item.cause == "damaged":
+                self.damaged += 1
+            yield item
 
     def _photos(self) -> Iterator[Frame | Gap]:
         folder = open_folder(self._address)
-        for number, name in enumerate(sorted(photos_in(folder), key=_natural_order)):
+        for number, name in enumerate(sorted(photos_in(folder), key=natural_order)):
             seconds = number / (self._fps or 1)
             try:
                 yield Frame(seconds, decode(read(folder, name)))
             except BadPhotoError as error:
-                self.damaged += 1
                 yield Gap(seconds, "damaged", f"{name}: {error}")
 
     def _video(self) -> Iterator[Frame | Gap]:
+        for item in VideoFile(self._address, partial(Path(self._address).open, "rb"), self._fps):
+            yield item if isinstance(item, Gap) else Frame(item.time, upright(item.frame))
+
+
+class DecodedFrame(NamedTuple):
+    """A frame that has not yet been converted to RGB, which takes longer than decoding it."""
+
+    time: float
+    frame: av.VideoFrame
+
+
+class Length(NamedTuple):
+    frames: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    name: str
+    """What messages call it."""
+    open: Callable[[], BinaryIO]
+    """FFmpeg gets a file object, because it would read a name with a colon as a protocol."""
+    fps: float | None = None
+
+    def length(self) -> Length:
+        """Count the frames without decoding them. A damaged file counts up to its damage."""
+        frames, seconds, cause = 0, 0.0, "it has no frame"
+        try:
+            with self.open() as file, av.open(file, "r", options=_OPTIONS) as video:
+                stream, stated_end = video.streams.video[0], _stated_end(video)
+                for packet in video.demux(stream):
+                    frames += bool(packet.size)
+                    seconds = max(frames / _frame_rate(stream, self.fps), stated_end)
+        except (av.FFmpegError, OSError, IndexError) as error:
+            cause = describe(error)
+        if not frames:
+            raise UserError(f"Cannot read a video in {self.name}: {cause}.")
+        return Length(frames, seconds)
+
+    def __iter__(self) -> Iterator[DecodedFrame | Gap]:
         clock, packets_end = None, 0.0
         try:
-            # FFmpeg gets a file object, because it would read a name with a colon as a protocol.
-            with (
-                Path(self._address).open("rb") as file,
-                av.open(file, "r", options=_OPTIONS) as video,
-            ):
+            with self.open() as file, av.open(file, "r", options=_OPTIONS) as video:
                 stream = video.streams.video[0]
-                clock, stated_end = _Clock(video, self._fps), _stated_end(video)
+                clock, stated_end = _Clock(video, self.fps), _stated_end(video)
                 # A stated duration may be that of the sound, so every stream's packets count.
                 for packet in video.demux():
                     packets_end = max(packets_end, _end_of(packet))
                     if packet.stream is stream:
-                        yield from self._decode(stream, packet, clock)
+                        yield from _decode(stream, packet, clock)
         except (av.FFmpegError, OSError, IndexError) as error:
             cause = describe(error)
             if clock is None or not clock.frames:
-                raise UserError(f"Cannot read a video in {self._address}: {cause}.") from None
+                raise UserError(f"Cannot read a video in {self.name}: {cause}.") from None
             yield Gap(clock.seconds, "lost", cause)
-            raise UserError(f"{self._address} is damaged after {clock.seconds:.1f} s.") from None
+            raise UserError(f"{self.name} is damaged after {clock.seconds:.1f} s.") from None
         if not clock.frames or packets_end + _MISSING_END_SECONDS < stated_end:
             yield Gap(clock.seconds, "lost", "the file ends early")
-            raise UserError(f"{self._address} is cut short, at {clock.seconds:.1f} s.")
+            raise UserError(f"{self.name} is cut short, at {clock.seconds:.1f} s.")
 
-    def _decode(
-        self, stream: av.VideoStream, packet: "av.Packet[Any]", clock: "_Clock"
-    ) -> Iterator[Frame | Gap]:
-        try:
-            frames = stream.decode(packet)
-        except av.FFmpegError:
-            self.damaged += 1
-            yield Gap(clock.seconds, "damaged", "a packet cannot be decoded")
-        else:
-            for frame in frames:
-                yield Frame(clock.advance(frame), upright(frame))
+
+def _decode(
+    stream: av.VideoStream, packet: "av.Packet[Any]", clock: "_Clock"
+) -> Iterator[DecodedFrame | Gap]:
+    try:
+        frames = stream.decode(packet)
+    except av.FFmpegError:
+        yield Gap(clock.seconds, "damaged", "a packet cannot be decoded")
+    else:
+        for frame in frames:
+            yield DecodedFrame(clock.advance(frame), frame)
+
+
+def _frame_rate(stream: av.VideoStream, fps: float | None) -> float:
+    # FFmpeg's average rate is 25 for every raw stream, but its guess heeds the stream's header.
+    return float(fps or stream.guessed_rate or _DEFAULT_FPS)
 
 
 class _Clock:
@@ -97,8 +142,7 @@ class _Clock:
 
     def __init__(self, video: InputContainer, fps: float | None) -> None:
         stream, flags = video.streams.video[0], Flags(video.format.flags)
-        # FFmpeg's average rate is 25 for every raw stream, but its guess heeds the stream's header.
-        self._interval = 1 / float(fps or stream.guessed_rate or _DEFAULT_FPS)
+        self._interval = 1 / _frame_rate(stream, fps)
         self._uses_timestamps = not fps and Flags.no_timestamps not in flags
         self._longest_step = _CLOCK_JUMP_SECONDS if Flags.ts_discont in flags else math.inf
         self._timestamp: float | None = None
@@ -135,6 +179,6 @@ def _end_of(packet: "av.Packet[Any]") -> float:
     return float(((start or 0) + (packet.duration or 0)) * (packet.time_base or 0))
 
 
-def _natural_order(name: str) -> str:
+def natural_order(name: str) -> str:
     """Return a key that sorts 2.jpg before 10.jpg."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
