@@ -21,7 +21,7 @@ def photos_to_score(
 
     Unless a split is named, photos that any of the models was trained or chosen on are left out.
     """
-    if not data.boxed:
+    if any(photo.category for photo in data.photos):
         raise UserError(f"{data.folder} has no boxes to score against.")
     if split and split not in data.given_splits:
         raise UserError(f"{data.folder} names no {split} split. Leave out --split.")
@@ -36,9 +36,17 @@ def photos_to_score(
     if "test" in data.given_splits:
         candidates, description = data.split("test"), "the test split"
     else:
-        candidates, description = data.photos, "those new to the model"
+        candidates = [photo for photo in data.photos if not photo.model_labelled]
+        description = "those new to the model"
+        if not candidates:
+            raise UserError(
+                f"Every photo in {data.folder} is model-labelled, so none can score a model. "
+                "Check their boxes first."
+            )
         if len(cards) > 1:
             description = "those new to both models"
+        if len(candidates) < len(data.photos):
+            description += ", and not model-labelled"
     photos = [photo for photo in candidates if photo.pixels not in seen]
     if not photos:
         raise UserError(

@@ -27,12 +27,15 @@ def index_dataset(
     settings: DataSettings | None = None,
     earlier: Mapping[str, Split] | None = None,
     cache: Folder | None = None,
+    *,
+    needs_objects: bool = True,
 ) -> DatasetIndex:
     """Read and validate a dataset, remove its duplicates, and give each photo a split.
 
     Each folder is read in its own format, and then they are joined. `earlier` maps `Photo.pixels`
     to the splits that a run has already given, which those photos keep. What `cache` knows of
     unchanged files is not read again. Nothing is written before `DatasetIndex.save_cache`.
+    A dataset with no object is refused if it `needs_objects`, as training does.
     """
     folders = [folders] if isinstance(folders, Folder) else list(dict.fromkeys(folders))
     settings, earlier = settings or DataSettings(), earlier or {}
@@ -55,7 +58,8 @@ def index_dataset(
         photos = _when_all_are_held_out(photos, earlier, findings)
     given_splits = {photo.split for photo in photos if photo.split}
     photos = unify_class_names(photos, findings)
-    _check_objects(photos, folders[0], findings)
+    if needs_objects or any(photo.instances for photo in photos):
+        _check_objects(photos, folders[0], findings)
     photos, near_duplicates = _without_copies(photos, earlier, findings)
     in_gaps = set(remembered.held_back) if earlier else set()
     turned_copies = find_turned_copies(photos)
