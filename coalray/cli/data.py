@@ -1,13 +1,17 @@
 """The `demo` and `check` commands, which make and inspect a dataset."""
 
 import shlex
+import sys
+from functools import partial
 from json import dumps
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from coalray.cli.printing import print_table
+from coalray.cli.printing import print_table, track
+from coalray.cli.training import Clear
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
@@ -15,7 +19,6 @@ if TYPE_CHECKING:
     from coalray.data.formats.problems import Problem
     from coalray.data.index import DatasetSummary
 
-Data = Annotated[str, Argument(metavar="DATA", help="Labelled photos: a folder or s3:// address.")]
 DataConfig = Annotated[
     str | None, Option(metavar="FILE", help="Settings in YAML, of which `data` is used.")
 ]
@@ -53,6 +56,7 @@ def check(
             metavar="DATA...", help="Labelled photos: one or more folders or s3:// addresses."
         ),
     ],
+    clear: Clear = None,
     json: Json = False,
     config: DataConfig = None,
     assignments: DataAssignments = None,
@@ -67,19 +71,26 @@ def check(
     from coalray.detector.setup import set_up
     from coalray.report.overview import overview
     from coalray.store.address import open_folder
+    from coalray.video.clear.film import open_films
+    from coalray.video.clear.keeping import keep_films, with_kept_films
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")
     settings = _settings(config, assignments or [], "data.", *_CAMERA_SETTINGS)
-    index = index_dataset([open_folder(address) for address in data], settings.data)
+    films = open_films(clear or ())
+    labelled = index_dataset([open_folder(address) for address in data], settings.data)
+    with TemporaryDirectory() as scratch:
+        run = open_folder(scratch)
+        kept = keep_films(films, [], labelled, run, partial(print, file=sys.stderr), track)
+        index = with_kept_films(labelled, kept, run)
+        if sheet:
+            open_folder(sheet.parent).write(sheet.name, encode_illustration(overview(index)))
     summary = index.summary()
-    if sheet:
-        open_folder(sheet.parent).write(sheet.name, encode_illustration(overview(index)))
     if json:
         # JSON's own escapes keep the document valid in any console's code page.
         print(dumps(summary.model_dump(mode="json"), indent=1))
     else:
-        for folder_index, folder in enumerate(index.folders[1:], start=1):
+        for folder_index, folder in enumerate(labelled.folders[1:], start=1):
             print(f"Paths that begin with {folder_prefix(folder_index)} are in {folder}.")
         _print_summary(summary)
         if index.boxed and index.split("train"):

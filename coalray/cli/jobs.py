@@ -33,6 +33,8 @@ def run_job(goal: Goal, job_file: Path) -> None:
         if job.draw_demo:
             draw_demo(open_folder(job.data))
         try:
-            training.train(goal, [job.data], job.out, job.preset, overrides, job.minutes)
+            training.train(
+                goal, [job.data], job.out, job.preset, overrides, job.minutes, clear=job.clear
+            )
         except typer.Exit as stop:
             sys.exit(stop.exit_code)

@@ -4,10 +4,12 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from coalray.cli.printing import track
 from coalray.errors import StageError, UserError
 
 if TYPE_CHECKING:
@@ -25,7 +27,14 @@ Reset = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="Forget a setting that the run remembers: its name, a section, minutes or all.",
+        help="Forget a setting that the run remembers: its name, a section, minutes, clear or all.",
+    ),
+]
+Clear = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FILM",
+        help="A video, or a folder of videos or photos, that shows no object. May be repeated.",
     ),
 ]
 Out = Annotated[str, Option(metavar="RUN", help="The run folder, local or an s3:// address.")]
@@ -74,10 +83,10 @@ def command(goal: "Goal") -> Callable[..., None]:
         seed: Seed = None,
         minutes: Minutes = None,
         reset: Reset = None,
+        clear: Clear = None,
     ) -> None:
-        train(
-            goal, data, out, preset, overrides_from(config, assignments, seed), minutes, reset=reset
-        )
+        overrides = overrides_from(config, assignments, seed)
+        train(goal, data, out, preset, overrides, minutes, reset=reset, clear=clear)
 
     return up_to_goal
 
@@ -91,11 +100,12 @@ def train_detector(
     seed: Seed = None,
     minutes: Minutes = None,
     reset: Reset = None,
+    clear: Clear = None,
     real_only: Annotated[bool, Option("--real-only", help="Use no generator.")] = False,
 ) -> None:
     """Train the detector. Its model goes live if it is no worse than the live one."""
     goal: Goal = "real-detector" if real_only else "model"
-    command(goal)(data, out, preset, config, assignments, seed, minutes, reset)
+    command(goal)(data, out, preset, config, assignments, seed, minutes, reset, clear)
 
 
 def settings(
@@ -139,14 +149,18 @@ def train(
     minutes: float | None,
     *,
     reset: Sequence[str] | None = None,
+    clear: Sequence[str] | None = None,
     sweep_class: str | None = None,
     json: bool = False,
 ) -> None:
     from coalray.cli.outcome import print_outcome
     from coalray.pipeline.display import Display
     from coalray.pipeline.planning.preflight import preflight
+    from coalray.pipeline.planning.remembering import CLEAR, is_reset
     from coalray.pipeline.request import Request
     from coalray.store.address import open_folder
+    from coalray.video.clear.film import open_films
+    from coalray.video.clear.keeping import keep_films, with_kept_films
 
     check_minutes(minutes)
     request = Request(
@@ -161,7 +175,14 @@ def train(
     )
     display = Display()
     try:
-        with preflight(request, display) as (dataset, earlier):
+        films = open_films(clear or ())
+        with preflight(request, display) as (labelled, earlier):
+            remembered = earlier.clear_films if earlier and not is_reset(CLEAR, request) else []
+            kept = keep_films(films, remembered, labelled, request.out, display.say, track)
+            dataset = with_kept_films(labelled, kept, request.out, earlier)
+            for note in dataset.findings.notes[len(labelled.findings.notes) :]:
+                display.say(note)
+            request = replace(request, clear_films=kept)
             outcome = _execute(request, dataset, earlier, display)
     except KeyboardInterrupt:
         print("Stopped. The same command continues from the last checkpoints.", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import PositiveFloat, ValidationError
+from pydantic import Field, PositiveFloat, ValidationError
 
 from coalray.config.overrides import first_fault, parse_yaml
 from coalray.config.settings import Section
@@ -12,6 +12,8 @@ from coalray.errors import UserError
 class JobFile(Section):
     data: str
     out: str
+    clear: list[str] = Field(default_factory=list)
+    """The videos and folders that `--clear` would name."""
     preset: str | None = None
     minutes: PositiveFloat | None = None
     settings: dict[str, Any] | None = None

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 ObjectSize = Literal["small", "medium", "large"]
 SIZES: dict[ObjectSize, tuple[float, float]] = {
@@ -89,6 +89,38 @@ class FalseAlarms(BaseModel):
     """These fit an object of another class."""
 
 
+class FilmAlarm(BaseModel):
+    """An alarm on clear film, or the most confident box on a clear photo."""
+
+    file: str
+    time: float | None
+    """The seconds into the film. It is None for a photo that has no clock."""
+    label: str
+    confidence: float
+    box: tuple[float, float, float, float]
+
+
+class ClearFilmScores(BaseModel):
+    """What a model does on film that its user declares clear. Each bound has 90% certainty."""
+
+    seconds: float
+    """The time that the tracker examined."""
+    alarms: int
+    per_class: dict[str, int]
+    per_hour: float | None
+    """It and its bound are None if no film has a clock."""
+    per_hour_at_most: float | None
+    photos: int
+    """The photos that have no clock, and so were examined one by one."""
+    photos_that_fire: int
+    photo_rate_at_most: float | None
+    trained_on: list[str]
+    """The clips that the model has trained on. Only their held-out stretches were examined."""
+    chosen_on: list[str]
+    """The clips that helped to choose the model or its thresholds."""
+    events: list[FilmAlarm]
+
+
 class Scores(AveragePrecision):
     photos: int
     per_class: dict[str, AveragePrecision]
@@ -101,6 +133,8 @@ class Scores(AveragePrecision):
     """It is None in the scores that an earlier release stored."""
     false_alarm_kinds: dict[str, FalseAlarms] = {}
     """By class, at its threshold. The kinds add up to `false_alarms`."""
+    clear_film: ClearFilmScores | None = Field(default=None, exclude_if=lambda film: film is None)
+    """Only `evaluate --clear` measures this."""
 
     def false_alarms(self, name: str) -> int:
         """Count a class's false alarms, including its detections on objects of other classes."""

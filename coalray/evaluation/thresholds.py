@@ -12,7 +12,7 @@ from coalray.errors import UserError
 LEVELS = np.arange(1, 100) / 100
 """The thresholds that are considered."""
 CERTAINTY = 0.9
-"""The confidence level at which a miss rate is promised."""
+"""The confidence level at which a miss rate or a rate of false alarms is promised."""
 DEFAULT_THRESHOLD = 0.5
 """The threshold of a model that has not been validated, or that found nothing."""
 LEAST_OBJECTS = 5
@@ -117,13 +117,13 @@ def _misses_allowed(objects: int, miss_rate: float) -> int:
     """
     cumulative_probability = 0.0
     for misses in range(objects + 1):
-        cumulative_probability += _binomial_probability(misses, objects, miss_rate)
+        cumulative_probability += binomial_probability(misses, objects, miss_rate)
         if cumulative_probability > 1 - CERTAINTY:
             break
     return misses - 1
 
 
-def _binomial_probability(events: int, trials: int, rate: float) -> float:
+def binomial_probability(events: int, trials: int, rate: float) -> float:
     # Logarithms keep the binomial coefficient of thousands of trials from overflowing.
     others = trials - events
     log_coefficient = math.lgamma(trials + 1) - math.lgamma(events + 1) - math.lgamma(others + 1)

@@ -1,6 +1,16 @@
 """Putting scores into the words that both the terminal and the report use."""
 
-from coalray.evaluation.scores import STRAY_RECALL, AveragePrecision, Scores, StrayRates
+import math
+
+from coalray.evaluation.alarm_rates import HOUR
+from coalray.evaluation.scores import (
+    STRAY_RECALL,
+    AveragePrecision,
+    ClearFilmScores,
+    Scores,
+    StrayRates,
+)
+from coalray.evaluation.thresholds import CERTAINTY
 
 _SIZES = {
     "small": "under 10% of the photo",
@@ -12,6 +22,7 @@ _PIXEL_SIZES = {
     "medium": "medium: up to 96x96 px",
     "large": "large: over 96x96 px",
 }
+_MINUTE = 60
 
 
 def size_rows(scores: Scores) -> dict[str, AveragePrecision]:
@@ -82,3 +93,57 @@ def on_stray_boxes(scores: Scores) -> list[str]:
             f"at one. The lowest finds {strays.highest_recall:.1%}."
         )
     return sentences
+
+
+def duration(seconds: float) -> str:
+    """Give a time in the largest unit of which it has two."""
+    if seconds >= 2 * HOUR:
+        return f"{seconds / HOUR:,.1f} hours"
+    if seconds >= 2 * _MINUTE:
+        return f"{seconds / _MINUTE:.1f} minutes"
+    return f"{seconds:.1f} seconds"
+
+
+def rounded_up(bound: float) -> str:
+    """Write an upper bound to about three digits, so that what is written is still a bound."""
+    decimals = max(0, 2 - math.floor(math.log10(bound)))
+    return f"{math.ceil(bound * 10**decimals) / 10**decimals:.{decimals}f}"
+
+
+def on_clear_film(film: ClearFilmScores) -> list[str]:
+    """Give the false alarms per hour, and for photos with no clock the fraction that fires."""
+    sentences = []
+    certainty = f"with {CERTAINTY:.0%} certainty"
+    if film.per_hour is not None and film.per_hour_at_most is not None:
+        count = f"{film.alarms} false {'alarm' if film.alarms == 1 else 'alarms'}"
+        if film.per_class:
+            count += f" ({', '.join(f'{n} {name}' for name, n in film.per_class.items())})"
+        sentences.append(
+            f"In {duration(film.seconds)} of clear film, the tracker raises {count}. That is "
+            f"{film.per_hour:.1f} an hour, and at most {rounded_up(film.per_hour_at_most)}, "
+            f"{certainty}."
+        )
+    if film.photo_rate_at_most is not None:
+        sentences += [
+            f"Of {film.photos} clear photos, {film.photos_that_fire} fire. That is "
+            f"{film.photos_that_fire / film.photos:.1%}, and at most "
+            f"{rounded_up(100 * film.photo_rate_at_most)}%, {certainty}.",
+            "Photos have no clock, so they give no alarms per hour. If they are consecutive "
+            "frames, give their rate with --fps.",
+        ]
+    if film.trained_on:
+        sentences.append(
+            f"The model has trained on frames of {_first_of(film.trained_on)}, so only the "
+            "stretches that were held out for validation count."
+        )
+    if film.chosen_on:
+        sentences.append(
+            f"The model or its thresholds were chosen on {_first_of(film.chosen_on)}, so new "
+            "film is a fairer test."
+        )
+    return sentences
+
+
+def _first_of(clips: list[str]) -> str:
+    first, *others = clips
+    return f"{first} and {len(others)} more" if others else first

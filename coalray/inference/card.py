@@ -63,6 +63,8 @@ class ModelCard(Manifest):
     """Those among them that it was only chosen on."""
     held_back_photos: list[str] = Field(default_factory=list)
     """Those among them that it did not see itself, but that lay between its splits."""
+    threshold_clips: list[str] = Field(default_factory=list, exclude_if=lambda clips: not clips)
+    """Fingerprints of the clips of clear film on which `thresholds` met a false-alarm budget."""
 
     @property
     def seen(self) -> SeenPhotos:

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from coalray.data.detections import Detection, Detections, ImageSize
+from coalray.data.sample import Instance
 from coalray.errors import UserError
+from coalray.evaluation.coco import Evaluation
 from coalray.evaluation.thresholds import LEVELS, Calibration, Curve
 
 
@@ -17,6 +20,22 @@ def test_each_class_gets_a_threshold_between_its_false_alarms_and_its_hits():
     thresholds = Calibration(photos=50, curves=curves).balanced()
     assert 0.1 < thresholds["iron"] <= 0.3
     assert 0.6 < thresholds["wood"] <= 0.9
+
+
+def test_false_alarms_on_clear_photos_raise_the_default_threshold():
+    def found(confidence):
+        box = Detection(
+            x=5, y=5, width=10, height=10, confidence=confidence, label="iron", class_id=0
+        )
+        return Detections(image=ImageSize(width=20, height=20), predictions=[box])
+
+    def threshold(clear_photos):
+        truth = 10 * [[Instance("iron", (0, 0, 10, 10))]] + clear_photos * [[]]
+        detections = 9 * [found(0.9)] + [found(0.4)] + clear_photos * [found(0.5)]
+        return Evaluation(truth, detections, {"iron": 0.5}).calibration().balanced()["iron"]
+
+    assert threshold(clear_photos=0) <= 0.4
+    assert threshold(clear_photos=5) > 0.5
 
 
 def test_a_class_with_next_to_no_validation_follows_the_others():

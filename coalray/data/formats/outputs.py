@@ -23,7 +23,13 @@ UNFINISHED = {"coalray": "This command has not finished. Run it again."}
 _MAX_RESULT_BYTES = 2**30
 _RUN_KEYS = {"settings", "budgets", "outputs", "splits"}
 _EVALUATION_KEYS = {"photos", "per_class", "per_size", "confusion"}
-_EVALUATION_PICTURES = "curves.svg", "confusion.svg", "misses.jpg", "false-alarms.jpg"
+_EVALUATION_PICTURES = (
+    "curves.svg",
+    "confusion.svg",
+    "misses.jpg",
+    "false-alarms.jpg",
+    "clear-film.jpg",
+)
 _MODEL_FILES = "model.json", "model.onnx", "model.safetensors"
 _EXPORTED_NAME = r"(?:real|paste|gan-object|gan-scene)-\d{7}\.(?:jpg|png|txt)"
 _EXPORTED_IMAGE = re.compile(

@@ -1,0 +1,97 @@
+"""The frames that were chosen from a clear film, and how they join a dataset as photos."""
+
+import base64
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from pydantic import BaseModel
+
+from coalray.data.index import DatasetIndex
+from coalray.data.photo import Photo
+from coalray.data.sample import Split, class_key
+from coalray.store.folder import Folder
+from coalray.store.manifest import Manifest
+
+
+class ClearFrame(BaseModel):
+    file: str
+    width: int
+    height: int
+    pixels: str
+    """Its fingerprint, by which a model's card records having seen it."""
+    thumbnail: str
+    """The thumbnail's bytes, in base 64."""
+    split: Split
+    fired: float | None = None
+    """The confidence with which the live model fired on it when it was chosen, if it did."""
+
+
+class ClearFrames(Manifest):
+    frames: list[ClearFrame]
+
+
+def with_clear_frames(
+    data: DatasetIndex, home: Folder, name: str, address: str, earlier: Mapping[str, Split]
+) -> DatasetIndex:
+    """Add the frames in `home / name`, which came from `address`, and notes on them.
+
+    A photo that the dataset has already keeps its labels, and one in `earlier` keeps its split.
+    """
+    stored = ClearFrames.load(home / name)
+    folders = list(dict.fromkeys([*data.folders, home]))
+    known = {photo.pixels: photo for photo in data.photos}
+    photos = [
+        Photo(
+            # With no folder's prefix, a frame keeps its name when another DATA folder is added.
+            path=f"{name}/{frame.file}",
+            folder_index=folders.index(home),
+            label_file=f"{name}/{stored.FILE}",
+            embedded=False,
+            checksum=stored.files[frame.file],
+            width=frame.width,
+            height=frame.height,
+            pixels=frame.pixels,
+            thumbnail=np.frombuffer(base64.b64decode(frame.thumbnail), np.uint8),
+            instances=(),
+            category=None,
+            split=earlier.get(frame.pixels, frame.split),
+        )
+        for frame in stored.frames
+        if frame.pixels not in known
+    ]
+    splits = Counter(photo.split for photo in photos)
+    notes = [f"Clear frames from {address}: {splits['train']} train, {splits['val']} val."]
+    repeated = [known[frame.pixels] for frame in stored.frames if frame.pixels in known]
+    notes += _on_repeated(repeated) + _on_other_sizes(photos, data)
+    if "coal" in map(class_key, data.classes):
+        notes.append("Coal is a class, so they must show none, although it raises no alarm.")
+    findings = replace(data.findings, notes=[*data.findings.notes, *notes])
+    return replace(data, folders=folders, photos=[*data.photos, *photos], findings=findings)
+
+
+def _on_repeated(repeated: list[Photo]) -> list[str]:
+    labelled = [photo for photo in repeated if photo.objects]
+    if labelled:
+        return [
+            f"Warning: it is not all clear. The dataset labels an object in {len(labelled)} of "
+            f"its photos, such as {labelled[0].path}. Those keep their labels, but check the rest."
+        ]
+    return [f"The dataset has {len(repeated)} more of them already."] if repeated else []
+
+
+def _on_other_sizes(frames: list[Photo], data: DatasetIndex) -> list[str]:
+    sizes = {_encoded_size(photo) for photo in data.photos if photo.objects}
+    if not frames or any(_encoded_size(frame) in sizes for frame in frames):
+        return []
+    return [
+        f"They are {frames[0].width}x{frames[0].height}, and no labelled photo is. If they come "
+        "from another camera, label some of its objects too, or the detector may learn that this "
+        "camera never shows any."
+    ]
+
+
+def _encoded_size(photo: Photo) -> tuple[int, int]:
+    """Round each side up to an even number, as a video's encoder does."""
+    return photo.width + photo.width % 2, photo.height + photo.height % 2

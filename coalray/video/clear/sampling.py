@@ -1,0 +1,108 @@
+"""Choosing the frames of a clear film to train and validate on.
+
+The film is divided into equal intervals, and each gives at most one of a few candidate frames. For
+training it is the one on which the live model fires hardest, which is hard negative mining (Sung
+and Poggio, 1998). Validation frames are not chosen in that way, or they would favour every
+successor of the live model.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from coalray.data.sample import Split
+from coalray.inference.detector import Detector
+from coalray.inference.predict import Track
+from coalray.video.clear.film import Clip, ClipFrame, split_of
+from coalray.video.sources.health import PictureCheck
+
+MAX_FRAMES = 400
+"""The most frames that one `--clear` gives."""
+_CANDIDATES = 4
+_MIN_INTERVAL_SECONDS = 0.5
+"""A photo counts as this long, so that each has an interval of its own if there are few."""
+_MIN_CONFIDENCE = 0.05
+_THUMBNAIL_SIZE = 64, 64
+_MAX_GREY_DIFFERENCE = 10
+"""A frame is a near-copy of another if no pixel of their thumbnails differs by more."""
+
+
+class Candidate(NamedTuple):
+    interval: int
+    clip: Clip
+    frame: ClipFrame
+    split: Split
+    hardness: float
+    """The live model's highest confidence on it, as a multiple of that class's threshold."""
+    confidence: float
+
+
+def choose_frames(
+    clips: Sequence[Clip], detector: Detector | None, track: Track[int] = iter
+) -> Iterator[Candidate]:
+    """Yield frames from all over the clips, leaving out black ones and near-copies."""
+    thumbnails = np.empty((0, *_THUMBNAIL_SIZE), np.int16)
+    candidates = _candidates(clips, detector, track)
+    for _, of_interval in groupby(candidates, key=lambda candidate: candidate.interval):
+        for candidate in sorted(of_interval, key=lambda candidate: -candidate.hardness):
+            thumbnail = _thumbnail(candidate.frame.picture)
+            differences = np.abs(thumbnails - thumbnail).max(axis=(1, 2))
+            if (differences > _MAX_GREY_DIFFERENCE).all():
+                thumbnails = np.concatenate([thumbnails, thumbnail[None]])
+                yield candidate
+                break
+
+
+def _candidates(
+    clips: Sequence[Clip], detector: Detector | None, track: Track[int]
+) -> Iterator[Candidate]:
+    for clip, intervals in zip(clips, _spread(clips), strict=True):
+        for frame in clip.frames(intervals, track):
+            split = split_of(frame.number, clip.length.frames)
+            if split is None or _is_blank(frame.picture):
+                continue
+            hardness = confidence = 0.0
+            if detector and split == "train":
+                hardness, confidence = _hardest_box(detector, frame.picture)
+            yield Candidate(intervals[frame.number], clip, frame, split, hardness, confidence)
+
+
+def _spread(clips: Sequence[Clip]) -> list[dict[int, int]]:
+    """For each clip, map the numbers of its candidate frames to their intervals."""
+    durations = [c.length.seconds or c.length.frames * _MIN_INTERVAL_SECONDS for c in clips]
+    ends = np.cumsum(durations)
+    candidates = _CANDIDATES * min(MAX_FRAMES, math.ceil(ends[-1] / _MIN_INTERVAL_SECONDS))
+    intervals: list[dict[int, int]] = [{} for _ in clips]
+    for candidate in range(candidates):
+        time = (candidate + 0.5) / candidates * ends[-1]
+        index = int(np.searchsorted(ends, time, side="right"))
+        fraction = 1 - (ends[index] - time) / durations[index]
+        number = int(fraction * clips[index].length.frames)
+        intervals[index].setdefault(number, candidate // _CANDIDATES)
+    return intervals
+
+
+def _hardest_box(detector: Detector, picture: Image.Image) -> tuple[float, float]:
+    thresholds = detector.card.thresholds
+    found = detector.detect(picture, _MIN_CONFIDENCE).predictions
+    ratios = [
+        (box.confidence / max(thresholds[box.label], _MIN_CONFIDENCE), box.confidence)
+        for box in found
+    ]
+    return max(ratios, default=(0, 0))
+
+
+def _is_blank(picture: Image.Image) -> bool:
+    check = PictureCheck()
+    check(0, picture)
+    return check.blank
+
+
+def _thumbnail(picture: Image.Image) -> NDArray[np.int16]:
+    small = picture.resize(_THUMBNAIL_SIZE, Image.Resampling.BOX)
+    return np.asarray(small.convert("L"), np.int16)
