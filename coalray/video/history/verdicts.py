@@ -6,6 +6,7 @@ import time
 from typing import Literal, NamedTuple, get_args
 
 from coalray.data.boxes import Box
+from coalray.data.formats.drafts import IGNORE
 from coalray.data.sample import class_key
 from coalray.errors import UserError
 from coalray.store.local import LocalFolder
@@ -16,8 +17,6 @@ from coalray.video.history.evidence import CleanFrame, keep_frame, read_frame
 VerdictKind = Literal["right", "false", "other"]
 State = Literal["unjudged", VerdictKind]
 
-IGNORED_CLASS = "__ignore__"
-"""Datasets give this name to regions that are neither object nor background."""
 _MAX_CLASS_LENGTH = 64
 _EVENTS = "events LEFT JOIN verdicts ON event = number"
 _STATE = "coalesce(verdict, 'unjudged')"
@@ -149,8 +148,8 @@ class Verdicts:
         label = " ".join(label.split())
         if not (0 < len(label) <= _MAX_CLASS_LENGTH and label.isprintable()):
             raise UserError(f"A class needs a name of 1 to {_MAX_CLASS_LENGTH} visible characters.")
-        if class_key(label) == IGNORED_CLASS:
-            raise UserError(f"{IGNORED_CLASS} marks ignored regions. Give the class another name.")
+        if class_key(label) == IGNORE:
+            raise UserError(f"{IGNORE} marks ignored regions. Give the class another name.")
         return label
 
     def _alarms(self, clauses: str, parameters: dict[str, object]) -> list[Alarm]:

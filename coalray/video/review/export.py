@@ -15,13 +15,15 @@ from pydantic import ValidationError
 
 from coalray.data.boxes import area, intersection, iou
 from coalray.data.detections import Detection, Detections
+from coalray.data.formats.drafts import IGNORE
 from coalray.data.images import BadPhotoError, peek
 from coalray.data.sample import Instance
+from coalray.data.splits.sequences import frame_name
 from coalray.errors import UserError
 from coalray.store.fingerprints import checksum
 from coalray.store.folder import Folder, safe_name
 from coalray.video.events import Event
-from coalray.video.history.verdicts import IGNORED_CLASS, Alarm, Selection, Verdicts
+from coalray.video.history.verdicts import Alarm, Selection, Verdicts
 
 LABELS = "annotations/instances_train.json"
 _IMAGES = "images/train"
@@ -96,25 +98,26 @@ def _write_frames(verdicts: Verdicts, judged: Sequence[Alarm], out: Folder) -> l
             continue
         key = checksum(evidence.jpeg)
         if key not in frames:
-            stem = _stem(alarm.event)
-            if stem.casefold() in taken_names:
-                stem += f"_{alarm.number}"
-            taken_names.add(stem.casefold())
-            frames[key] = _Frame(f"{stem}.jpg", size)
-            out.write(f"{_IMAGES}/{stem}.jpg", evidence.jpeg)
+            camera = safe_name(alarm.event.camera or "")
+            name = _name(alarm.event, camera)
+            if name.casefold() in taken_names:  # Two recordings were watched under one name.
+                name = _name(alarm.event, f"{camera}-{alarm.number}")
+            taken_names.add(name.casefold())
+            frames[key] = _Frame(name, size)
+            out.write(f"{_IMAGES}/{name}", evidence.jpeg)
         frame = frames[key]
         frame.alarms.append(alarm)
         frame.detections += [item for item in found.predictions if item not in frame.detections]
     return sorted(frames.values(), key=lambda frame: frame.name)
 
 
-def _stem(alarm: Event) -> str:
-    """Name a frame by camera and time, by which splits recognise the frames of one film."""
-    camera, milliseconds = safe_name(alarm.camera or ""), round(1000 * alarm.time)
+def _name(alarm: Event, clip: str) -> str:
+    """Name a frame by its time, by which splits recognise the frames of one film."""
     if alarm.clock is None:
-        return f"{camera}_{milliseconds:09d}"
+        return frame_name(clip, alarm.time)
     clock = datetime.fromisoformat(alarm.clock)
-    return f"{camera}_{clock:%Y-%m-%d_%H-%M-%S}_{milliseconds % 1000:03d}"
+    midnight = clock.replace(hour=0, minute=0, second=0)
+    return frame_name(f"{clip}_{clock:%Y-%m-%d}", alarm.time - midnight.timestamp())
 
 
 def _instances(frame: _Frame) -> list[Instance]:
@@ -134,7 +137,7 @@ def _instances(frame: _Frame) -> list[Instance]:
     for detection in frame.detections:
         if not any(_verdict_covers(alarm, detection) for alarm in alarms):
             region = intersection(detection.box, (0, 0, *frame.size))
-            instances.append(Instance(IGNORED_CLASS, region, ignored=True))
+            instances.append(Instance(IGNORE, region, ignored=True))
     return [instance for instance in instances if area(instance.box) >= _MIN_AREA]
 
 

@@ -59,6 +59,16 @@ def test_alarms_of_one_frame_share_a_photo_and_the_later_verdict_counts(judge, d
     assert labels(photo) == {("wood", WOOD.box)}
 
 
+def test_frames_are_named_by_camera_and_time_and_none_takes_anothers_name(judge):
+    for _ in range(2):
+        judge("false", at=datetime(2027, 3, 1, 14, 0, 12, 480_000).timestamp())
+    command("review", "--export", "verdicts")
+    assert {path.name for path in Path("verdicts/images/train").iterdir()} == {
+        "feeder_2027-03-01_at_14h00m12s480.jpg",
+        "feeder-2_2027-03-01_at_14h00m12s480.jpg",
+    }
+
+
 @pytest.mark.xfail(strict=True, reason="The COCO reader passes over `model_labelled`.")
 def test_every_frame_is_model_labelled_and_goes_to_training(judge, demo):
     start = datetime(2027, 3, 1, 14, 0, 12).timestamp()
@@ -67,7 +77,6 @@ def test_every_frame_is_model_labelled_and_goes_to_training(judge, demo):
         judge("right" if number % 2 else "false", camera=camera, at=start + number // 6 * 86_400)
     photos = exported(demo)
     assert len(photos) == 24 and {photo.split for photo in photos} == {"train"}
-    assert "[2]/images/train/test_2027-03-01_14-00-12_000.jpg" in {photo.path for photo in photos}
     assert all(photo.model_labelled for photo in photos)
 
 
