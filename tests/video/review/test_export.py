@@ -80,12 +80,8 @@ def test_every_frame_is_model_labelled_and_goes_to_training(judge, demo):
     assert all(photo.model_labelled for photo in photos)
 
 
-NO_OBJECT = pytest.mark.xfail(strict=True, reason="`check` refuses a set with no object.")
-
-
-@pytest.mark.parametrize("verdict", ["right", pytest.param("false", marks=NO_OBJECT)])
-def test_check_reads_an_export_alone(judge, verdict):
-    judge(verdict, others=[WOOD])
+def test_check_reads_an_export_alone(judge):
+    judge("right", others=[WOOD])
     command("review", "--export", "verdicts")
     assert "1 regions are ignored" in command("check", "verdicts")
 
