@@ -62,7 +62,7 @@ def print_omissions(findings: "Findings") -> None:
 
     for problem in findings.problems:
         if problem.kind == "bad-video":  # Its frames up to the damage are used.
-            print(f"{problem.file}: {problem.message}", file=sys.stderr)
+            print(problem.message, file=sys.stderr)
         else:
             print(f"Left out {problem.file}: {problem.message}", file=sys.stderr)
     for group in by_reason(findings.left_out):

@@ -1,8 +1,8 @@
 """The photos and videos at an address, read one picture at a time. This needs no torch."""
 
-import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -16,9 +16,9 @@ from coalray.errors import UserError
 from coalray.inference.predict import take_photo_inventory, why_no_photos
 from coalray.store.address import open_folder
 from coalray.store.folder import Folder
-from coalray.store.local import LocalFolder
-from coalray.video.sources.frames import Frame
-from coalray.video.sources.recording import Recording
+from coalray.video.clear.files import open_file
+from coalray.video.sources.frames import upright
+from coalray.video.sources.recording import DecodedFrame, VideoFile, natural_order
 
 _CLOCK_TOLERANCE = 1e-4
 """A frame's time is a sum of floats, and may fall short of a round number by so many seconds."""
@@ -68,7 +68,7 @@ class Source:
             for frame in self._frames(video):
                 if frame.time + _CLOCK_TOLERANCE >= next_time:
                     next_time = frame.time + every
-                    yield Origin(video, frame.time), frame.picture
+                    yield Origin(video, frame.time), upright(frame.frame)
 
     def as_jpegs(self, origins: Collection[Origin]) -> Iterator[tuple[Origin, bytes]]:
         """Read some of the pictures again. A photo that is an upright JPEG keeps its bytes."""
@@ -82,19 +82,21 @@ class Source:
                 origin = Origin(video, frame.time)
                 if origin in wanted:
                     wanted.remove(origin)
-                    yield origin, images.encode(frame.picture)
+                    yield origin, images.encode(upright(frame.frame))
 
-    def _frames(self, video: str) -> Iterator[Frame]:
+    def _frames(self, video: str) -> Iterator[DecodedFrame]:
         """Yield all that can be decoded, so that one damaged file does not cost the others."""
-        assert isinstance(self.folder, LocalFolder)
+        damaged = 0
         try:
-            recording = Recording(str(self.folder.path / video), fps=None)
-            yield from (item for item in recording if isinstance(item, Frame))
+            for item in VideoFile(video, partial(open_file, self.folder, video)):
+                if isinstance(item, DecodedFrame):
+                    yield item
+                elif item.cause == "damaged":
+                    damaged += 1
         except UserError as error:
             self.findings.report(video, "bad-video", str(error))
-            return
-        if recording.damaged:
-            message = f"{recording.damaged} of its packets cannot be decoded, and are passed over."
+        if damaged:
+            message = f"{video} has {damaged} damaged packets, which are passed over."
             self.findings.report(video, "bad-video", message)
 
 
@@ -110,14 +112,13 @@ def find_source(address: str) -> Source:
     inventory = take_photo_inventory(open_folder(address))
     folder, findings, photos = inventory.folder, inventory.findings, inventory.photos
     videos = [file for file, reason in findings.left_out.items() if reason == "video"]
-    if videos and not isinstance(folder, LocalFolder):
-        findings.report(videos[0], "video", "Videos are read from a disk only. Copy them there.")
-        videos = []
     for video in videos:
         del findings.left_out[video]
     if not photos and not videos:
         raise UserError(f"There are no photos or videos in {folder}. {why_no_photos(findings)}")
-    return Source(folder, sorted(photos, key=_in_order_of_numbers), videos, findings)
+    return Source(
+        folder, sorted(photos, key=natural_order), sorted(videos, key=natural_order), findings
+    )
 
 
 def _single_file(folder: Folder, name: str, objection: str | None) -> Source:
@@ -125,14 +126,7 @@ def _single_file(folder: Folder, name: str, objection: str | None) -> Source:
         return Source(folder, photos=[name], videos=[])
     if not is_video(name):
         raise UserError(f"Cannot read {folder}/{name}. {objection}")
-    if not isinstance(folder, LocalFolder):
-        raise UserError(f"Videos are read from a disk only. Copy {folder}/{name} there.")
     return Source(folder, photos=[], videos=[name])
-
-
-def _in_order_of_numbers(path: str) -> list[str | int]:
-    parts = re.split(r"(\d+)", path)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _as_jpeg(photo: bytes) -> bytes:

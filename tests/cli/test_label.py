@@ -67,7 +67,7 @@ def test_photos_keep_their_pixels_and_get_names_of_their_own(tmp_path):
     write(tmp_path / "photos/broken.jpg", b"x")
     write(tmp_path / "photos/broken.mp4", b"x")
     output = coalray("label", tmp_path / "photos", "--out", tmp_path / "out")
-    assert "Left out broken.jpg" in output and "broken.mp4: Cannot read a video" in output
+    assert "Left out broken.jpg" in output and "Cannot read a video in broken.mp4" in output
     written = [pixel_fingerprint(decode(p.read_bytes())) for p in tmp_path.glob("out/*/*.jpg")]
     assert len(written) == 3
     assert pixel_fingerprint(decode((tmp_path / "photos/day1/a.jpg").read_bytes())) in written
@@ -83,3 +83,16 @@ def test_predict_takes_a_video(clip, model, tmp_path):
     ]
     assert {path.name for path in (tmp_path / "annotated").iterdir()} == set(replies)
     assert "in 20 frames" in coalray("predict", model, clip.parent, "--out", tmp_path, "--every", 0)
+
+
+def test_film_and_frames_may_be_in_a_bucket(clip, model, bucket):
+    open_folder(bucket).write("film/belt.mp4", clip.read_bytes())
+    coalray("label", f"{bucket}/film", "--out", f"{bucket}/out", "--model", model, "--count", 2)
+    assert len(index_dataset(open_folder(f"{bucket}/out")).photos) == 2
+
+
+def test_a_film_that_is_cut_short_gives_its_first_frames(tmp_path):
+    whole = write_camera_clip(map(belt_frame, range(60)), 10, tmp_path / "belt.mkv").read_bytes()
+    write(tmp_path / "cut.mkv", whole[: len(whole) // 2])
+    output = coalray("label", tmp_path / "cut.mkv", "--out", tmp_path / "out", "--count", 3)
+    assert "cut.mkv is cut short" in output and "Picked 3 of" in output
