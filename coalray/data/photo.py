@@ -36,7 +36,7 @@ class Photo:
     split: Split | None
     """In a finished index, None means that it is held back as a gap between two splits."""
     model_labelled: bool = False
-    """Whether its boxes are a model's draft that nobody has checked. It is then never scored on."""
+    """Whether its labels are a model's, and not a person's. It is then never scored on."""
 
     @property
     def file(self) -> str:

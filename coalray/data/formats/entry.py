@@ -28,6 +28,8 @@ class Entry:
     """Whether the photo is stored inside the label file."""
     checked: bool | None = None
     """Whether the label file shows that a person has saved it, or None if it cannot tell."""
+    model_labelled: bool = False
+    """Whether the label file says that a model drew the boxes, as that of judged alarms does."""
     more_label_files: list[str] = field(default_factory=list)
     """The other tables that hold some of its boxes."""
     faults: list[str] = field(default_factory=list)

@@ -26,9 +26,9 @@ from coalray.store.fingerprints import checksum, fingerprint
 _DECODING_THREADS = 4
 _MAY_BE_LABELS = "unreadable", "archive", "mask"
 """A file that is left out for one of these reasons bears on how the others are read."""
-_HOW_TO_CHECK = (
-    f"Draw its boxes, or else tick `{CHECKED}` in LabelMe, or give it that tag in CVAT and export "
-    "as 'CVAT for images'."
+_NOT_A_CLEAR_BELT = (
+    "Nobody has checked it, so it is not taken for a clear belt. Draw its boxes, or else tick "
+    f"`{CHECKED}` in LabelMe, or give it that tag in CVAT and export as 'CVAT for images'."
 )
 
 
@@ -143,6 +143,10 @@ def _validate(entry: Entry, file: PhotoFile, findings: Findings) -> PhotoLabels 
         if instances is not None and _is_unchecked(entry, instances, photo):
             unchecked = True
             instances = _as_draft(entry, instances, photo, findings)
+        if instances is not None and (unchecked or entry.model_labelled) and _is_held_out(entry):
+            message = f"It is model-labelled, so it cannot be in {entry.split}. It is left out."
+            findings.report(entry.photo, "unchecked", message)
+            instances = None
     files = entry.photo, entry.label_file, *entry.more_label_files
     if instances is None:
         findings.left_out |= dict.fromkeys(files, findings.problems[-1].kind)
@@ -155,8 +159,12 @@ def _validate(entry: Entry, file: PhotoFile, findings: Findings) -> PhotoLabels 
         instances=instances,
         category=entry.category,
         split=entry.split,
-        model_labelled=unchecked,
+        model_labelled=unchecked or entry.model_labelled,
     )
+
+
+def _is_held_out(entry: Entry) -> bool:
+    return entry.split in ("val", "test")
 
 
 def _is_unchecked(entry: Entry, instances: tuple[Instance, ...], photo: DecodedPhoto) -> bool:
@@ -174,12 +182,8 @@ def _as_draft(
     """Return what training may learn from an unchecked frame, or report why it is left out."""
     objects = tuple(instance for instance in instances if not instance.ignored)
     if not objects:
-        reason = "Nobody has checked it, so it is not taken for a clear belt."
-    elif entry.split in ("val", "test"):
-        reason = f"Its boxes are a model's, so it cannot be in {entry.split}."
-    elif photo.draft:
-        return objects + photo.draft.ignored_regions((photo.width, photo.height))
-    else:
+        findings.report(entry.photo, "unchecked", _NOT_A_CLEAR_BELT)
+        return None
+    if not photo.draft:
         return instances
-    findings.report(entry.photo, "unchecked", f"{reason} {_HOW_TO_CHECK}")
-    return None
+    return objects + photo.draft.ignored_regions((photo.width, photo.height))

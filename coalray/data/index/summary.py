@@ -34,7 +34,7 @@ class DatasetSummary(BaseModel):
     held_back: int = 0
     """The number of photos that are in no split, because they lie between two."""
     model_labelled: int = 0
-    """The number of photos whose boxes are a model's draft that nobody has checked."""
+    """The number of photos whose labels are a model's, and not a person's."""
     ignored_regions: int = 0
     notes: list[str] = []
     """How the splits were made, and whatever else was understood in a particular way."""

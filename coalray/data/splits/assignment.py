@@ -60,7 +60,7 @@ def assign_splits(
     if drafts := len(photos) - len(checked):
         safe = safe_to_train_on(photos, splits, near_duplicates, settings, history.splits)
         splits |= dict.fromkeys(safe, "train")
-        note = f"{drafts} photos are model-labelled until somebody checks them, and are not scored."
+        note = f"{drafts} photos are model-labelled, so they are never validation or test truth."
         if len(safe) < drafts:
             note += f" {drafts - len(safe)} lie among held-out photos, and are not trained on."
         findings.notes.append(note)

@@ -147,3 +147,16 @@ def test_an_export_keeps_who_labelled_each_frame(tmp_path):
     write_dataset(samples, data.classes, "yolo", open_folder(tmp_path / "export"))
     exported = read(tmp_path / "export", {})
     assert [photo.model_labelled for photo in exported.photos] == [False, True]
+
+
+def test_coco_may_say_that_a_photo_is_model_labelled_even_if_it_is_clear(tmp_path):
+    files = {}
+    for seed, (name, objects) in enumerate({"a": OBJECTS, "b": [], "val/c": OBJECTS}.items()):
+        document = coco(objects, f"{name}.jpg")
+        document["images"][0]["model_labelled"] = True
+        files |= {f"{name}.jpg": picture(seed), f"{name}.json": document}
+    photos = read(tmp_path, files).photos
+    assert [(p.path, p.split, p.model_labelled) for p in photos] == [
+        ("a.jpg", "train", True),
+        ("b.jpg", "train", True),
+    ]

@@ -69,7 +69,6 @@ def test_frames_are_named_by_camera_and_time_and_none_takes_anothers_name(judge)
     }
 
 
-@pytest.mark.xfail(strict=True, reason="The COCO reader passes over `model_labelled`.")
 def test_every_frame_is_model_labelled_and_goes_to_training(judge, demo):
     start = datetime(2027, 3, 1, 14, 0, 12).timestamp()
     for number in range(24):

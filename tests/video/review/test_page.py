@@ -79,7 +79,7 @@ def test_a_false_alarm_survives_a_restart_and_reaches_training(
     (dataset,) = Path("run/dataset").iterdir()
     (sample,) = [s for s in Shards(open_folder(dataset)).samples("train") if "feeder" in s.id]
     assert sample.image == max(Path("alarms/frames").glob("*.jpg")).read_bytes()
-    assert sample.instances == ()
+    assert sample.instances == () and sample.model_labelled
 
 
 def test_keys_undo_filters_and_new_alarms(page, serve, folder, verdicts):

@@ -55,7 +55,10 @@ def _entries_by_image_id(
             raise ValueError(f"two images have the id {image['id']}")
         photo = photos.get(image["file_name"])
         size = float(image.get("width") or 0), float(image.get("height") or 0)
-        entries[image_id] = Entry(photo, file, size=size, split=split) if photo else None
+        entries[image_id] = None
+        if photo:
+            by_model = image.get("model_labelled") is True
+            entries[image_id] = Entry(photo, file, size=size, split=split, model_labelled=by_model)
     return entries
 
 
