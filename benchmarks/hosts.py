@@ -57,6 +57,7 @@ class Cluster:
             RAY_AUTH_TOKEN=secrets.token_hex(16),
             RAY_USAGE_STATS_ENABLED="0",
             RAY_USAGE_STATS_REPORT_URL="disabled:",
+            RAY_worker_niceness="0",  # as in the image
         )
         store.start(
             "minio server minio --address=:9000",

@@ -76,6 +76,7 @@ class Testbed:
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
             RAY_USAGE_STATS_ENABLED="0",
             RAY_USAGE_STATS_REPORT_URL=f"http://127.0.0.1:{free_port()}",
+            RAY_worker_niceness="0",  # as in the image
         )
 
     def __enter__(self) -> "Testbed":

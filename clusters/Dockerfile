@@ -21,6 +21,8 @@ ENV PATH=/opt/coalray/venv/bin:$PATH \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=disabled: \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Ray would lower its workers' priority so far that any busy program leaves them 3% of a core.
+ENV RAY_worker_niceness=0
 WORKDIR /opt/coalray
 
 FROM base AS cpu

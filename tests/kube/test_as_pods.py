@@ -6,9 +6,10 @@ import os
 import re
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
+import psutil
 import pytest
 import yaml
 
@@ -81,6 +82,15 @@ def ray_cluster(space, spec, home):
             yield head, url
 
 
+def priorities_of_rays_workers():
+    priorities = set()
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if process.name().startswith("ray::"):
+                priorities.add(process.nice())
+    return priorities
+
+
 def test_from_submit_to_a_detection(space, bucket, one_class, tmp_path):
     keys = {name: os.environ[name] for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
     space.create("secrets", {"metadata": {"name": "coalray-s3"}, "stringData": keys})
@@ -126,4 +136,5 @@ def test_from_submit_to_a_detection(space, bucket, one_class, tmp_path):
             )
             assert client.post(detect, content=photo).status_code == 401
             reply = client.post(detect, content=photo, headers=key)
+        assert priorities_of_rays_workers() == {psutil.Process().nice()}
     assert {found["class"] for found in json.loads(reply.text)["predictions"]} == {"wood"}
