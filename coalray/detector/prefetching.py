@@ -23,7 +23,7 @@ class Prefetcher:
 
     def __init__(self, workers: int, device: torch.device) -> None:
         self.workers, self._device = workers, device
-        self._batches: Iterator[Batch] = iter(())
+        self._batches: Iterator[Batch | None] = iter(())
         self._expected: tuple[int, object] | None = None
 
     def batch(self, make: Callable[[int], Batch], step: int, inputs: object) -> Batch:
@@ -33,34 +33,64 @@ class Prefetcher:
         that, and so are replaced when it changes.
         """
         if self._expected != (step, inputs):
-            self._batches = iter(())  # This ends the old workers before the new ones start.
-            self._batches = iter(self._loader(make, step))
+            self._end_workers()
+            self._batches = self._start_workers(make, step)
         self._expected = step + 1, inputs
-        images, targets = next(self._batches)
+        batch = next(self._batches)
+        if batch is None:
+            self._end_workers()
+            raise RuntimeError(
+                "/dev/shm has no room for the detector's batches. Enlarge it, as with Docker's "
+                "--shm-size=2g, or set cluster.cpus_per_worker=1."
+            )
+        images, targets = batch
         masks = None if targets.masks is None else self._send(targets.masks)
         on_device = Targets(self._send(targets.boxes), self._send(targets.labels), masks)
         return self._send(images), on_device
 
-    def _loader(self, make: Callable[[int], Batch], first_step: int) -> DataLoader[Batch]:
-        return DataLoader(
-            _Steps(make),
+    def _start_workers(
+        self, make: Callable[[int], Batch], first_step: int
+    ) -> Iterator[Batch | None]:
+        steps = _Steps(make)
+        loader = DataLoader(
+            steps,
             batch_size=None,
             sampler=count(first_step),
             num_workers=self.workers,
             pin_memory=self._device.type == "cuda",
             multiprocessing_context="fork",  # The workers then share the decoded photos.
-            # A forked process crashes if it collects a CUDA tensor that it inherited.
-            worker_init_fn=lambda _: gc.freeze(),
             generator=torch.Generator(),  # The loader would otherwise draw from the global one.
         )
+        gc.freeze()  # A forked process crashes if it collects a CUDA tensor that it inherited.
+        try:
+            return iter(loader)
+        finally:
+            gc.unfreeze()
+            # Only the workers need it, and here it would tie the loader into a cycle with its
+            # training. A loader that is collected in a cycle waits five seconds for each worker.
+            del steps.make
+
+    def _end_workers(self) -> None:
+        self._batches, self._expected = iter(()), None
 
     def _send(self, tensor: Tensor) -> Tensor:
         return tensor.to(self._device, non_blocking=True)
 
 
-class _Steps(Dataset[Batch]):
+class _Steps(Dataset[Batch | None]):
     def __init__(self, make: Callable[[int], Batch]) -> None:
-        self._make = make
+        self.make = make
 
-    def __getitem__(self, step: int) -> Batch:
-        return self._make(step)
+    def __getitem__(self, step: int) -> Batch | None:
+        """Return the step's batch in shared memory, or None if that has no room.
+
+        Left to itself, the loader would drop such a batch and then wait for it for ever.
+        """
+        images, targets = self.make(step)
+        try:
+            for tensor in images, *targets:
+                if tensor is not None:
+                    tensor.share_memory_()
+        except RuntimeError:
+            return None
+        return images, targets

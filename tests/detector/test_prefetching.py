@@ -1,11 +1,13 @@
-import gc
 import multiprocessing
+from functools import partial
 
 import pytest
 import torch
+from torch.utils.data import DataLoader
 
 from coalray.config.overrides import resolve
 from coalray.detector.prefetching import Prefetcher, spare_cores
+from coalray.detector.targets import Targets
 from coalray.pipeline.doctor.rehearsal import detector_training
 from coalray.training.distributed import DistributedContext
 
@@ -29,11 +31,22 @@ def test_workers_give_the_batches_of_a_training_in_line_through_mining_and_the_f
         torch.testing.assert_close(*batches, rtol=0, atol=0)
     assert len(set(multiprocessing.active_children()) - before) == 2
     del ahead, training, batches
-    gc.collect()  # A Ray worker does this after each job.
-    assert set(multiprocessing.active_children()) == before
+    assert not set(multiprocessing.active_children()) - before
 
 
 @pytest.mark.parametrize("device, cores, workers", [("cpu", 2, 0), ("cuda", 1, 0), ("cuda", 4, 3)])
 def test_only_cores_that_a_step_leaves_idle_get_a_worker(monkeypatch, device, cores, workers):
     monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
     assert spare_cores(torch.device(device)) == workers
+
+
+def test_a_batch_that_shared_memory_cannot_hold_is_an_error_and_no_endless_wait(monkeypatch):
+    def no_room(*_):
+        raise RuntimeError("unable to allocate shared memory(shm): No space left on device")
+
+    for method in "_share_fd_cpu_", "_share_filename_cpu_":
+        monkeypatch.setattr(torch.UntypedStorage, method, no_room)
+    monkeypatch.setattr("coalray.detector.prefetching.DataLoader", partial(DataLoader, timeout=20))
+    batch = torch.zeros(1, 3, 8, 8), Targets(torch.zeros(1, 1, 4), torch.zeros(1, 1))
+    with pytest.raises(RuntimeError, match="--shm-size"):
+        Prefetcher(1, CPU).batch(lambda _: batch, step=0, inputs=None)
