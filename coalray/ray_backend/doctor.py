@@ -13,6 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from coalray.config.overrides import Overrides, resolve
 from coalray.config.settings import Settings
+from coalray.detector.prefetching import spare_cores
 from coalray.errors import UserError
 from coalray.pipeline.doctor import machine
 from coalray.pipeline.doctor.findings import ClusterReport, Finding, NodeReport
@@ -21,7 +22,7 @@ from coalray.ray_backend.connect import connect, is_embedded
 from coalray.ray_backend.logs import cause_of
 from coalray.ray_backend.node_types import possible_workers
 from coalray.ray_backend.nodes import cluster_nodes, node_memory
-from coalray.ray_backend.placement import Node, controllers_that_fit, place
+from coalray.ray_backend.placement import Node, controllers_that_fit, place, workers_that_fit
 from coalray.ray_backend.training.worker import gpu_fault
 from coalray.store.address import open_folder
 from coalray.store.folder import Folder, StorageError
@@ -37,6 +38,8 @@ class _Checks:
 
     versions: dict[str, str]
     settings: Settings
+    nodes: list[Node]
+    """The whole cluster, which decides how many trainers would share one node."""
     probe: Folder | Finding
     """A folder to try the storage in, or else the reason why there is none."""
 
@@ -57,8 +60,9 @@ def examine(
 ) -> ClusterReport:
     """Check the cluster for a run in the folder at `address`, and wait so long for its nodes."""
     with connect(WORKER_ENVIRONMENT), _probe_folder(address) as probe:
-        preset = preset or ("gpu" if any(node.gpus for node in cluster_nodes()) else "cpu")
-        checks = _Checks(machine.versions(), resolve(preset, overrides), probe)
+        nodes = cluster_nodes()
+        preset = preset or ("gpu" if any(node.gpus for node in nodes) else "cpu")
+        checks = _Checks(machine.versions(), resolve(preset, overrides), nodes, probe)
         say(f"Checking each node with the {preset} preset.")
         visits = [_visit(node, checks) for node in ray.nodes() if node["Alive"]]
         possible = [] if is_embedded() else possible_workers()
@@ -129,28 +133,36 @@ def _examine_node(checks: _Checks, runs_driver: bool) -> NodeReport:
     probe = checks.probe
     findings.append(probe if isinstance(probe, Finding) else check_storage(probe))
     if node.cpus:
-        findings += _check_worker(node, checks.settings)
+        findings += _check_worker(node, checks.nodes, checks.settings)
     elif runs_driver:
         findings.append(_check_head_memory())
     return NodeReport(node=socket.gethostname(), findings=findings, **node._asdict())
 
 
-def _check_worker(node: Node, settings: Settings) -> list[Finding]:
-    uses_gpu = bool(ray.get_gpu_ids()) and settings.cluster.gpus_per_worker != 0
-    fault = gpu_fault() if uses_gpu else None
-    if fault:
-        return [Finding(check="GPU", status="failed", detail=fault)]
-    device = torch.device("cuda" if uses_gpu else "cpu")
-    tune_torch(1)
-    findings = machine.check_training(settings, device)
+def _check_worker(node: Node, cluster: list[Node], settings: Settings) -> list[Finding]:
+    """Train as a run on this cluster would train on this node."""
     one_worker = settings.cluster.model_copy(update={"workers": 1})
     try:
-        placement = place([settings.generator.batch] * _USUAL_TRAINERS, [node], one_worker)
+        placement = place([settings.generator.batch] * _USUAL_TRAINERS, cluster, one_worker)
     except UserError as error:
-        return [*findings, Finding(check="placement", status="warning", detail=str(error))]
-    findings.append(machine.check_memory(node_memory(), min(placement.at_once, _USUAL_TRAINERS)))
-    if uses_gpu:
+        return [Finding(check="placement", status="failed", detail=str(error))]
+    trainers = min(workers_that_fit(node, placement.cpus, placement.gpus), _USUAL_TRAINERS)
+    if not trainers:
+        detail = f"A trainer needs {placement}, so none would run here."
+        return [Finding(check="placement", status="skipped", detail=detail)]
+    fault = gpu_fault() if placement.gpus else None
+    if fault:
+        return [Finding(check="GPU", status="failed", detail=fault)]
+    device = torch.device("cuda" if placement.gpus else "cpu")
+    tune_torch(1)
+    findings = machine.check_training(settings, device)
+    findings.append(machine.check_memory(node_memory(), trainers))
+    if placement.gpus:
         findings.append(machine.check_gpu_memory(device, int(1 / placement.gpus)))
+        tune_torch(placement.cpus)
+        workers = spare_cores(device)
+        if workers:
+            findings.append(machine.check_prefetching(settings.detector, device, workers))
     return findings
 
 

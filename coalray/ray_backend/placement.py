@@ -75,7 +75,7 @@ def place(
     if workers > 1 and 0 < gpus < 1:
         raise UserError("Data-parallel workers cannot share a GPU. Set cluster.gpus_per_worker=1.")
     cpus = wanted.cpus_per_worker or _cpus_per_worker(trainers * workers, gpus, nodes)
-    at_once = sum(_workers_that_fit(node, cpus, gpus) for node in nodes) // workers
+    at_once = sum(workers_that_fit(node, cpus, gpus) for node in nodes) // workers
     if not at_once:
         total_cpus = sum(node.cpus for node in nodes)
         raise UserError(
@@ -118,12 +118,12 @@ def _cpus_per_worker(workers: int, gpus: float, nodes: Sequence[Node]) -> float:
     fitting = (
         cpus
         for cpus in range(_MOST_CPUS, 0, -1)
-        if sum(_workers_that_fit(node, cpus, 0) for node in nodes) >= workers
+        if sum(workers_that_fit(node, cpus, 0) for node in nodes) >= workers
     )
     return next(fitting, 1)
 
 
-def _workers_that_fit(node: Node, cpus: float, gpus: float) -> int:
+def workers_that_fit(node: Node, cpus: float, gpus: float) -> int:
     by_cpus = int(node.cpus / cpus + 1e-6)
     return min(by_cpus, int(node.gpus) * int(1 / gpus + 1e-6)) if gpus else by_cpus
 

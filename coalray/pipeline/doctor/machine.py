@@ -12,7 +12,8 @@ from importlib.metadata import version
 import torch
 
 from coalray import __version__
-from coalray.config.settings import Settings
+from coalray.config.settings import DetectorSettings, Settings
+from coalray.detector.prefetching import Prefetcher
 from coalray.pipeline.doctor.findings import Finding
 from coalray.pipeline.doctor.rehearsal import detector_training, generator_training
 from coalray.training.distributed import DistributedContext
@@ -20,6 +21,8 @@ from coalray.training.loop import Training
 
 _LEAST_FREE_DISK = 5e9
 _CAUSE_CHARACTERS = 300
+_BATCHES_PER_WORKER = 2
+"""A worker prepares this many batches ahead."""
 
 
 def versions() -> dict[str, str]:
@@ -58,6 +61,21 @@ def check_training(settings: Settings, device: torch.device) -> list[Finding]:
     generator = partial(generator_training, settings.generator)
     detector = partial(detector_training, settings.detector)
     return [_take_step("generator", generator, device), _take_step("detector", detector, device)]
+
+
+def check_prefetching(settings: DetectorSettings, device: torch.device, workers: int) -> Finding:
+    """Have worker processes send batches to the device, as for photos that do not fit on it."""
+    try:
+        training = detector_training(settings, DistributedContext())
+        training.prefetcher = Prefetcher(workers, device)
+        for step in range(_BATCHES_PER_WORKER * workers):
+            training.batch(step, training.steps)
+    except Exception as error:
+        # An error in a worker arrives as its whole traceback, which ends with the cause.
+        cause = str(error).strip().rpartition("\n")[2]
+        return Finding(check="prefetching", status="failed", detail=cause[:_CAUSE_CHARACTERS])
+    detail = "Worker processes can prepare the detector's batches."
+    return Finding(check="prefetching", status="ok", detail=detail)
 
 
 def check_memory(available: float, trainers: int) -> Finding:

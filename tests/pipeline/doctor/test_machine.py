@@ -36,3 +36,14 @@ def test_a_step_that_raises_or_diverges_fails_with_the_cause():
     generator, detector = machine.check_training(resolve("smoke", faults), CPU)
     assert generator.status == "failed" and "not finite" in generator.detail
     assert detector.status == "failed" and "no_such_model" in detector.detail
+
+
+def test_prefetching_passes_and_fails_with_a_workers_cause(smoke, monkeypatch):
+    assert machine.check_prefetching(smoke.detector, CPU, workers=1).status == "ok"
+
+    def no_room(_):
+        raise RuntimeError("No space left on device")
+
+    monkeypatch.setattr(torch.Tensor, "share_memory_", no_room)
+    finding = machine.check_prefetching(smoke.detector, CPU, workers=1)
+    assert finding.status == "failed" and "/dev/shm has no room" in finding.detail
