@@ -1,9 +1,16 @@
 """The values that add to the chart's pods, each seen in a Pod that the API server has accepted."""
 
+import http.server
+import os
+import shutil
+import subprocess
+import threading
+
 import pytest
 import yaml
 from ray.serve.schema import ServeDeploySchema
 
+from coalray.config.overrides import read_overrides
 from coalray.serving.proxy import DEPLOYMENT
 from tests.kube.server import pod_templates
 
@@ -112,21 +119,60 @@ def test_a_mistake_is_named(space, value, cause):
     assert cause in space.try_helm("on-premises", "--set", value).stderr
 
 
-@pytest.mark.parametrize("standing_cluster", [True, False])
-def test_helm_test_runs_the_doctor_where_the_training_will(space, standing_cluster):
-    space.helm("on-premises", "--set", f"cluster.enabled={standing_cluster},job.preset=paper")
+def doctors_pod(space, *options):
+    space.helm("on-premises", *options)
     hooks = space.kubernetes.helm("get", "hooks", "coalray", "-n", space.name).stdout
     (hook,) = filter(None, yaml.safe_load_all(hooks))
-    pod = space.create("pods", hook)
+    return space.create("pods", hook)
+
+
+@pytest.mark.parametrize("standing_cluster", [True, False])
+def test_helm_test_runs_the_doctor_where_and_as_the_training_will(space, standing_cluster):
+    settings = '{"seed": 3, "generator": {"dsam": [8], "lr_mapping": 0.00001}}'
+    values = f"cluster.enabled={standing_cluster},job.preset=paper"
+    pod = doctors_pod(space, "--set", values, "--set-json", f"job.settings={settings}")
     (container,) = pod["spec"]["containers"]
     assert pod["metadata"]["annotations"]["helm.sh/hook"] == "test"
     assert pod["spec"]["restartPolicy"] == "Never"
-    *submit, program, command, run, preset = container["command"]
+    *submit, program, command, run, preset, first, second = container["command"]
     assert (program, command, preset) == ("coalray", "doctor", "--preset=paper")
     assert run.startswith("s3://") and run.endswith("/run")
+    assignments = [option.removeprefix("--set=") for option in (first, second)]
+    assert read_overrides({}, assignments) == read_overrides(yaml.safe_load(settings))
     assert ("--address=http://coalray-head:8265" in submit) == standing_cluster
     assert ("nvidia.com/gpu" in container["resources"]["limits"]) != standing_cluster
+    assert ("/dev/shm" in str(container.get("volumeMounts"))) != standing_cluster
     assert ("AWS_SECRET_ACCESS_KEY" in str(container["env"])) != standing_cluster
     (policy,) = space.all("networkpolicies")
     admitted = policy["spec"]["ingress"][0]["from"][0]["podSelector"]["matchLabels"]
     assert admitted.items() <= pod["metadata"]["labels"].items()
+
+
+def test_helm_test_keeps_the_users_own_shared_memory(space):
+    volume = "volumes[0].name=mine,volumes[0].emptyDir.medium=Memory"
+    mount = "volumeMounts[0].name=mine,volumeMounts[0].mountPath=/dev/shm"
+    pod = doctors_pod(space, "--set", f"cluster.enabled=false,{volume},{mount}")
+    assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["mine"]
+
+
+@pytest.mark.skipif(not shutil.which("wget"), reason="the image's wget is not on PATH")
+def test_helm_test_waits_for_the_head(space, tmp_path):
+    shell, option, script, address, *submit = doctors_pod(space)["spec"]["containers"][0]["command"]
+    assert address == "http://coalray-head:8265/api/gcs_healthz"
+    for name, body in ("sleep", ""), ("ray", 'printf "%s\\n" "$@"'):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    statuses = [503, 503, 200]
+
+    class Head(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(statuses.pop(0))
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Head) as head:
+        threading.Thread(target=head.serve_forever, args=[0.01], daemon=True).start()
+        command = [shell, option, script, f"http://127.0.0.1:{head.server_port}", *submit]
+        environment = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+        output = subprocess.check_output(command, env=environment, text=True, timeout=60)
+        head.shutdown()
+    assert output.splitlines() == ["Waiting for the head."] * 2 + submit[1:]

@@ -1,4 +1,7 @@
-{{/* Every pod of the chart. Takes root, role, cpu and memory; perhaps disk, gpus, command, ports. */}}
+{{/*
+Every pod of the chart. Takes root, role, cpu and memory, and perhaps disk, gpus, command, ports and
+sharedMemory.
+*/}}
 {{- define "coalray.pod" -}}
 {{- $values := .root.Values }}
 {{- $trains := eq .role "worker" }}
@@ -135,8 +138,16 @@ spec:
 {{- define "coalray.volumes" -}}
 {{- $values := .root.Values }}
 {{- $drives := has .role (list "head" "job-head") }}
+{{- /* KubeRay gives its own pods shared memory in the same way. */}}
+{{- $sharedMemory := .sharedMemory }}
+{{- range $values.volumeMounts }}
+{{- if eq (toString .mountPath) "/dev/shm" }}{{ $sharedMemory = false }}{{ end }}
+{{- end }}
 {{- if not (include "coalray.onlySubmits" .) }}
 sources:
+  {{- if $sharedMemory }}
+  - {name: shared-mem, emptyDir: {medium: Memory, sizeLimit: {{ .memory }}}}
+  {{- end }}
   {{- if $drives }}
   {{- /* From an annotation, so that each RayJob carries its own and no shell ever sees it. */}}
   - name: job
@@ -153,6 +164,9 @@ sources:
   - {{ toJson . }}
   {{- end }}
 mounts:
+  {{- if $sharedMemory }}
+  - {name: shared-mem, mountPath: /dev/shm}
+  {{- end }}
   {{- if $drives }}
   - {name: job, mountPath: /opt/coalray/jobs/job.yaml, subPath: job.yaml, readOnly: true}
   {{- end }}

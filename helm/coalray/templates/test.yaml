@@ -2,10 +2,19 @@
 {{- $job := include "coalray.job" . | fromYaml }}
 {{- $command := list "coalray" "doctor" $job.out }}
 {{- with $job.preset }}{{ $command = append $command (printf "--preset=%s" .) }}{{ end }}
-{{- $pod := merge (dict "role" "worker") (pick .Values.workers "cpu" "memory" "disk" "gpus") }}
+{{- range $name, $value := $job.settings }}
+{{- if not (kindIs "invalid" $value) }}
+{{- $command = append $command (printf "--set=%s=%s" $name (toJson $value)) }}
+{{- end }}
+{{- end }}
+{{- $pod := merge (dict "role" "worker" "sharedMemory" true) (pick .Values.workers "cpu" "memory" "disk" "gpus") }}
 {{- if .Values.cluster.enabled }}
-{{- $submit := list "ray" "job" "submit" (printf "--address=http://%s-head:8265" .Release.Name) "--" }}
-{{- $command = concat $submit $command }}
+{{- $head := printf "http://%s-head:8265" .Release.Name }}
+{{- /* Just after an install, the head is still pulling its image. */}}
+{{- $wait := `until wget -q -t 1 -T 5 -O /dev/null "$0"; do echo "Waiting for the head."; sleep 5; done; exec "$@"` }}
+{{- $onceUp := list "bash" "-c" $wait (printf "%s/api/gcs_healthz" $head) }}
+{{- $submit := list "ray" "job" "submit" (printf "--address=%s" $head) "--" }}
+{{- $command = concat $onceUp $submit $command }}
 {{- $pod = dict "role" "test" "cpu" "500m" "memory" "1Gi" }}
 {{- end }}
 {{- $template := include "coalray.pod" (merge (dict "root" . "command" $command) $pod) | fromYaml }}
@@ -16,4 +25,6 @@ metadata:
   labels: {{ toJson $template.metadata.labels }}
   annotations:
     helm.sh/hook: test
+{{- /* Helm leaves the pod running when it stops waiting for it. */}}
+{{- $_ := set $template.spec "activeDeadlineSeconds" 1800 }}
 spec: {{- set $template.spec "restartPolicy" "Never" | toYaml | nindent 2 }}
