@@ -93,6 +93,7 @@ def _service_state(namespace: Namespace, service: Resource) -> State:
             if application.get("status", "RUNNING") != "RUNNING":
                 message = application.get("message", "").strip()[-_MESSAGE_CHARACTERS:]
                 reasons.append(f"{application['status']}: {message}")
+                reasons += _replica_problems(application)
     ready = any(
         condition["type"] == "Ready" and condition["status"] == "True"
         for condition in status.get("conditions", ())
@@ -107,6 +108,15 @@ def _service_state(namespace: Namespace, service: Resource) -> State:
     return State(
         name=service["metadata"]["name"], state=state, address=model_of(service), reasons=reasons
     )
+
+
+def _replica_problems(application: Resource) -> list[str]:
+    """Give the end of each failing deployment's traceback. The application only names it."""
+    return [
+        deployment["message"].strip().rpartition("\n")[2]
+        for deployment in application.get("serveDeploymentStatuses", {}).values()
+        if deployment.get("status") != "HEALTHY" and deployment.get("message")
+    ]
 
 
 def _cluster_problems(namespace: Namespace, status: Resource) -> list[str]:
