@@ -68,7 +68,8 @@ def index_dataset(
     photos = assign_splits(photos, alike, settings, History(earlier, in_gaps), findings)
     deduplication.report_near_copies(photos, near_duplicates, findings)
 
-    held_back = [photo.pixels for photo in photos if photo.split is None]
+    # A model-labelled photo is placed afresh once a person has checked it.
+    held_back = [photo.pixels for photo in photos if not (photo.split or photo.model_labelled)]
     unsaved = None
     if cache and (readings, held_back) != (remembered.folders, remembered.held_back):
         unsaved = UnsavedCache(IndexCache(folders=readings, held_back=held_back), cache)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from coalray.data.splits.sequences import find_frames, frame_name
+from coalray.store.address import open_folder
 from tests.data.formats.test_drafts import frame, labelme
 from tests.data.scenes import read
 
@@ -67,3 +68,12 @@ def test_drafts_do_not_move_the_checked_photos(tmp_path):
     checked = {path: file for path, file in files.items() if path.startswith("round-01")}
     alone = read(tmp_path, checked).chosen_splits
     assert alone.items() <= read(tmp_path, files).chosen_splits.items()
+
+
+def test_a_draft_that_was_held_back_is_used_once_it_is_checked(tmp_path):
+    data, cache = tmp_path / "data", open_folder(tmp_path / "index")
+    first = read(data, film(CLIPS, 9, 600, lambda number: number % 3 == 0), None, None, cache)
+    first.save_cache()
+    assert any(photo.split is None for photo in first.photos)
+    second = read(data, film(CLIPS, 9, 600), None, first.chosen_splits, cache)
+    assert all(photo.split for photo in second.photos)
