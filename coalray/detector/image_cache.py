@@ -22,8 +22,8 @@ _MAX_GPU_MEMORY_FRACTION = 0.2
 class ImageCache:
     """Decoded images and their labels.
 
-    The pixels move to the GPU if it has room. Otherwise they stay in a memory-mapped file, so that
-    a large dataset cannot exhaust the memory.
+    The pixels lie in a memory-mapped file, so that a large dataset cannot exhaust the memory, until
+    `move_to_gpu_if_room` moves them.
     """
 
     def __init__(
@@ -50,12 +50,19 @@ class ImageCache:
             file.flush()
             mapped = np.memmap(file, np.uint8, "r+")
         self._pixels = torch.from_numpy(mapped).view(-1, height + 2 * BORDER, width + 2 * BORDER, 3)
-        if _fits_on_gpu(mapped.nbytes, device):
-            self._pixels = self._pixels.to(device)
 
     def pixels(self, index: int) -> Tensor:
         """Return an image with its border, as (H, W, 3) bytes, wherever the cache keeps it."""
         return self._pixels[index]
+
+
+def move_to_gpu_if_room(caches: Sequence[ImageCache], device: torch.device) -> bool:
+    """Move all the caches or none, since one batch draws on them all. Return whether they moved."""
+    if not _fits_on_gpu(sum(cache._pixels.nbytes for cache in caches), device):
+        return False
+    for cache in caches:
+        cache._pixels = cache._pixels.to(device)
+    return True
 
 
 def cached_size(preprocessing: Preprocessing) -> tuple[int, int]:

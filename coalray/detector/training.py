@@ -12,6 +12,7 @@ from coalray.config.settings import DetectorSettings
 from coalray.detector.augmentation.batch import BatchSpec, augment
 from coalray.detector.augmentation.mosaic import mosaic_grid
 from coalray.detector.hard_negatives import HardNegatives
+from coalray.detector.image_cache import move_to_gpu_if_room
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 from coalray.detector.optimizer import build_optimizer, learning_rate
 from coalray.detector.outputs import Losses, LossesWithMask
@@ -66,8 +67,9 @@ class DetectorTraining(Training):
         self.ema = EMA(module, settings.average_share)
         # This follows the EMA's copy, which is exported and so must keep plain BatchNorm.
         self._losses = distributed.data_parallel(_NetworkLosses(network))
-        # Photos that a cache keeps on the GPU are augmented there, where no worker can read them.
-        on_gpu = any(sampler.cache.pixels(0).is_cuda for sampler in (real, synthetic) if sampler)
+        caches = [sampler.cache for sampler in (real, synthetic) if sampler]
+        # Photos on the GPU are augmented there, where no worker can read them.
+        on_gpu = move_to_gpu_if_room(caches, distributed.device)
         workers = 0 if on_gpu else spare_cores(distributed.device)
         self.prefetcher = Prefetcher(workers, distributed.device) if workers else None
         self.optimizer = build_optimizer(network, settings)

@@ -119,7 +119,9 @@ def _targets(
         objects = [(samples[w].labels, i) for w, i in np.stack([window, index], 1).tolist()]
         from_centre = boxes - np.tile(window_sizes[window], 2) / 2
         masks = torch.zeros(*shape, side, side, device=spec.device)
-        masks[image, row] = transform_masks(
+        # Indexing by NumPy's arrays would make the host wait for the GPU.
+        cells = to_device(np.stack([image, row]), spec.device).long()
+        masks[cells[0], cells[1]] = transform_masks(
             objects, affine.take(window), from_centre, side, spec.device
         )
     return Targets(boxes=table[..., :4], labels=table[..., 4].long(), masks=masks)

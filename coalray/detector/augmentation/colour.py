@@ -28,7 +28,8 @@ def colour_jitter(
     tint = _MAX_TINT ** exponents[:, 2:]
 
     # Contrast scales each pixel's distance from the mean colour, which the image's border holds.
-    mean_colours = torch.stack([sample.pixels[0, 0] for sample in samples]).to(device)
+    mean_colours = torch.stack([sample.pixels[0, 0] for sample in samples])
+    mean_colours = mean_colours.to(device, non_blocking=True)
     weights = brightness * tint * np.stack([contrast, 1 - contrast])
     gain, mean_weight = to_device(weights, device)
     return gain, mean_weight * mean_colours[..., None, None]

@@ -40,5 +40,5 @@ def transform_masks(
     matrices = to_device(np.dstack([linear, offsets]) / whole_halves[..., None], device)
     masks = np.array([labels.masks[index] for labels, index in objects])
     grid = F.affine_grid(matrices, [len(objects), 1, side, side], align_corners=False)
-    sources = torch.from_numpy(masks).to(device)[:, None] / 255
+    sources = torch.from_numpy(masks).to(device, non_blocking=True)[:, None] / 255
     return F.grid_sample(sources, grid, align_corners=False)[:, 0]
