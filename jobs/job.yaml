@@ -7,6 +7,7 @@ out: runs/demo-job
 preset: smoke    # Remove this line to get `gpu` or `cpu`, by what the cluster has.
 
 # minutes: 60
+# clear: [s3://plant/film/monday.mp4]  # Film that shows no object, as for --clear.
 # settings:      # As in a --config file. `coalray settings` lists them.
 #   generator:
 #     steps: 2000

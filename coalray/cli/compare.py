@@ -7,6 +7,7 @@ from typer import Argument, Option
 from coalray.cli.data import Json
 from coalray.cli.training import (
     Assignments,
+    Clear,
     Config,
     Datasets,
     Minutes,
@@ -28,6 +29,7 @@ def compare(
     seed: Seed = None,
     minutes: Minutes = None,
     reset: Reset = None,
+    clear: Clear = None,
     seeds: Annotated[
         int | None, Option(min=1, help="Detectors for each arm. By default 3.")
     ] = None,
@@ -46,7 +48,7 @@ def compare(
     given = {"seeds": seeds, "generated_only": generated_only, "amounts": amounts}
     overrides = overrides_from(config, assignments, seed)
     overrides |= {f"compare.{name}": value for name, value in given.items() if value}
-    train("compare", data, out, preset, overrides, minutes, reset=reset, json=json)
+    train("compare", data, out, preset, overrides, minutes, reset=reset, clear=clear, json=json)
 
 
 def export(

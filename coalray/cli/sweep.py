@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from coalray.cli.training import (
     Assignments,
+    Clear,
     Config,
     Datasets,
     Minutes,
@@ -29,6 +30,7 @@ def sweep(
     seed: Seed = None,
     minutes: Minutes = None,
     reset: Reset = None,
+    clear: Clear = None,
     trials: Annotated[int | None, Option(min=2, help="How many settings to try.")] = None,
     sweep_class: Annotated[
         str | None, Option("--class", metavar="NAME", help="By default the one with most examples.")
@@ -38,7 +40,17 @@ def sweep(
     overrides = overrides_from(config, assignments, seed)
     if trials:
         overrides["sweep.trials"] = trials
-    train("sweep", data, out, preset, overrides, minutes, reset=reset, sweep_class=sweep_class)
+    train(
+        "sweep",
+        data,
+        out,
+        preset,
+        overrides,
+        minutes,
+        reset=reset,
+        clear=clear,
+        sweep_class=sweep_class,
+    )
 
 
 def dashboard(

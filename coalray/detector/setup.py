@@ -128,7 +128,9 @@ def _input(
     """Return an input of about `size` x `size` pixels."""
     if not settings.keep_shape:
         return Preprocessing(width=round(size), height=round(size), fit="stretch")
-    stretch = math.sqrt(statistics.median(photo.width / photo.height for photo in photos))
+    # Frames of clear film may outnumber the labelled photos, and have another shape.
+    labelled = [photo for photo in photos if photo.objects] or photos
+    stretch = math.sqrt(statistics.median(photo.width / photo.height for photo in labelled))
     width, height = _round_side(size * stretch), _round_side(size * (1 / stretch))
     return Preprocessing(width=width, height=height, fit="pad")
 

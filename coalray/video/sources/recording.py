@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -59,7 +58,7 @@ class Recording:
                 yield Gap(seconds, "damaged", f"{name}: {error}")
 
     def _video(self) -> Iterator[Frame | Gap]:
-        for item in VideoFile(self._address, partial(Path(self._address).open, "rb"), self._fps):
+        for item in VideoFile(self._address, lambda: Path(self._address).open("rb"), self._fps):
             yield item if isinstance(item, Gap) else Frame(item.time, upright(item.frame))
 
 
