@@ -80,7 +80,18 @@ def detector_job(data: DatasetIndex, preset: str, overrides: Overrides, work: Pa
     plan = Plan(out, data, settings, weights)
     if not plan.dataset.folder.has(Manifest.FILE):
         ingest(data, plan.dataset.folder)
+    outline_here(plan)
     return plan.detector()
+
+
+def outline_here(plan: Plan) -> None:
+    """Make a plan's outlines in this process, if it has any to make."""
+    job = plan.outlines
+    if job and not job.finished:
+        outliner = job.outliner(torch.device("cpu"))
+        for part in job.missing_parts():
+            job.make(part, outliner)
+        job.finish()
 
 
 def _train(job: DetectorJob, threads: int = 1, device: str = "cpu") -> None:

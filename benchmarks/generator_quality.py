@@ -15,6 +15,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from benchmarks.detector_quality import outline_here
 from benchmarks.generator_speed import VARIANTS, parameters
 from coalray.config.overrides import Overrides, resolve
 from coalray.data.index import DatasetIndex, index_dataset
@@ -68,9 +69,10 @@ def jobs_for(spec: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
     data, _, label = spec.rpartition(":")
     out, settings = open_folder(work), resolve("cpu", overrides)
     weights = copy_pretrained_models(out, settings, settings.pretrained(detector=False), None, _say)
-    plan = Plan(out, _index(data), settings, weights)
+    plan = Plan(out, _index(data), settings, weights, goal="generators")
     if not plan.dataset.folder.has(Manifest.FILE):
         ingest(plan.data, plan.dataset.folder)
+    outline_here(plan)
     (job,) = (job for job in plan.generators if job.title == label)
     return [*(pool for pool in plan.all_generators if pool.folder == job.start), job]
 
@@ -95,7 +97,7 @@ def _evaluate(jobs: list[GeneratorJob]) -> dict[str, Any]:
     job = jobs[-1]
     weights = safetensors.torch.load(fetch_weights(EXTRACTOR, None, _say))
     extractor = FeatureExtractor(EXTRACTOR, EXTRACTOR_SIDE, weights, torch.device("cpu"))
-    real = load_dataset(job.spec, job.dataset.samples("train"), job.settings.resolution).images
+    real = load_dataset(job.spec, job.dataset, job.settings.resolution).images
     _, generator = load_generator(job.folder)
     quality = GanEvaluator(extractor, real, SAMPLES).evaluate(generator.draw(SAMPLES, seed=1000))
     row = {

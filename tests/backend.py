@@ -44,6 +44,12 @@ class LocalBackend(AbstractContextManager):
             job.run(DistributedContext(), Attempt(deadline=deadline))
         return []
 
+    def outline(self, job, cluster):
+        outliner = job.outliner(torch.device("cpu"))
+        for part in job.missing_parts():
+            job.make(part, outliner)
+        job.finish()
+
     def generate(self, job, cluster):
         for part in job.missing_parts():
             job.make(part, job.mixer(torch.device("cpu")))

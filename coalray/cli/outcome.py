@@ -79,9 +79,9 @@ def _print_generators(generators: "list[GeneratorManifest]") -> None:
         "training images. In brackets, one half of those against the other."
     )
     for manifest in generators:
-        status = manifest.quality.status
-        if status != "sound":
-            print(f"The {manifest.spec.title} generator is {status}: its images are not used.")
+        fault = manifest.quality.fault
+        if fault:
+            print(f"The {manifest.spec.title} generator {fault}: its images are not used.")
 
 
 def _print_ranking(ranking: "Ranking") -> None:
@@ -145,10 +145,11 @@ def _print_differences(differences: Mapping[str, Difference], measure: str) -> N
 
 
 def _print_metrics(metrics: RunMetrics) -> None:
-    for arm, scores in metrics.val.items():
-        mark = " (chosen)" if arm == metrics.delivered else ""
+    for position, (arm, scores) in enumerate(metrics.val.items()):
+        mark = " (chosen)" if arm == metrics.delivered and len(metrics.val) > 1 else ""
+        lead = "The same, continued" if metrics.one_detector and position else "Detector"
         print(
-            f"Detector on {trained_on(arm)}{mark}: "
+            f"{lead} on {trained_on(arm)}{mark}: "
             f"AP50 {format_metric(scores.ap50)} and AP {format_metric(scores.ap)} on validation."
         )
         if scores.masks:
@@ -162,6 +163,8 @@ def _print_metrics(metrics: RunMetrics) -> None:
         )
         if metrics.unequal_steps:
             print(metrics.unequal_steps)
+    elif metrics.one_detector:
+        print("`coalray compare` measures what the synthetic images gain over real photos alone.")
     if metrics.test:
         print(f"The chosen model on {metrics.test.photos} test photos:")
         print_scores(metrics.test)

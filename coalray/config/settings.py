@@ -28,6 +28,8 @@ SCRATCH = "scratch"
 GENERATOR_STEPS, DETECTOR_STEPS, SWEEP_STEPS = "generator.steps", "detector.steps", "sweep.steps"
 INCEPTION, TIMM_INCEPTION = "inception", "inception_v3.tv_in1k"
 
+SAM = "facebook/sam2.1-hiera-tiny"
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -71,6 +73,13 @@ class DataSettings(Section):
         return encoding
 
 
+class OutlineSettings(Section):
+    """How SAM outlines the boxes of classes that have no polygons."""
+
+    objects: Annotated[int, Field(ge=0)] = 0
+    """The most boxes that are outlined, those of the rarest classes first. 0 switches SAM off."""
+
+
 class GeneratorSettings(Section):
     architecture: Literal["stylegan-dsad"] = "stylegan-dsad"
     """The generator's architecture."""
@@ -79,7 +88,10 @@ class GeneratorSettings(Section):
     min_examples: Annotated[int, Field(ge=4)] = 10
     """A class with fewer training examples gets no generator."""
     resolution: Side = 512
-    """The side of a generated image in pixels, which must be a power of two."""
+    """A generated image has `resolution` x `resolution` pixels. It must be a power of two."""
+    follow_shape: bool = False
+    """Whether bent objects are straightened for their generator, whose images are then as long and
+    narrow as its objects. Otherwise the images are square."""
     latent: PositiveInt = 512
     """The length of the latent vectors z and w."""
     mapping_layers: PositiveInt = 8
@@ -212,9 +224,16 @@ class SynthSettings(Section):
     images: PositiveInt = 2000
     """How many synthetic images to make."""
     objects_per_image: PositiveInt = 6
-    """The most objects that are added to one image."""
+    """The most objects that are added to one image, up to twice what a photo usually has."""
     stacked_share: Fraction = 0.5
-    """The probability that an outlined object is laid partly over another."""
+    """The probability that an outlined object is laid partly over another, if photos usually hold
+    several."""
+    varied_share: Fraction = 0
+    """The probability that an outlined object is warped, bent anew, broken off and dusted."""
+    buried_share: Fraction = 0
+    """The probability that the belt's load covers parts of an outlined object."""
+    decoys: Annotated[int, Field(ge=0)] = 0
+    """The most pieces of plain belt that are pasted into one image as objects are, unlabelled."""
     scene_share: Fraction = 0.1
     """The fraction of generated images that are tried as whole scenes, with pseudo-labels."""
     filter: bool = True
@@ -227,6 +246,14 @@ class SynthSettings(Section):
     detector's input is larger."""
     follow_camera: bool = False
     """Whether an object's size follows its new place, if the camera looks along the belt."""
+
+
+class RunSettings(Section):
+    """What `coalray run` trains."""
+
+    one_detector: bool = False
+    """Whether to build one detector, which takes in synthetic images as they become ready. If not,
+    two train from the start, with and without them, and each gets half of the time."""
 
 
 class CompareSettings(Section):
@@ -334,6 +361,8 @@ class DetectorSettings(NetworkSettings):
     """The half-life of the weights' EMA, as a fraction of the steps so far. 0 switches it off."""
     backbone_lr_share: PositiveFloat = 1
     """The backbone's learning rate, as a fraction of `lr`."""
+    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0
+    """Stochastic depth: how often training skips the deepest residual block of a timm backbone."""
     jitter: bool = True
     """Whether to vary a photo's zoom, position, light and contrast. Flips always apply."""
     mosaic_share: Fraction = 0
@@ -352,6 +381,11 @@ class DetectorSettings(NetworkSettings):
     """Whether photos stay upright if the labels show that the camera looks along the belt."""
     synthetic_share: Annotated[float, Field(gt=0, le=1)] = 0.5
     """The fraction of each batch that is synthetic, in a detector that trains on both kinds."""
+    scarce_objects: PositiveInt | None = None
+    """`synthetic_share` falls in proportion once the harmonic mean of the classes' numbers of real
+    objects is above this."""
+    real_finish: Fraction = 0
+    """The last fraction of the training, in which at most a quarter as much is synthetic."""
     mixed_precision: bool = True
     """Whether detectors may compute in bfloat16. `mixed_precision` must allow it too."""
 
@@ -382,11 +416,13 @@ class Settings(Section):
     mixed_precision: bool = True
     """Whether training may compute in bfloat16, on hardware that has it."""
     data: DataSettings = DataSettings()
+    outlines: OutlineSettings = OutlineSettings()
     generator: GeneratorSettings = Field(default=GeneratorSettings(), validate_default=True)
     quality: QualitySettings = QualitySettings()
     sweep: SweepSettings = SweepSettings()
     synth: SynthSettings = SynthSettings()
     detector: DetectorSettings = Field(default=DetectorSettings(), validate_default=True)
+    run: RunSettings = RunSettings()
     compare: CompareSettings = CompareSettings()
     cluster: ClusterSettings = ClusterSettings()
 
@@ -398,9 +434,11 @@ class Settings(Section):
             return section
         return section.model_copy(update={"mixed_precision": False})
 
-    def pretrained(self, generators: bool = True, detector: bool = True) -> set[str]:
-        """Return the timm models whose weights the generators and the detector need."""
-        names = set()
+    def pretrained(
+        self, generators: bool = True, detector: bool = True, outlines: bool = True
+    ) -> set[str]:
+        """Return the names of the pretrained models whose weights these stages need."""
+        names = {SAM} if outlines and self.outlines.objects else set()
         if generators:
             extractor = self.quality.extractor
             names.add(TIMM_INCEPTION if extractor == INCEPTION else extractor)

@@ -21,6 +21,11 @@ def bounds(*polygons: Polygon) -> Box:
     return min(xs), min(ys), max(xs), max(ys)
 
 
+def corners(box: Box) -> Polygon:
+    x0, y0, x1, y1 = box
+    return x0, y0, x1, y0, x1, y1, x0, y1
+
+
 def area(box: Box) -> float:
     x0, y0, x1, y1 = box
     return max(0.0, x1 - x0) * max(0.0, y1 - y0)

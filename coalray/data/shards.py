@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
+from coalray.data.model_outlines import OutlineManifest
 from coalray.data.sample import Instance, Sample, Split
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, write_files
@@ -68,9 +69,14 @@ class Shards:
     """A finished folder of shards."""
 
     folder: Folder
+    outlines: Folder | None = None
+    """The folder of a model's outlines, which are added to the training samples."""
 
     def samples(self, split: Split) -> Iterator[Sample]:
-        return ShardManifest.load(self.folder).samples(self.folder, split)
+        samples = ShardManifest.load(self.folder).samples(self.folder, split)
+        if self.outlines and split == "train":
+            return map(OutlineManifest.load(self.outlines).added_to, samples)
+        return samples
 
 
 def write_shards(folder: Folder, prefix: str, samples: Iterable[Sample]) -> list[Shard]:

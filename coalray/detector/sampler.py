@@ -1,6 +1,9 @@
 """Choosing what the detector sees: rare classes more often than they occur, and some background."""
 
+import statistics
+from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +66,12 @@ class ClassBalancedSampler:
         self._places = places
         self._place_bounds = _bounds([place.weight * novelty[place.image] for place in places])
         self._image_bounds = _bounds(_background_weights(cache.labels) * novelty)
+
+    @cached_property
+    def objects_per_class(self) -> float:
+        """The harmonic mean of the classes' numbers of objects, which the rare classes decide."""
+        counts = Counter(int(n) for labels in self.cache.labels for n in labels.object_classes)
+        return statistics.harmonic_mean(list(counts.values()) or [1])
 
     def sample(self, count: int, random: np.random.Generator) -> list[TrainingSample]:
         samples = self.sample_objects(count, random)

@@ -13,6 +13,7 @@ from coalray.detector.augmentation.batch import BatchSpec, augment
 from coalray.detector.augmentation.mosaic import mosaic_grid
 from coalray.detector.hard_negatives import HardNegatives
 from coalray.detector.image_cache import move_to_gpu_if_room
+from coalray.detector.models.backbones import add_stochastic_depth
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 from coalray.detector.optimizer import build_optimizer, learning_rate
 from coalray.detector.outputs import Losses, LossesWithMask
@@ -28,6 +29,7 @@ from coalray.training.loop import Training
 _MAX_GRADIENT_NORM = 10.0
 _FINAL_PHASE_FRACTION = 0.15
 """This last fraction of the steps has half as many mosaics, because a camera never sends one."""
+_SYNTHETIC_IN_FINISH = 0.25
 
 
 class _NetworkLosses(nn.Module):
@@ -62,6 +64,8 @@ class DetectorTraining(Training):
         self.setup = setup
         self.hard_negatives = HardNegatives() if settings.hard_negatives else None
         self.distributed = distributed
+        if settings.drop_path:
+            add_stochastic_depth(network.backbone, settings.drop_path)
         module = as_module(network)
         module.to(distributed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.ema = EMA(module, settings.average_share)
@@ -99,6 +103,8 @@ class DetectorTraining(Training):
         if self.hard_negatives:
             self._mine_if_due(self.hard_negatives, step, steps)
         images, targets = self.batch(step, steps)
+        if self.settings.drop_path:  # timm draws from the global state, and resuming must be exact.
+            torch.manual_seed(self.distributed.step_generator(self.seed, step).initial_seed())
         with self._autocast():
             losses: Losses | LossesWithMask = self._losses(images, targets)
         for group, factor in zip(self.optimizer.param_groups, self._lr_factors, strict=True):
@@ -112,15 +118,28 @@ class DetectorTraining(Training):
     def batch(self, step: int, steps: float) -> Batch:
         """Make this worker's batch, from the seed, the step, its rank and the hard negatives."""
         spec = self._batch_spec(step, steps)
+        synthetic_fraction = self.synthetic_fraction(step, steps)
         if self.prefetcher is None:
-            return self._augment(spec, step)
-        on_the_cpu = partial(self._augment, replace(spec, device=torch.device("cpu")))
+            return self._augment(spec, synthetic_fraction, step)
+        on_the_cpu = partial(
+            self._augment, replace(spec, device=torch.device("cpu")), synthetic_fraction
+        )
         mined = self.hard_negatives.progress.tolist() if self.hard_negatives else None
-        return self.prefetcher.batch(on_the_cpu, step, inputs=(spec, mined))
+        return self.prefetcher.batch(on_the_cpu, step, inputs=(spec, synthetic_fraction, mined))
 
-    def _augment(self, spec: BatchSpec, step: int) -> Batch:
+    def synthetic_fraction(self, step: int, steps: float) -> float:
+        """Say how much of a step's batch is synthetic, if the detector has synthetic images."""
+        settings = self.settings
+        fraction = settings.synthetic_share
+        if settings.scarce_objects:
+            fraction *= min(1, settings.scarce_objects / self.real.objects_per_class)
+        if settings.synthetic_share < 1 and step >= (1 - settings.real_finish) * steps:
+            fraction *= _SYNTHETIC_IN_FINISH
+        return fraction
+
+    def _augment(self, spec: BatchSpec, synthetic_fraction: float, step: int) -> Batch:
         random = np.random.default_rng([self.seed, step, self.distributed.rank])
-        return augment(partial(self._draw, random=random), spec, random)
+        return augment(partial(self._draw, synthetic_fraction, random), spec, random)
 
     def _autocast(self) -> torch.autocast:
         enabled = self.settings.mixed_precision and self.distributed.has_bfloat16
@@ -155,11 +174,13 @@ class DetectorTraining(Training):
             device=self.distributed.device,
         )
 
-    def _draw(self, count: int, random: np.random.Generator) -> list[TrainingSample]:
+    def _draw(
+        self, synthetic_fraction: float, random: np.random.Generator, count: int
+    ) -> list[TrainingSample]:
         """Draw real samples, shuffled together with synthetic ones if there are any."""
         if self.synthetic is None:
             return self.real.sample(count, random)
-        synthetic_count = random.binomial(count, self.settings.synthetic_share)
+        synthetic_count = random.binomial(count, synthetic_fraction)
         samples = self.real.sample_objects(count - synthetic_count, random)
         samples += self.synthetic.sample_objects(synthetic_count, random)
         # The background is real, with all of its hard negatives, unless no real photo may be seen.

@@ -1,9 +1,9 @@
 """Cutting objects out of photos, and bringing them into one standard pose.
 
-In the standard pose an object lies along its long axis, faces one way and fills a square. The
+In the standard pose an object lies along its long axis, faces one way and fills its crop. The
 generator can then spend its few examples on outline and texture alone. Length, breadth, angle and
 mirroring are put back when the object is pasted. Mirroring matters because a generator that must
-draw a plank along either diagonal draws a cross.
+draw a plank along either diagonal draws a cross. A bent object may be straightened too.
 """
 
 import math
@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 from coalray.data.boxes import Box
 from coalray.data.masks import fill
 from coalray.data.sample import Instance
+from coalray.gan.spines import Spine, find_spine, straighten
 
 MARGIN = 1.15
 """A crop is this many times as large as its object, so that the whole outline lies inside it."""
@@ -22,6 +23,10 @@ _INTERPOLATION_REACH = 2
 """Interpolating a crop reads pixels up to this far outside it."""
 _MAX_UNSHIFTED_SIDE = 2048
 """Up to this size a photo keeps its origin. That costs little, and a shift changes the rounding."""
+_MAX_STRIP_AREA = 0.75
+"""An object is bent if its straightened strip has under this fraction of its rectangle's area."""
+_MIN_STRIP_ASPECT = 4
+"""A strip must also be this many times as long as broad, or it would fold over in a bend."""
 _COARSE_SIDE = 16
 _FULL_COLOUR_ALPHA = 1 / 4
 """A pixel that is at least this opaque keeps its own colour when the background is filled."""
@@ -84,8 +89,27 @@ def pose_of(instance: Instance, outlined: bool) -> Pose:
     return Pose(float(centre.real), float(centre.imag), length, breadth, angle)
 
 
-def cut_out(photo: Image.Image, instance: Instance, side: int, outlined: bool) -> Image.Image:
-    """Cut an object out as a square: RGBA with its mask if `outlined`, and otherwise RGB."""
+def spine_of(instance: Instance) -> Spine | None:
+    """Return an outlined object's centre line if it is bent, or None if a rectangle holds it."""
+    pose = pose_of(instance, outlined=True)
+    spine = find_spine(instance)
+    if spine is None or spine.length < _MIN_STRIP_ASPECT * spine.breadth:
+        return None
+    is_bent = spine.length * spine.breadth < _MAX_STRIP_AREA * pose.length * pose.breadth
+    return spine if is_bent else None
+
+
+def cut_out(
+    photo: Image.Image,
+    instance: Instance,
+    size: tuple[int, int],
+    outlined: bool,
+    spine: Spine | None = None,
+) -> Image.Image:
+    """Cut an object out at this width and height: RGBA with its mask if `outlined`, or else RGB.
+
+    With a `spine`, it is straightened along that.
+    """
     pose = pose_of(instance, outlined)
     window = _window(pose, photo.size)
     origin = np.array(window[:2])
@@ -93,12 +117,14 @@ def cut_out(photo: Image.Image, instance: Instance, side: int, outlined: bool) -
     if outlined:
         polygons = [np.reshape(polygon, (-1, 2)) - origin for polygon in instance.polygons]
         source.putalpha(fill([tuple(polygon.ravel()) for polygon in polygons], source.size))
-    affine = pose.crop_to_photo()[:2]
-    affine[:, 2] -= origin
-    crop = source.transform(
-        pose.crop_size, Image.Transform.AFFINE, affine.ravel().tolist(), Image.Resampling.BILINEAR
-    )
-    crop = crop.resize((side, side), Image.Resampling.BICUBIC)
+    if spine:
+        crop = straighten(source, spine._replace(points=spine.points - complex(*origin)), MARGIN)
+    else:
+        affine = pose.crop_to_photo()[:2]
+        affine[:, 2] -= origin
+        matrix, bilinear = affine.ravel().tolist(), Image.Resampling.BILINEAR
+        crop = source.transform(pose.crop_size, Image.Transform.AFFINE, matrix, bilinear)
+    crop = crop.resize(size, Image.Resampling.BICUBIC)
     filled = _fill_background(crop)
     if outlined:
         filled.putalpha(crop.getchannel("A"))
@@ -113,10 +139,9 @@ def facing_one_way(crop: Image.Image) -> Image.Image:
     """
     if crop.mode == "RGBA":
         mask = np.asarray(crop.getchannel("A"))
-        from_middle = np.linspace(-1, 1, crop.width)
-        if mask.sum(axis=0) @ from_middle < 0:
+        if mask.sum(axis=0) @ np.linspace(-1, 1, crop.width) < 0:
             crop = ImageOps.mirror(crop)
-        if mask.sum(axis=1) @ from_middle < 0:
+        if mask.sum(axis=1) @ np.linspace(-1, 1, crop.height) < 0:
             crop = ImageOps.flip(crop)
         return crop
     coarse = crop.convert("L").resize((_COARSE_SIDE, _COARSE_SIDE))
@@ -140,10 +165,10 @@ def _fill_background(crop: Image.Image) -> Image.Image:
     A generated mask never fits its colours exactly. If the colours hold no belt, the mismatch
     cannot show as a halo.
     """
-    if crop.width == 1:
+    if crop.size == (1, 1):
         return crop.convert("RGB")
-    half = crop.width // 2
-    coarse = _fill_background(crop.resize((half, half), Image.Resampling.BOX))
+    half = max(1, crop.width // 2), max(1, crop.height // 2)
+    coarse = _fill_background(crop.resize(half, Image.Resampling.BOX))
     background = coarse.resize(crop.size, Image.Resampling.BILINEAR)
     weight = crop.getchannel("A").point(lambda alpha: min(255, int(alpha / _FULL_COLOUR_ALPHA)))
     return Image.composite(crop.convert("RGB"), background, weight)

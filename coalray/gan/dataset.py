@@ -1,7 +1,10 @@
 """A generator's training images, made from the training photos."""
 
+import math
+import statistics
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,31 +13,40 @@ from PIL import Image
 from torch import Tensor
 
 from coalray.data.images import decode
-from coalray.data.sample import Sample
-from coalray.gan.crops import cut_out, facing_one_way, pose_of
+from coalray.data.sample import Instance, Sample
+from coalray.data.shards import Shards
+from coalray.gan.crops import cut_out, facing_one_way, pose_of, spine_of
+from coalray.gan.models.growth import MAX_ELONGATION
 from coalray.gan.spec import GeneratorSpec
+from coalray.gan.spines import Spine
 
+_MEASURED_OBJECTS = 200
 _MAX_GPU_MEMORY_FRACTION = 0.2
 """The images move to a GPU if they take less than this fraction of its free memory."""
 
 
 class GanDataset(NamedTuple):
     images: Tensor
-    """(N, 3 or 4, side, side), uint8."""
+    """(N, 3 or 4, height, width), uint8."""
     aspects: list[float]
-    """The height of each image divided by its width, before it was made square."""
+    """The height of each example divided by its width, before it was resized."""
 
 
-def load_dataset(spec: GeneratorSpec, samples: Iterable[Sample], side: int) -> GanDataset:
-    """Keep the examples in a memory-mapped file, so that a large set cannot exhaust the memory."""
+def load_dataset(spec: GeneratorSpec, shards: Shards, side: int) -> GanDataset:
+    """Keep the examples in a memory-mapped file, so that a large set cannot exhaust the memory.
+
+    Each has `side` x `side` pixels, in a square or, for a `shaped` spec, in its class's shape.
+    """
+    elongation = _elongation(spec, shards.samples("train")) if spec.shaped else 1
+    width, height = side * elongation, side // elongation
     aspects = []
     with tempfile.TemporaryFile() as file:
-        for square, aspect in _examples(spec, samples, side):
-            file.write(square.tobytes())
+        for image, aspect in _examples(spec, shards.samples("train"), (width, height)):
+            file.write(image.tobytes())
             aspects.append(aspect)
         file.flush()
         mapped = np.memmap(file, np.uint8, "r+")
-    images = torch.from_numpy(mapped).view(len(aspects), side, side, spec.channels)
+    images = torch.from_numpy(mapped).view(len(aspects), height, width, spec.channels)
     return GanDataset(images.movedim(-1, 1), aspects)
 
 
@@ -63,17 +75,31 @@ def _send(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def _examples(
-    spec: GeneratorSpec, samples: Iterable[Sample], side: int
+    spec: GeneratorSpec, samples: Iterable[Sample], size: tuple[int, int]
 ) -> Iterator[tuple[Image.Image, float]]:
-    """Yield whole photos, or objects in the standard pose, as squares with their aspects."""
+    """Yield whole photos, or objects in the standard pose, at this size and with their aspects."""
     for sample in samples:
         if not spec.examples_in(sample):
             continue
         photo = decode(sample.image)
         if spec.kind == "scene":
-            yield photo.resize((side, side), Image.Resampling.BICUBIC), photo.height / photo.width
+            yield photo.resize(size, Image.Resampling.BICUBIC), photo.height / photo.width
             continue
         for instance in spec.objects_in(sample):
-            square = facing_one_way(cut_out(photo, instance, side, spec.outlined))
-            pose = pose_of(instance, spec.outlined)
-            yield square, pose.breadth / pose.length
+            spine, aspect = _shape(spec, instance)
+            yield facing_one_way(cut_out(photo, instance, size, spec.outlined, spine)), aspect
+
+
+def _shape(spec: GeneratorSpec, instance: Instance) -> tuple[Spine | None, float]:
+    """Return the line to straighten an object along, if any, and its breadth over its length."""
+    spine = spine_of(instance) if spec.shaped and spec.outlined else None
+    extent = spine or pose_of(instance, spec.outlined)
+    return spine, extent.breadth / extent.length
+
+
+def _elongation(spec: GeneratorSpec, samples: Iterable[Sample]) -> int:
+    """Choose the power of two by which to widen and flatten a square into the median object."""
+    instances = (instance for sample in samples for instance in spec.objects_in(sample))
+    aspects = [_shape(spec, instance)[1] for instance in islice(instances, _MEASURED_OBJECTS)]
+    doublings = round(-math.log(statistics.median(aspects), 4))
+    return int(min(2**doublings, MAX_ELONGATION))

@@ -45,7 +45,7 @@ class GeneratorJob(Job[EvaluatedTraining]):
         return (str(self.start),) if self.start else ()
 
     def prepare(self, distributed: DistributedContext) -> EvaluatedTraining:
-        dataset = load_dataset(self.spec, self.dataset.samples("train"), self.settings.resolution)
+        dataset = load_dataset(self.spec, self.dataset, self.settings.resolution)
         extractor = FeatureExtractor(
             self.quality.extractor,
             self.quality.side,
@@ -85,6 +85,7 @@ class GeneratorJob(Job[EvaluatedTraining]):
             spec=self.spec,
             settings=snapshot(self.settings),
             examples=len(training.images),
+            elongation=best.generator.elongation,
             kept_step=int(best.step),
             quality=evaluator.evaluate(images),
             training=record,

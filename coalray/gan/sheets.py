@@ -21,7 +21,7 @@ def to_pil(image: Tensor) -> Image.Image:
 
 
 class ContactSheets:
-    """Encoded sheets, on which each square image is stretched to the shape of a real example."""
+    """Encoded sheets, on which each image is stretched to the shape of a real example."""
 
     def __init__(self, dataset: GanDataset) -> None:
         self._real, self._aspects = dataset.images, dataset.aspects

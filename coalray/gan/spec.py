@@ -34,6 +34,8 @@ class GeneratorSpec(BaseModel):
     kind: Literal["object", "scene"]
     outlined: bool = False
     """Whether it draws the object's mask too."""
+    shaped: bool = False
+    """Whether bent objects are straightened, and its images have the shape of its objects."""
     pool: tuple[str, ...] = ()
     """The classes that a shared generator is pretrained on. Their own generators start from it."""
 
@@ -55,12 +57,13 @@ class GeneratorSpec(BaseModel):
     @property
     def identity(self) -> dict[str, object]:
         """The form in which it enters fingerprints. The keys are stored, so they never change."""
-        return {
+        identity: dict[str, object] = {
             "label": self.label,
             "kind": self.kind,
             "outlined": self.outlined,
             "pool": self.pool,
         }
+        return identity | {"shaped": True} if self.shaped else identity
 
     def objects_in(self, photo: Labelled) -> list[Instance]:
         """List the objects of its classes. A generator of masks needs objects with outlines."""
@@ -83,7 +86,7 @@ class GeneratorSpec(BaseModel):
         # Generators of whole photos gained nothing from pretraining on a pool.
         if self.kind == "scene" or len(pool) < 2:
             return None
-        return GeneratorSpec(label=None, kind=self.kind, outlined=self.outlined, pool=pool)
+        return self.model_copy(update={"label": None, "pool": pool})
 
 
 def choose_specs(
@@ -98,9 +101,9 @@ def choose_specs(
     def for_class(label: str) -> GeneratorSpec:
         if settings.kind == "scene" or not boxed:
             return GeneratorSpec(label=label, kind="scene")
-        outlined = GeneratorSpec(label=label, kind="object", outlined=True)
-        enough = examples(outlined) >= settings.min_examples
-        return outlined if enough else GeneratorSpec(label=label, kind="object")
+        plain = GeneratorSpec(label=label, kind="object", shaped=settings.follow_shape)
+        outlined = plain.model_copy(update={"outlined": True})
+        return outlined if examples(outlined) >= settings.min_examples else plain
 
     candidates = [for_class(label) for label in classes]
     if boxed:

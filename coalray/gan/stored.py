@@ -21,6 +21,8 @@ class GeneratorManifest(Trained):
     spec: GeneratorSpec = Field(alias="subject")
     settings: Snapshot
     examples: int
+    elongation: int = 1
+    """Its images are this many times as wide as a square, and as many times less high."""
     kept_step: int
     """The step of the evaluation that the weights are from."""
     quality: Quality
@@ -43,6 +45,6 @@ class GeneratorManifest(Trained):
 def load_generator(folder: Folder) -> tuple[GeneratorSpec, Generator]:
     manifest = GeneratorManifest.load(folder)
     architecture = build_architecture(restore(GeneratorSettings, manifest.settings))
-    generator = architecture.generator(manifest.spec.channels)
+    generator = architecture.generator(manifest.spec.channels, manifest.elongation)
     generator.load_state_dict(manifest.weights(folder, GENERATOR))
     return manifest.spec, generator.eval()

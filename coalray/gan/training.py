@@ -19,7 +19,7 @@ from coalray.gan.losses.adversarial import (
 from coalray.gan.losses.energy_distance import EnergyDistance, descriptors
 from coalray.gan.losses.projected_discriminator import ProjectedDiscriminator
 from coalray.gan.models.build import build_architecture
-from coalray.gan.models.growth import as_grown
+from coalray.gan.models.growth import as_grown, elongation_of
 from coalray.gan.models.interface import Generator, ParameterGroup
 from coalray.training.checkpoints import TrainingState
 from coalray.training.distributed import DistributedContext
@@ -56,7 +56,7 @@ class GanTraining(Training):
         distributed: DistributedContext,
         projection_weights: Weights | None = None,
     ) -> None:
-        """Build the networks for uint8 `images` of shape (N, 3 or 4, resolution, resolution).
+        """Build the networks for uint8 `images` of shape (N, 3 or 4, height, width).
 
         `projection_weights` are those of the projected discriminator's pretrained network.
         """
@@ -70,7 +70,7 @@ class GanTraining(Training):
 
         torch.manual_seed(seed)
         self.architecture = build_architecture(settings)
-        self.generator = self.architecture.generator(channels).to(device)
+        self.generator = self.architecture.generator(channels, elongation_of(images)).to(device)
         self.discriminator = self.architecture.discriminator(channels).to(device)
         self.ema = EMA(self.generator, settings.average_share)
         if settings.compile:

@@ -45,10 +45,16 @@ def compared(settings: CompareSettings, training_photos: int) -> list[Arm]:
     arms = list(MAIN)
     if settings.generated_only:
         generated_only = {"mix": "gan", "real_objects": False, "scene_share": 0.0}
-        no_real_photos = {"synthetic_share": 1.0, "hard_negatives": False}
+        no_real_photos = {"synthetic_share": 1.0, "scarce_objects": None, "hard_negatives": False}
         arms.append(Arm("gan-only", generated_only, no_real_photos))
     for images in sorted(set(settings.amounts)):
         fraction = images / (images + training_photos)
         synth = {"mix": "gan", "images": images}
-        arms.append(Arm(f"gan@{images}", synth, {"synthetic_share": fraction}))
+        arms.append(
+            Arm(
+                f"gan@{images}",
+                synth,
+                {"synthetic_share": fraction, "scarce_objects": None, "real_finish": 0.0},
+            )
+        )
     return arms

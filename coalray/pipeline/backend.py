@@ -10,6 +10,7 @@ from coalray.gan.trials import SearchSpace, Trial
 from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.request import Failure
 from coalray.synth.job import SynthJob
+from coalray.synth.outlines import OutlineJob
 from coalray.training.job import AnyJob
 
 
@@ -48,6 +49,9 @@ class Backend(Protocol):
         self, jobs: Sequence[AnyJob], cluster: ClusterSettings, timetable: Timetable | None
     ) -> list[Failure]:
         """Train the jobs side by side, each after its dependencies. A failure stops no other."""
+
+    def outline(self, job: OutlineJob, cluster: ClusterSettings) -> None:
+        """Make the missing parts of the outlines, and finish them."""
 
     def generate(self, job: SynthJob, cluster: ClusterSettings) -> None:
         """Make the missing parts of a synthetic set, and finish it."""

@@ -31,6 +31,7 @@ def compare(plan: Plan, backend: Backend, display: Display) -> Outcome:
     stages = Stages(plan, backend, display)
     outcome = stages.outcome
     stages.ingest()
+    stages.outline()
     stages.train_baseline_and_generators()
     synthetic_sets = stages.generate()
     detectors = stages.train_detectors(synthetic_sets)

@@ -4,11 +4,13 @@ Users' stored outputs are found by these names. tests/releases holds them to the
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from coalray.config.settings import DETECTOR_STEPS, INCEPTION, TIMM_INCEPTION, Settings
+from coalray.config.settings import DETECTOR_STEPS, INCEPTION, SAM, TIMM_INCEPTION, Settings
+from coalray.data.boxes import corners
 from coalray.data.index import DatasetIndex
+from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
 from coalray.data.shards import Shards
 from coalray.detector.job import DetectorJob
@@ -28,10 +30,13 @@ from coalray.store.fingerprints import (
 from coalray.store.folder import Folder, safe_name
 from coalray.store.run_file import StartingModel
 from coalray.synth.job import SynthJob
+from coalray.synth.outlines import BoxedObject, OutlineJob, choose_objects
 from coalray.training.downloads import STANDARD_INCEPTION
 
 _NOT_FINGERPRINTED = {"kind", "min_examples", "shared_steps", "start_from", "compile"}
 """These enter a fingerprint through the spec or the starting weights, or change nothing."""
+_OF_SYNTHETIC = "synthetic_share", "scarce_objects", "real_finish"
+"""These change nothing in a detector without synthetic images."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,48 @@ class JobBuilder:
         splits = [self._split_fingerprints[split] for split in SPLITS]
         name = stage_fingerprint(self.algorithms["dataset"], splits)
         return Shards(self.out / f"{layout.DATASET}/{name}")
+
+    @cached_property
+    def outlines(self) -> OutlineJob | None:
+        """The job that outlines boxes, if any class lacks polygons and SAM is switched on."""
+        if not self._to_outline:
+            return None
+        photos = {photo.sample_id: photo for photo in self.data.split("train")}
+        boxes = [
+            (id_, photos[id_].pixels, position, photos[id_].objects[position].identity)
+            for id_, position in self._to_outline
+        ]
+        name = stage_fingerprint(
+            self.algorithms["outlines"], boxes, self.weights.get(SAM), self.settings.mixed_precision
+        )
+        return OutlineJob(
+            folder=self.out / f"{layout.OUTLINES}/{name}",
+            dataset=self.dataset,
+            classes=tuple(self.data.classes),
+            objects=tuple(self._to_outline),
+            weights=self.pretrained(SAM),
+            mixed_precision=self.settings.mixed_precision,
+        )
+
+    @property
+    def outlined_dataset(self) -> Shards:
+        return replace(self.dataset, outlines=self.outlines.folder if self.outlines else None)
+
+    @cached_property
+    def training_photos(self) -> list[Photo]:
+        """The training photos, in which a box stands in for each outline that SAM is to draw."""
+        chosen = set(self._to_outline)
+
+        def with_stand_ins(photo: Photo) -> Photo:
+            objects = [
+                replace(item, polygons=(corners(item.box),))
+                if (photo.sample_id, position) in chosen
+                else item
+                for position, item in enumerate(photo.objects)
+            ]
+            return replace(photo, instances=tuple(objects))
+
+        return list(map(with_stand_ins, self.data.split("train")))
 
     def generator(
         self,
@@ -84,12 +131,13 @@ class JobBuilder:
             [folder and self.within(folder) for folder in (projection_network, extractor, start)],
             self.settings.seed,
             trial,
+            *self._outliner_identity(spec),
         )
         return GeneratorJob(
             title=spec.title,
             folder=self.out / f"{stage or generator_stage(spec)}/{name}",
             spec=spec,
-            dataset=self.dataset,
+            dataset=self.outlined_dataset if self._outliner_identity(spec) else self.dataset,
             settings=settings,
             quality=quality,
             seed=self.settings.seed,
@@ -125,10 +173,11 @@ class JobBuilder:
             self.data.classes,
             settings_identity(settings),
             self.settings.seed,
+            *self._outlines_identity,
         )
         return SynthJob(
             folder=self.out / f"{layout.SYNTHETIC}/{name}",
-            dataset=self.dataset,
+            dataset=self.outlined_dataset,
             classes=tuple(self.data.classes),
             generators=tuple(job.folder for job in used),
             boxed=self.data.boxed,
@@ -143,16 +192,22 @@ class JobBuilder:
         synthetic: SynthJob | None = None,
         seed: int | None = None,
         steps: int | None = None,
+        after: DetectorJob | None = None,
     ) -> DetectorJob:
-        """Build a detector's job. With `steps` it takes that many, even under `--minutes`."""
+        """Build a detector's job. With `steps` it takes that many, even under `--minutes`.
+
+        It continues from the model of the job `after`, if that is given.
+        """
         settings = self.settings.detector.model_copy(update=arm.detector)
         budget = self.timed.get(DETECTOR_STEPS)
         if steps:
             settings, budget = settings.model_copy(update={"steps": steps}), None
-        without = {"start_from"} if synthetic else {"start_from", "synthetic_share"}
+        without = {"start_from"} if synthetic else {"start_from", *_OF_SYNTHETIC}
         identity = settings_identity(settings, without) | _length(budget)
         if self.start:
             identity["start_from"] = self.start.copy_name
+        if after:
+            identity["start_from"] = self.within(after.folder)
         seed = self.settings.seed if seed is None else seed
         name = stage_fingerprint(
             self.algorithms["detector"],
@@ -163,6 +218,7 @@ class JobBuilder:
             self.weights.get(settings.backbone),
             identity,
             seed,
+            *self._outlines_identity,
         )
         title = f"detector: {arm.name}"
         if seed != self.settings.seed:
@@ -170,14 +226,14 @@ class JobBuilder:
         return DetectorJob(
             title=title,
             folder=self.out / f"{layout.DETECTORS}/{arm.name}/{name}",
-            dataset=self.dataset,
+            dataset=self.outlined_dataset,
             synthetic=Shards(synthetic.folder) if synthetic else None,
             classes=self.data.classes,
             setup=self.detector_setup,
             backbone=self.pretrained(settings.backbone),
             settings=settings.model_copy(update={"masks": self.detector_setup.masks}),
             seed=seed,
-            start=self.start_folder,
+            start=after.model if after else self.start_folder,
             seen=self.seen_photos,
             new_photos=self._new_photos,
             timed=budget is not None,
@@ -220,6 +276,22 @@ class JobBuilder:
         return str(folder).removeprefix(f"{self.out}/")
 
     @cached_property
+    def _to_outline(self) -> list[BoxedObject]:
+        return choose_objects(self.data.split("train"), self.settings.outlines.objects)
+
+    @property
+    def _outlines_identity(self) -> list[str]:
+        """It is empty without outlines, which leaves the fingerprints of such runs as they were."""
+        return [self.within(self.outlines.folder)] if self.outlines else []
+
+    def _outliner_identity(self, spec: GeneratorSpec) -> list[object]:
+        """Identify SAM, if it outlines any of a generator's examples. Their boxes say the rest."""
+        planned = sum(map(spec.examples_in, self.training_photos))
+        if planned == sum(map(spec.examples_in, self.data.split("train"))):
+            return []
+        return [self.algorithms["outlines"], self.weights.get(SAM), self.settings.mixed_precision]
+
+    @cached_property
     def _new_photos(self) -> frozenset[str]:
         if not self.start_folder:
             return frozenset()
@@ -237,7 +309,7 @@ class JobBuilder:
     def _examples(self, spec: GeneratorSpec) -> list[object]:
         """Identify what a generator learns from, so that no other photo or label redoes it."""
         examples: list[object] = []
-        for photo in self.data.split("train"):
+        for photo in self.training_photos:
             if spec.examples_in(photo):
                 objects = spec.objects_in(photo) if spec.kind == "object" else []
                 examples.append((photo.path, photo.pixels, [item.identity for item in objects]))

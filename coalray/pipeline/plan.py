@@ -11,7 +11,7 @@ from coalray.config.settings import DETECTOR_STEPS, GENERATOR_STEPS
 from coalray.data.sample import Split
 from coalray.detector.job import DetectorJob
 from coalray.gan.job import GeneratorJob
-from coalray.gan.spec import GeneratorSpec, choose_specs
+from coalray.gan.spec import MULTI, GeneratorSpec, choose_specs
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.arms import TRADITIONAL, Arm, compared, mixed
 from coalray.pipeline.jobs import JobBuilder
@@ -19,11 +19,15 @@ from coalray.store.fingerprints import fingerprint, settings_identity
 from coalray.store.folder import Folder
 from coalray.store.run_file import Budget, Goal, KeptFilm, StartingModel
 from coalray.synth.job import SynthJob
+from coalray.synth.outlines import OutlineJob
 from coalray.training.history import Trained
 from coalray.training.job import AnyJob
 
 Detectors = Mapping[str, Sequence[DetectorJob]]
 """The detectors of each arm by its name, one for each seed."""
+
+_LEAST_OUTLINES = 4
+"""A generator's quality cannot be measured on fewer examples."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,31 @@ class Plan(JobBuilder):
     def arms(self) -> list[Arm]:
         if self.goal == "compare":
             return compared(self.settings.compare, len(self.data.split("train")))
-        arms = [TRADITIONAL] if self.publishes_model else []
+        arms = [self.first_arm] if self.publishes_model else []
         if self.goal in ("synthetic", "model"):
             arms.append(mixed(self.settings.synth.mix if self.data.boxed else "gan"))
-        return arms
+        return list(dict.fromkeys(arms))
+
+    @property
+    def builds_one_detector(self) -> bool:
+        """Whether a detector with generated images continues the first one, and is no rival."""
+        return self.goal == "model" and self.data.boxed and self.settings.run.one_detector
+
+    @property
+    def first_arm(self) -> Arm:
+        """The arm of the detector that does not wait for the generators."""
+        if self.builds_one_detector and "paste" in self.settings.synth.mix:
+            return mixed("paste")
+        return TRADITIONAL
+
+    @property
+    def needed_outlines(self) -> OutlineJob | None:
+        return None if self.goal == "ingest" else self.outlines
+
+    @property
+    def first_set(self) -> SynthJob | None:
+        """The images of pasted cut-outs that the first detector trains on, if it has any."""
+        return self.synthetic(self.first_arm, []) if self.first_arm.synth else None
 
     @property
     def seeds(self) -> range:
@@ -75,17 +100,21 @@ class Plan(JobBuilder):
     def recipe(self) -> str:
         """A fingerprint of the settings that a comparison must share with a run to apply to it."""
         sections = self.settings.generator, self.settings.synth, self.settings.detector
-        return fingerprint([settings_identity(section, {"steps", "mix"}) for section in sections])
+        identities = [settings_identity(section, {"steps", "mix"}) for section in sections]
+        if self.outlines:
+            identities.append(self.settings.outlines.model_dump())
+        return fingerprint(identities)
 
     @property
     def specs(self) -> list[GeneratorSpec]:
         """What the dataset has enough examples to train generators of."""
-        return self._specs_and_skipped[0]
+        return [spec for spec in self._specs_and_skipped[0] if self._has_a_use(spec)]
 
     @property
     def skipped(self) -> dict[str, str]:
         """The reason why a class gets no generator, by the class's title."""
-        return self._specs_and_skipped[1]
+        skipped = self._specs_and_skipped[1]
+        return {title: why for title, why in skipped.items() if title != MULTI or self._wants_multi}
 
     @cached_property
     def generators(self) -> list[GeneratorJob]:
@@ -110,7 +139,17 @@ class Plan(JobBuilder):
     @property
     def needed_generators(self) -> list[GeneratorJob]:
         """The generators that this command trains. A sweep trains its own instead."""
-        return self.all_generators if self.needs_generators and self.goal != "sweep" else []
+        if not self.needs_generators or self.goal == "sweep":
+            return []
+        return [job for job in self.all_generators if not self.lacks_outlines(job.spec)]
+
+    def lacks_outlines(self, spec: GeneratorSpec) -> bool:
+        """Say whether SAM, once it has run, outlined too few objects for this generator."""
+        if not (spec.outlined and self.outlines and self.outlines.finished):
+            return False
+        labels, photos = spec.pool or (spec.label,), self.data.split("train")
+        drawn = sum(self.outlines.manifest.counts(label or "")[0] for label in labels)
+        return drawn + sum(map(spec.examples_in, photos)) < _LEAST_OUTLINES
 
     @property
     def labels_scenes(self) -> bool:
@@ -126,14 +165,22 @@ class Plan(JobBuilder):
 
     @property
     def baseline(self) -> DetectorJob | None:
-        """The detector on real photos, if it trains beside the generators."""
+        """The first detector, if it trains beside the generators."""
         if (
             self.labels_scenes
             or self.baseline_sets_steps
             or (self.publishes_model and self.goal != "compare")
         ):
-            return self.detector()
+            return self.first_detector
         return None
+
+    @property
+    def first_detector(self) -> DetectorJob:
+        """The detector of the first arm, or of real photos if too few cut-outs found room."""
+        cut_outs = self.first_set
+        if cut_outs is None or (cut_outs.finished and not cut_outs.usable):
+            return self.detector()
+        return self.detector(self.first_arm, cut_outs)
 
     @property
     def needs_detector(self) -> bool:
@@ -141,7 +188,7 @@ class Plan(JobBuilder):
 
     @property
     def first_jobs(self) -> list[AnyJob]:
-        """The jobs that need only the dataset. The detector leads, since it may be the longest."""
+        """The jobs that wait for no generator. The detector leads, since it may be the longest."""
         return [job for job in (self.baseline, *self.needed_generators) if job]
 
     def synthetic_sets(self) -> dict[Arm, SynthJob]:
@@ -155,7 +202,7 @@ class Plan(JobBuilder):
             for job in self.needed_generators
             if job.finished
             and not job.spec.pool
-            and GeneratorManifest.load(job.folder).quality.status == "sound"
+            and not GeneratorManifest.load(job.folder).quality.fault
         ]
         labeller = self.baseline if self.labels_scenes else None
         if labeller and not labeller.finished:
@@ -170,6 +217,8 @@ class Plan(JobBuilder):
         """Return the detectors of the arms on real photos alone, and of the arms in `sets`."""
         if not self.publishes_model:
             return {}
+        if self.builds_one_detector:
+            return self._one_detector(sets)
         arms = [*(arm for arm in self.arms if not arm.synth), *sets]
         steps, baseline = None, self.detector()
         if self.baseline_sets_steps:
@@ -183,6 +232,23 @@ class Plan(JobBuilder):
         detectors[TRADITIONAL.name][0] = baseline
         return detectors
 
+    def _one_detector(self, sets: Mapping[Arm, SynthJob]) -> Detectors:
+        """Return the first detector, and then the same one continued with generated images."""
+        first = self.first_detector
+        first_arm = self.first_arm if first.synthetic else TRADITIONAL
+        after = first if first.finished else None
+        for arm, images in sets.items():
+            if arm.uses_generators:
+                return {
+                    first_arm.name: [first],
+                    arm.name: [self.detector(arm, images, after=after)],
+                }
+        if not (self.needed_generators and after):
+            return {first_arm.name: [first]}
+        # No generator proved usable, so the time that was kept for its images goes to the others.
+        cut_outs = self.first_set if first.synthetic else None
+        return {first_arm.name: [first, self.detector(first_arm, cut_outs, after=after)]}
+
     def given_start(self, spec: GeneratorSpec) -> Folder | None:
         """Return the copy of the generator that `generator.start_from` gives for this spec."""
         address = self.settings.generator.start_from
@@ -190,7 +256,17 @@ class Plan(JobBuilder):
 
     @cached_property
     def _specs_and_skipped(self) -> tuple[list[GeneratorSpec], dict[str, str]]:
-        return choose_specs(self.data.split("train"), self.data.classes, self.settings.generator)
+        return choose_specs(self.training_photos, self.data.classes, self.settings.generator)
+
+    @property
+    def _wants_multi(self) -> bool:
+        """Whether the generator of whole photos is asked for by name, or has a job to do."""
+        settings = self.settings
+        uses_scenes = settings.synth.scene_share > 0 or settings.generator.kind == "scene"
+        return uses_scenes or self.goal in ("generators", "sweep")
+
+    def _has_a_use(self, spec: GeneratorSpec) -> bool:
+        return spec.label is not None or self._wants_multi
 
     def _pool(self, spec: GeneratorSpec) -> GeneratorJob | None:
         """Return the generator of several classes that this class is fine-tuned from, if any."""

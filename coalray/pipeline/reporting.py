@@ -60,9 +60,10 @@ def _current_generators(
 ) -> list[tuple[Folder, GeneratorManifest]]:
     """Leave out any generator that learnt from another number of examples than there now are."""
     photos, current = plan.data.split("train"), []
+    planned = {job.folder for job in plan.generators}
     for folder in folders:
         manifest = GeneratorManifest.load(folder)
-        if manifest.examples == sum(map(manifest.spec.examples_in, photos)):
+        if folder in planned or manifest.examples == sum(map(manifest.spec.examples_in, photos)):
             current.append((folder, manifest))
     return current
 

@@ -15,6 +15,7 @@ def run(plan: Plan, backend: Backend, display: Display) -> Outcome:
     stages.ingest()
     if plan.goal == "ingest":
         return stages.outcome
+    stages.outline()
     stages.train_baseline_and_generators()
     synthetic_sets = stages.generate()
     detectors = stages.train_detectors(synthetic_sets)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from coalray.data.ingest import ingest
-from coalray.data.shards import ShardManifest
 from coalray.detector.job import DetectorJob
 from coalray.gan.stored import GeneratorManifest
 from coalray.inference.card import ModelCard
@@ -22,9 +21,6 @@ from coalray.store.manifest import Manifest, find_damage
 from coalray.synth.job import SynthJob
 from coalray.training.history import Trained
 from coalray.training.job import AnyJob
-
-_LEAST_USABLE_FRACTION = 0.1
-"""A set with less than this fraction of its requested images would fill batches with repeats."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,22 @@ class Stages:
             self.outcome.worked = True
             ingest(plan.data, plan.dataset.folder)
 
+    def outline(self) -> None:
+        """Have SAM outline the boxes that generators and cut-outs are to use."""
+        job = self.plan.needed_outlines
+        if not job:
+            return
+        self.reopen_if_damaged(job.folder)
+        if not job.finished:
+            self.outcome.worked = True
+            self.backend.outline(job, self.plan.settings.cluster)
+        counts = {label: job.manifest.counts(label) for label in job.classes}
+        found = [f"{name} {kept} of {tried}" for name, (kept, tried) in counts.items() if tried]
+        self.outcome.notes.append(
+            f"SAM's outlines that passed their check: {', '.join(found)}. They are model-labelled, "
+            f"and are used only for training. See {job.folder}/samples.jpg."
+        )
+
     def train(self, jobs: Sequence[AnyJob], first_stage: bool = True) -> None:
         """Train the jobs that have not finished, side by side."""
         for job in jobs:
@@ -70,6 +82,13 @@ class Stages:
         if plan.needs_generators:
             for title, reason in plan.skipped.items():
                 self.outcome.notes.append(f"No generator for {title}: {reason}.")
+            for spec in filter(plan.lacks_outlines, plan.specs):
+                self.outcome.notes.append(
+                    f"No generator for {spec.title}: SAM could outline too few of its objects."
+                )
+        if plan.first_set:
+            self._make_images(plan.first_set)
+            record_outputs(plan)  # If the set proved too small, the first detector is another.
         self.train(plan.first_jobs)
         self.outcome.generators = [
             GeneratorManifest.load(job.folder)
@@ -89,20 +108,17 @@ class Stages:
                 )
         record_outputs(plan, needed=[job.folder for job in sets.values()])
         for arm, job in sets.items():
-            self.reopen_if_damaged(job.folder)
-            if not job.finished:
-                outcome.worked = True
-                self.backend.generate(job, plan.settings.cluster)
-            missing = job.settings.images - _images_in(job)
+            self._make_images(job)
+            missing = job.settings.images - job.images
             if missing > 0:
                 note = f"{missing} `{arm.name}` images are missing: "
                 note += "bad samples, or no room on the photos."
-                outcome.notes.append(note if is_usable(job) else f"{note} The rest are too few.")
+                outcome.notes.append(note if job.usable else f"{note} The rest are too few.")
 
-        usable = {arm: job for arm, job in sets.items() if is_usable(job)}
+        usable = {arm: job for arm, job in sets.items() if job.usable}
         shown = usable.get(mixed(plan.settings.synth.mix)) or next(iter(usable.values()), None)
         if shown:
-            outcome.synthetic, outcome.synthetic_images = shown.folder, _images_in(shown)
+            outcome.synthetic, outcome.synthetic_images = shown.folder, shown.images
             record_outputs(plan, shown.folder)
         return usable
 
@@ -116,6 +132,12 @@ class Stages:
         baseline = self.plan.baseline
         self.train([job for job in by_seed if job != baseline], first_stage=False)
         return {arm: jobs for arm, jobs in detectors.items() if all(j.finished for j in jobs)}
+
+    def _make_images(self, job: SynthJob) -> None:
+        self.reopen_if_damaged(job.folder)
+        if not job.finished:
+            self.outcome.worked = True
+            self.backend.generate(job, self.plan.settings.cluster)
 
     @cached_property
     def _clock(self) -> Clock:
@@ -137,14 +159,6 @@ class Stages:
         if finding:
             self.display.say(f"{finding}. It is made again.")
             folder.remove(Manifest.FILE)
-
-
-def is_usable(job: SynthJob) -> bool:
-    return _images_in(job) >= _LEAST_USABLE_FRACTION * job.settings.images
-
-
-def _images_in(job: SynthJob) -> int:
-    return ShardManifest.load(job.folder).rows("train")
 
 
 def _warnings(job: AnyJob) -> list[str]:

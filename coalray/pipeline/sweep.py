@@ -49,6 +49,12 @@ def sweep(plan: Plan, backend: Backend, display: Display) -> Outcome:
         return outcome
 
     outcome.worked = True
+    stages.outline()
+    if plan.lacks_outlines(tuned.spec):
+        raise UserError(
+            f"SAM could outline too few objects of {tuned.spec.title}. Sweep another class, or "
+            "add --set outlines.objects=0."
+        )
     stages.train([tuned.warm_start])
     if outcome.failures:
         return outcome
@@ -75,7 +81,7 @@ class Sweep:
         """By default the class with the most examples, whose metrics are the steadiest."""
         specs, label = self.plan.specs, self.plan.sweep_class
         if label is None:
-            photos = self.plan.data.split("train")
+            photos = self.plan.training_photos
             classes = [spec for spec in specs if spec.label] or specs
             return max(classes, key=lambda spec: sum(map(spec.examples_in, photos)))
         for spec in specs:

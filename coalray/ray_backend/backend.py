@@ -12,7 +12,7 @@ from coalray.pipeline.display import Display
 from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.request import Failure
 from coalray.ray_backend.connect import connect
-from coalray.ray_backend.data import generate
+from coalray.ray_backend.data import generate, outline
 from coalray.ray_backend.nodes import (
     check_shared,
     cluster_nodes,
@@ -27,6 +27,7 @@ from coalray.ray_backend.tune import run_trials
 from coalray.store import layout
 from coalray.store.folder import Folder
 from coalray.synth.job import SynthJob
+from coalray.synth.outlines import OutlineJob
 from coalray.training.job import AnyJob
 from coalray.training.process import WORKER_ENVIRONMENT
 
@@ -53,6 +54,9 @@ class RayBackend(ExitStack):
         placement = self._place(jobs, cluster)
         self._display.say(f"{min(len(jobs), placement.at_once)} at a time, on {placement}.")
         return train_all(jobs, placement, cluster, self._scratch, self._display, self, timetable)
+
+    def outline(self, job: OutlineJob, cluster: ClusterSettings) -> None:
+        outline(job, self._place_tasks(job.parts, cluster), self._display)
 
     def generate(self, job: SynthJob, cluster: ClusterSettings) -> None:
         placement = self._place_tasks(job.parts, cluster)

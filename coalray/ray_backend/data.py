@@ -1,11 +1,9 @@
-"""The synthetic set on Ray Data. Workers write the shards, so Ray Data carries only part numbers.
+"""The outlines and the synthetic set on Ray Data.
 
 Pasting needs no GPU. Where there is one, a single actor holds it and draws for all the workers.
 """
 
-import logging
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -16,22 +14,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from coalray.errors import StageError
 from coalray.gan.models.interface import Generator
 from coalray.gan.spec import GeneratorSpec
-from coalray.pipeline.display import Display, duration
-from coalray.pipeline.request import Failure
-from coalray.ray_backend.logs import Log, cause_of
+from coalray.pipeline.display import Display
+from coalray.ray_backend.parts import make_parts, stage_progress
 from coalray.ray_backend.placement import Placement
 from coalray.ray_backend.training.worker import assigned_device
 from coalray.synth.job import PART_IMAGES, SynthJob
 from coalray.synth.object_sources import BatchedDrawer
+from coalray.synth.outlines import OutlineJob
+from coalray.synth.sam import Outliner
 from coalray.training.process import tune_torch
 
-_TITLE = "synthetic images"
-_MOST_TASKS = 32
-_LEAST_PARTS_PER_TASK = 4
-"""Starting a worker takes longer than making a few parts."""
 _ACTOR_RESTARTS = 10
 
 Actor = Any
@@ -41,21 +35,32 @@ Actor = Any
 def generate(job: SynthJob, placement: Placement, display: Display) -> None:
     """Make the missing parts, `placement.at_once` at a time, and draw on `placement.gpus`."""
     missing, images = job.missing_parts(), job.settings.images
-    with display.board({_TITLE: _TITLE}) as board:
-        board.show(_TITLE, "starting")
-        started = time.monotonic()
-        try:
-            with _generators_on(placement.gpus if missing else 0, job) as actor:
-                for done, _ in enumerate(_make_parts(job, missing, placement, actor), start=1):
-                    parts = job.parts - len(missing) + done
-                    left = duration((time.monotonic() - started) / done * (len(missing) - done))
-                    count = f"{min(parts * PART_IMAGES, images)}/{images}"
-                    board.show(_TITLE, "making", parts / job.parts, f"{count}  {left} left")
-        except ray.exceptions.RayError as error:
-            log = Log(job.folder).write_failure(error)
-            raise StageError(str(Failure("Generation failed", cause_of(error), log))) from error
+    with stage_progress("synthetic images", job.folder, images, PART_IMAGES, display) as wait_for:
+        with _generators_on(placement.gpus if missing else 0, job) as actor:
+            make = partial(_make_images, job, actor)
+            wait_for(make_parts(make, missing, placement), len(missing))
         job.finish()
-        board.show(_TITLE, "done", 1, f"in {duration(time.monotonic() - started)}")
+
+
+def outline(job: OutlineJob, placement: Placement, display: Display) -> None:
+    """Outline the missing parts, `placement.at_once` at a time and each on `placement.gpus`."""
+    missing = job.missing_parts()
+    with stage_progress(
+        "outlines", job.folder, len(job.objects), job.part_objects, display
+    ) as wait_for:
+        made = make_parts(partial(_make_outlines, job), missing, placement, in_actors=True)
+        wait_for(made, len(missing))
+        job.finish()
+
+
+def _make_outlines(job: OutlineJob, part: int) -> None:
+    job.make(part, _outliner(job))
+
+
+@lru_cache(maxsize=1)
+def _outliner(job: OutlineJob) -> Outliner:
+    tune_torch(1)
+    return job.outliner(assigned_device())
 
 
 @contextmanager
@@ -93,28 +98,8 @@ class _Generators:
         return self._job.load_generators(assigned_device())
 
 
-def _make_parts(
-    job: SynthJob, parts: list[int], placement: Placement, actor: Actor | None
-) -> Iterable[object]:
-    """Yield once for each part, as it is finished."""
-    if not parts:
-        return []
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    tasks = max(1, min(placement.at_once, len(parts) // _LEAST_PARTS_PER_TASK, _MOST_TASKS))
-    made = ray.data.from_items(parts, override_num_blocks=len(parts)).map(
-        partial(_make_part, job=job, actor=actor),
-        compute=ray.data.TaskPoolStrategy(tasks),
-        num_cpus=min(1, placement.cpus),
-    )
-    return made.iter_batches(batch_size=1, prefetch_batches=0)
-
-
-def _make_part(row: dict[str, Any], job: SynthJob, actor: Actor | None) -> dict[str, Any]:
-    _part_maker(job, actor).make(int(row["item"]))
-    return row
+def _make_images(job: SynthJob, actor: Actor | None, part: int) -> None:
+    _part_maker(job, actor).make(part)
 
 
 class _PartMaker:

@@ -48,6 +48,8 @@ class RunMetrics(Document):
     """A fingerprint of the detectors' settings, apart from the steps and the mix of images."""
     delivered: str
     """The arm whose detector became the run's model."""
+    one_detector: bool = False
+    """Whether each arm continued the one before it, so that the arms are no comparison."""
     val: dict[str, Scores]
     synthetic_gain: Difference | None
     """The best synthetic arm's gain in AP over `traditional`, on the validation photos."""
@@ -57,7 +59,9 @@ class RunMetrics(Document):
     @property
     def unequal_steps(self) -> str:
         """A sentence of caution if one arm trained for much longer than another."""
-        if not self.steps or max(self.steps.values()) <= _EQUAL_STEPS * min(self.steps.values()):
+        if self.one_detector or not self.steps:
+            return ""
+        if max(self.steps.values()) <= _EQUAL_STEPS * min(self.steps.values()):
             return ""
         counts = " and ".join(f"`{arm}` {steps}" for arm, steps in self.steps.items())
         return f"The arms took different numbers of steps ({counts}), which also changes AP."

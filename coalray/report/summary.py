@@ -60,7 +60,10 @@ def on_synthesis(metrics: RunMetrics, comparison: Comparison | None) -> str:
         gain = metrics.synthetic_gain
         where = "validation photos"
     if not (gain and best):
-        return "Synthetic images were not compared with real photos alone."
+        return (
+            "Synthetic images were not compared with real photos alone. "
+            "The command coalray compare does that."
+        )
     answer = {"better": "helped", "worse": "did harm"}.get(
         in_words(gain), "made no clear difference"
     )

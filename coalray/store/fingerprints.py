@@ -18,10 +18,17 @@ from coalray.config.settings import (
     SynthSettings,
 )
 
-Stage = Literal["dataset", "generator", "synthetic", "detector", "scores"]
+Stage = Literal["dataset", "outlines", "generator", "synthetic", "detector", "scores"]
 Algorithms = Mapping[Stage, int]
 
-ALGORITHMS: Algorithms = {"dataset": 1, "generator": 1, "synthetic": 1, "detector": 1, "scores": 1}
+ALGORITHMS: Algorithms = {
+    "dataset": 1,
+    "outlines": 1,
+    "generator": 1,
+    "synthetic": 2,
+    "detector": 1,
+    "scores": 1,
+}
 """Raise a stage's number when the same inputs and settings no longer give the same output."""
 
 _FIRST_RELEASE: dict[type[Section], str] = {

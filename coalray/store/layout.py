@@ -7,6 +7,7 @@ LOCK = ".lock"
 PRETRAINED = "pretrained"
 CLEAR_FRAMES = "clear-frames"
 DATASET = "dataset"
+OUTLINES = "outlines"
 GENERATORS = "generators"
 SYNTHETIC = "synthetic"
 DETECTORS = "detectors"
@@ -34,6 +35,7 @@ FOLDERS = (
     PRETRAINED,
     CLEAR_FRAMES,
     DATASET,
+    OUTLINES,
     GENERATORS,
     SYNTHETIC,
     DETECTORS,

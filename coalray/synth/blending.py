@@ -11,7 +11,7 @@ from numpy.random import Generator as Random
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from coalray.data.boxes import Box, intersection
+from coalray.data.boxes import Box, bounds, intersection
 from coalray.data.masks import fill
 from coalray.data.sample import Instance
 from coalray.gan.crops import MARGIN
@@ -19,7 +19,7 @@ from coalray.gan.crops import MARGIN
 Mask = NDArray[np.bool_]
 Pixels = NDArray[np.floating]
 
-_BRIGHTNESS_JITTER, _TINT_JITTER = 1.2, 1.06
+_BRIGHTNESS_JITTER, _TINT_JITTER = 1.2, 1.015
 """The largest random factors on all of an object's channels together, and on each one."""
 _LIGHT_OFFSET = 10
 """Grey levels added to both sides of a ratio of brightness, to steady it on a black belt."""
@@ -29,24 +29,30 @@ _MAX_GRAIN = 6
 """The largest standard deviation of added noise, in grey levels."""
 _MEDIAN_TO_STD = 1.48
 """The standard deviation of normal noise is this many times its median absolute value."""
+_COVER_RANGE = 0.1, 0.35
+"""The load covers about this fraction of a buried object."""
+_LUMP_WEIGHT = 0.8
 _FEATHER_SIDE = 128
 _LIGHT_SAMPLE_SIZE = 16, 16
 
 
 class Appearance(NamedTuple):
-    """How a real object appears in its photo, in grey levels."""
+    """How a real object appears in its photo. Brightness and grain are in grey levels."""
 
     belt_brightness: float
     """The brightness of the belt around it."""
     grain: float
     """The standard deviation of its finest texture."""
+    box_margin: float = 0
+    """The pixels by which its box reaches past its outline, as people draw boxes loosely."""
 
 
 def appearance_of(photo: Image.Image, instance: Instance) -> Appearance:
     x0, y0, x1, y1 = box = instance.box
     polygons = instance.polygons or [(x0, y0, x1, y0, x1, y1, x0, y1)]
     inside = np.asarray(fill(polygons, photo.size).crop(box)) > 0
-    return Appearance(_brightness_around(photo, box), _grain(photo.crop(box), inside))
+    box_margin = float(np.median(np.abs(np.subtract(box, bounds(*polygons)))))
+    return Appearance(_brightness_around(photo, box), _grain(photo.crop(box), inside), box_margin)
 
 
 def light_gain(appearance: Appearance, photo: Image.Image, box: Box, random: Random) -> Pixels:
@@ -58,6 +64,26 @@ def light_gain(appearance: Appearance, photo: Image.Image, box: Box, random: Ran
     brightness = _BRIGHTNESS_JITTER ** random.uniform(-1, 1)
     tint = _TINT_JITTER ** random.uniform(-1, 1, 3)
     return (gain * (brightness * tint)).astype(np.float32)
+
+
+def dusted(colours: Pixels, belt: Pixels, inside: Mask, amount: float) -> Pixels:
+    """Move an object's colours part of the way to the belt's, and keep its shading."""
+    brightness = colours.mean(axis=2, keepdims=True)
+    shading = (brightness + _LIGHT_OFFSET) / (brightness[inside].mean() + _LIGHT_OFFSET)
+    return colours + amount * (shading * belt[inside].mean(axis=0) - colours)
+
+
+def covering_load(belt: Image.Image, lump_size: float, random: Random) -> Mask:
+    """Choose parts of the belt's load to lie over an object.
+
+    Lumps are brighter than the gaps between them, so the bright parts have the lumps' own edges.
+    They are taken only in a few random patches.
+    """
+    grey = np.asarray(belt.convert("L").filter(ImageFilter.GaussianBlur(2)), np.float32)
+    knots = [max(2, round(side / lump_size)) for side in grey.shape]
+    patches = Image.fromarray(random.standard_normal(knots, np.float32)).resize(belt.size)
+    height = np.asarray(patches) + _LUMP_WEIGHT * (grey - grey.mean()) / (grey.std() + 1)
+    return np.asarray(height > np.quantile(height, 1 - random.uniform(*_COVER_RANGE)))
 
 
 def feathered_square() -> Image.Image:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator as Random
 from PIL import Image
+from scipy import ndimage
 
 from coalray.data.boxes import Box, Polygon, area, bounds, intersection
 from coalray.data.masks import fill, trace
@@ -21,18 +22,20 @@ Window = tuple[int, int, int, int]
 
 _MIN_BOX_AREA = 4
 _MIN_SHOWN = 0.12
-"""At least this fraction of a new object must lie inside the frame, in one piece."""
+"""At least this fraction of a new object must lie in sight inside the frame."""
 _MIN_UNCOVERED = 0.5
 """At least this fraction of an outlined object must stay in sight under all that is laid on it."""
 _MAX_BOX_OVERLAP = 0.1
-"""Where one of two objects has no outline, at most this fraction of the smaller box is shared."""
+"""Unless two objects are stacked, at most this fraction of the smaller box is shared."""
 _MIN_FRAGMENT = 0.04
-"""A visible part of a covered object leaves its label if it is less than this fraction of it."""
+"""A visible part of an object is left out if it is less than this fraction of it."""
 _EDGE_BLUR = 0.6
 """The blur of a pasted outline, in pixels."""
-_SHADOW_BLUR = 0.07
-"""The blur of an object's shadow, as a fraction of the object's breadth."""
-_MAX_SHADOW_DARKNESS = 0.4
+_SHADOW_BLUR = 0.6
+"""The blur of an object's shadow in pixels, over the square root of the object's thickness."""
+_MAX_SHADOW_DARKNESS = 0.6
+_LUMP_SIZE = 0.15
+"""A patch of the load that covers an object spans about this fraction of the object's length."""
 _OPAQUE = 0.99
 
 
@@ -43,6 +46,10 @@ class ObjectCrop(NamedTuple):
     image: Image.Image
     """The object in the standard pose: RGBA with its mask, or RGB with belt around it."""
     appearance: Appearance
+    dust: float = 0
+    """How far its colours move towards those of the belt, from 0 to 1."""
+    buried: bool = False
+    """Whether the belt's load covers parts of it."""
 
     @property
     def outlined(self) -> bool:
@@ -57,49 +64,74 @@ class Canvas:
         self._original = photo.copy()
         self._uncovered = [1.0] * len(instances)
 
-    def paste(self, crop: ObjectCrop, pose: Pose, random: Random) -> bool:
-        """Paste an object. Return False, with nothing changed, if that would spoil a label."""
+    def paste(self, crop: ObjectCrop, pose: Pose, random: Random, stacked: bool = True) -> bool:
+        """Paste an object. Return False, with nothing changed, if that would spoil a label.
+
+        Only a `stacked` object may lie over others, and only if both have outlines.
+        """
         box = intersection(pose.bounding_box(), (0, 0, *self.photo.size))
-        if area(box) < _MIN_BOX_AREA or self._collides(box, crop.outlined):
+        if area(box) < _MIN_BOX_AREA or self._collides(box, crop.outlined and stacked):
             return False
         if crop.outlined:
-            return self._paste_outlined(crop, pose, box, random)
+            return self._paste_outlined(crop, pose, random)
         self._paste_boxed(crop, pose, box, random)
         return True
 
-    def _collides(self, box: Box, outlined: bool) -> bool:
+    def _collides(self, box: Box, stacked: bool) -> bool:
         """Say whether the box overlaps too much of an object that it cannot be stacked on."""
         for other in self.instances:
-            if outlined and other.polygons:
+            if stacked and other.polygons:
                 continue
             smaller = max(min(area(box), area(other.box)), 1e-6)
             if area(intersection(box, other.box)) / smaller > _MAX_BOX_OVERLAP:
                 return True
         return False
 
-    def _paste_outlined(self, crop: ObjectCrop, pose: Pose, box: Box, random: Random) -> bool:
+    def paste_decoy(self, crop: ObjectCrop, pose: Pose, random: Random) -> None:
+        """Paste a piece of plain belt as an object is pasted, with no label, if there is room."""
+        box = intersection(pose.bounding_box(), (0, 0, *self.photo.size))
+        taken = any(area(intersection(box, other.box)) for other in self.instances)
+        if area(box) >= _MIN_BOX_AREA and not taken:
+            window = self._window(pose)
+            mask = np.asarray(_warp(crop.image.getchannel("A"), pose, window)) > 127
+            if mask.any():
+                self._blend(crop, pose, mask, window, random)
+
+    def _paste_outlined(self, crop: ObjectCrop, pose: Pose, random: Random) -> bool:
         window = self._window(pose)
-        warped_mask = np.asarray(_warp(crop.image.getchannel("A"), pose, window)) > 127
-        polygon = largest_outline(warped_mask, left=window[0], top=window[1])
-        if not polygon:
-            return False
-        mask = _rasterise([polygon], window)
         whole_area = np.asarray(crop.image)[..., 3].mean() / 255 * math.prod(pose.crop_size)
-        if mask.sum() < _MIN_SHOWN * whole_area:
-            return False
-        if not self._occlude(mask, window):
+        mask = np.asarray(_warp(crop.image.getchannel("A"), pose, window)) > 127
+        if crop.buried:
+            lump_size = _LUMP_SIZE * pose.length
+            mask &= ~blending.covering_load(self.photo.crop(window), lump_size, random)
+        polygons = _main_parts(mask, window, _MIN_FRAGMENT * whole_area)
+        mask &= _rasterise(polygons, window)
+        if not polygons or mask.sum() < _MIN_SHOWN * whole_area or not self._occlude(mask, window):
             return False
 
+        self._blend(crop, pose, mask, window, random)
+        margin = crop.appearance.box_margin
+        x0, y0, x1, y1 = bounds(*polygons)
+        box = x0 - margin, y0 - margin, x1 + margin, y1 + margin
+        self._add_label(Instance(crop.label, intersection(box, (0, 0, *self.photo.size)), polygons))
+        return True
+
+    def _blend(
+        self, crop: ObjectCrop, pose: Pose, mask: Mask, window: Window, random: Random
+    ) -> None:
+        """Lay the masked part of a crop on the belt, in the belt's light and with a shadow."""
+        box = intersection(pose.bounding_box(), (0, 0, *self.photo.size))
+        belt = np.asarray(self.photo.crop(window), np.float32)
         gain = blending.light_gain(crop.appearance, self._original, box, random)
         colours: Pixels = _warped_colours(crop, pose, window) * gain
-        darkness = random.uniform(0, _MAX_SHADOW_DARKNESS)
-        shadow = darkness * blending.soften(mask, _shadow_blur(pose))
-        belt = np.asarray(self.photo.crop(window), np.float32) * (1 - shadow)
+        if crop.dust:
+            colours = blending.dusted(colours, belt, mask, crop.dust)
+        blur = _shadow_blur(min(pose.breadth, mask.sum() / pose.length))
+        shadow = ndimage.shift(mask, random.uniform(-blur, blur, 2), order=0)
+        darkness = random.uniform(0, _MAX_SHADOW_DARKNESS) * blending.soften(shadow, blur)
         alpha = blending.soften(mask, _EDGE_BLUR)
         colours = blending.add_grain(colours, _opaque(alpha), crop.appearance.grain, random)
-        self._composite(colours, belt, alpha, window)
-        self._add_label(Instance(crop.label, bounds(polygon), (polygon,)))
-        return True
+        self._composite(colours, belt * (1 - darkness), alpha, window)
 
     def _paste_boxed(self, crop: ObjectCrop, pose: Pose, box: Box, random: Random) -> None:
         window = self._window(pose)
@@ -114,7 +146,8 @@ class Canvas:
     def _window(self, pose: Pose) -> Window:
         """Find the part of the photo that the crop and its shadow can change."""
         x0, y0, x1, y1 = pose.bounding_box(MARGIN)
-        reach = 3 * _shadow_blur(pose)  # A Gaussian ends at about three standard deviations.
+        # A shadow is shifted by up to one standard deviation of its blur, which ends at three.
+        reach = 4 * _shadow_blur(pose.breadth)
         padded = x0 - reach, y0 - reach, x1 + reach, y1 + reach
         left, top, right, bottom = intersection(padded, (0, 0, *self.photo.size))
         return round(left), round(top), round(right), round(bottom)
@@ -144,11 +177,7 @@ class Canvas:
             if after.sum() == before.sum():
                 continue
             uncovered[index] *= after.sum() / before.sum()
-            polygons = tuple(
-                part
-                for part in trace(after, left=region[0], top=region[1])
-                if _rasterise([part], region).sum() >= _MIN_FRAGMENT * before.sum()
-            )
+            polygons = _main_parts(after, region, _MIN_FRAGMENT * before.sum())
             if uncovered[index] < _MIN_UNCOVERED or not polygons:
                 return False
             box = intersection(bounds(*polygons), other.box)
@@ -157,13 +186,19 @@ class Canvas:
         return True
 
 
-def largest_outline(mask: Mask, left: int = 0, top: int = 0) -> Polygon | None:
-    """Trace the part of a mask that has the largest box. The mask's corner is at (left, top)."""
-    return max(trace(mask, left, top), key=lambda part: area(bounds(part)), default=None)
+def _main_parts(mask: Mask, window: Window, min_area: float) -> tuple[Polygon, ...]:
+    """Trace the parts of a window's mask that have at least this area."""
+    parts = trace(mask, left=window[0], top=window[1])
+    return tuple(part for part in parts if _polygon_area(part) >= min_area)
 
 
-def _shadow_blur(pose: Pose) -> float:
-    return max(1, _SHADOW_BLUR * pose.breadth)
+def _polygon_area(polygon: Polygon) -> float:
+    x, y = np.reshape(polygon, (-1, 2)).T
+    return float(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
+
+
+def _shadow_blur(thickness: float) -> float:
+    return max(1, _SHADOW_BLUR * math.sqrt(thickness))
 
 
 def _opaque(alpha: Pixels) -> Mask:

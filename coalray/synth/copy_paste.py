@@ -20,6 +20,7 @@ from coalray.data.perspective import Perspective
 from coalray.data.sample import Instance, Sample, Source
 from coalray.gan.crops import Pose, outline_points
 from coalray.synth.canvas import Canvas
+from coalray.synth.decoys import sample_decoy
 from coalray.synth.object_sources import ObjectSource
 from coalray.synth.placement import PlacementPrior
 
@@ -28,6 +29,8 @@ _OBJECT_TRIES = 3
 _PLACE_TRIES = 10
 _MIN_CLASS_FRACTION = 0.25
 """The commonest class is still pasted at least this fraction as often as with equal chances."""
+_CROWDING = 2
+"""An image gets at most this many times as many objects as a real photo usually has."""
 _BISECTIONS = 40
 _CONTACT_RANGE = 0.4, 1
 """A stacked object meets the other's outline this far from its own centre (0) to its rim (1)."""
@@ -47,12 +50,15 @@ class CopyPaste:
         self._perspective = prior.perspective if settings.follow_camera else Perspective()
         per_background = prior.objects_per_background()
         present = np.array([per_background[each.label] for each in object_sources], dtype=float)
-        mean_added = (1 + settings.objects_per_image) / 2
+        # Where objects pass one at a time, crowds and heaps would teach what the belt never shows.
+        self._most_added = min(settings.objects_per_image, _CROWDING * prior.usual_objects)
+        self._stacks = prior.usual_objects > 1 and not self._perspective.is_oblique
+        mean_added = (1 + self._most_added) / 2
         self._class_probabilities = balancing_probabilities(present, mean_added)
 
     def sample(self, random: Random) -> Sample | None:
         """Make one image. Return None if no photo had room, or every object was filtered out."""
-        count = random.integers(self._settings.objects_per_image) + 1
+        count = random.integers(self._most_added) + 1
         for _ in range(_BACKGROUND_TRIES):
             background = self._prior.sample_background(random)
             real = background.instances
@@ -63,24 +69,35 @@ class CopyPaste:
             for index in classes:
                 self._try_to_paste(canvas, self._object_sources[index], random)
             if len(canvas.instances) > len(real):
+                for _ in range(self._settings.decoys):
+                    self._paste_decoy(canvas, random)
                 image, instances = encode(canvas.photo), tuple(canvas.instances)
                 return replace(background, image=image, instances=instances, source=self._source)
         return None
 
+    def _paste_decoy(self, canvas: Canvas, random: Random) -> None:
+        decoy = sample_decoy(self._prior.sample_background(random), random)
+        if decoy:
+            crop, unplaced = decoy
+            x, y = random.random(2) * canvas.photo.size
+            canvas.paste_decoy(crop, unplaced._replace(x=x, y=y), random)
+
     def _try_to_paste(self, canvas: Canvas, objects: ObjectSource, random: Random) -> None:
         size, outlined = canvas.photo.size, objects.spec.outlined
         for _ in range(_OBJECT_TRIES):
-            sampled = objects.sample(size, self._perspective, random)
+            varied = random.random() < self._settings.varied_share
+            sampled = objects.sample(size, self._perspective, random, varied)
             if sampled:
                 break
         else:
             return
         crop, unplaced = sampled
+        crop = crop._replace(buried=random.random() < self._settings.buried_share)
 
         # Only outlines show what one object hides of another, so stacking needs them on both.
         # It also turns an object by any angle, which suits only a camera above the belt.
         others = [instance for instance in canvas.instances if instance.polygons]
-        can_stack = outlined and bool(others) and not self._perspective.is_oblique
+        can_stack = outlined and bool(others) and self._stacks
         stacks = can_stack and random.random() < self._settings.stacked_share
         for _ in range(_PLACE_TRIES):
             if stacks:
@@ -90,7 +107,7 @@ class CopyPaste:
                 pose = self._prior.sample_place(
                     unplaced, size, self._perspective, random, may_be_truncated=outlined
                 )
-            if self._prior.is_on_belt(pose, size) and canvas.paste(crop, pose, random):
+            if self._prior.is_on_belt(pose, size) and canvas.paste(crop, pose, random, stacks):
                 return
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -24,6 +24,8 @@ from coalray.synth.placement import PlacementPrior
 PART_IMAGES = 100
 SAMPLES = "samples.jpg"
 _SAMPLES_SHOWN = 12
+_LEAST_USABLE_FRACTION = 0.1
+"""A set with less than this fraction of its requested images would fill batches with repeats."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,15 @@ class SynthJob:
     @property
     def finished(self) -> bool:
         return self.folder.has(Manifest.FILE)
+
+    @property
+    def images(self) -> int:
+        """How many images the finished set holds."""
+        return ShardManifest.load(self.folder).rows("train")
+
+    @property
+    def usable(self) -> bool:
+        return self.images >= _LEAST_USABLE_FRACTION * self.settings.images
 
     @property
     def parts(self) -> int:
@@ -80,7 +91,10 @@ class SynthJob:
         """Write a part's shards. A retry writes the same files again, and so duplicates no row."""
         first = part * PART_IMAGES
         numbers = range(first, min(first + PART_IMAGES, self.settings.images))
-        shards = write_shards(self.folder, f"train-{part:05d}", mixer.samples(numbers))
+        samples = mixer.samples(numbers)
+        if self.dataset.outlines:
+            samples = (replace(sample, model_labelled=True) for sample in samples)
+        shards = write_shards(self.folder, f"train-{part:05d}", samples)
         manifest = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
         manifest.save(self.folder / f"parts/{part}")
 

@@ -10,23 +10,31 @@ import numpy as np
 import torch
 from numpy.random import Generator as Random
 from PIL import Image, ImageOps
+from scipy import ndimage
 from torch import Tensor
 
 from coalray.data.images import decode
-from coalray.data.masks import fill
 from coalray.data.perspective import Perspective
-from coalray.gan.crops import Pose, cut_out, pose_of
+from coalray.gan.crops import MARGIN, Pose, cut_out, pose_of, spine_of
 from coalray.gan.sheets import to_pil
 from coalray.gan.spec import GeneratorSpec
+from coalray.gan.spines import Angles, Spine, bend, spine_along
 from coalray.synth.blending import Appearance, appearance_of
-from coalray.synth.canvas import ObjectCrop, largest_outline
+from coalray.synth.canvas import ObjectCrop
 from coalray.synth.placement import PhotoSize, RealObject
+from coalray.synth.warping import blended_bend, broken_off, elastic_warp
 
-_MAX_CROP_SIDE = 256
+_MIN_CROP_SIDE, _MAX_CROP_SIDE = 8, 384
 _SCALE_JITTER, _STRETCH_JITTER = 1.15, 1.15
 """The largest random factors on an object's size, and on its length at the cost of its breadth."""
 _ANGLE_JITTER = 0.5
 """The standard deviation of an outlined object's angle around a real one's, in radians."""
+_VARIED_SCALE = 1.3
+"""The largest further factor on the size of a varied object."""
+_MIN_LONG_ASPECT = 3.5
+"""An object that is this many times as long as broad may be broken or bent."""
+_BROKEN_FRACTION = 0.4
+_MAX_DUST = 0.7
 
 _REFERENCE_OBJECTS = 48
 _TRAIT_SIZE = 16, 16
@@ -34,8 +42,8 @@ _TRAIT_TOLERANCE = 0.15
 """A generated object's trait may lie outside the real objects' range by this fraction of it."""
 _MIN_TRAIT_RANGE = 0.2
 """A narrower range counts as this wide, or a uniform class would tolerate nothing."""
-_MIN_MAIN_PART = 0.9
-"""A generated mask counts as one piece if its largest part is more than this fraction of it."""
+_MAX_PARTS, _MIN_MAIN_PARTS = 2, 0.9
+"""A generated mask is whole if its largest parts, so many, are more than this fraction of it."""
 
 _DRAWN_AT_ONCE = 32
 
@@ -70,64 +78,110 @@ class BatchedDrawer:
 
 
 class ObjectSource(ABC):
-    """The objects of one class. Their sizes and angles always come from real objects."""
+    """The objects of one class. Their sizes, angles and bends always come from real objects."""
 
     def __init__(self, spec: GeneratorSpec, real_objects: Sequence[RealObject]) -> None:
         self.spec, self.label = spec, spec.label or ""
         self._real_objects = real_objects
         self._real_crop = cache(self._cut_out)
+        self._spine = cache(self._find_spine)
 
     def sample(
-        self, size: PhotoSize, perspective: Perspective, random: Random
+        self, size: PhotoSize, perspective: Perspective, random: Random, varied: bool = False
     ) -> tuple[ObjectCrop, Pose] | None:
         """Sample an object and its pose for a photo of this size, at a real object's position.
 
-        Return None if the object was filtered out.
+        A `varied` object also gets a new shape and some dust, if it has an outline. Return None if
+        the object was filtered out.
         """
         index = int(random.integers(len(self._real_objects)))
         crop = self._crop(index, random)
         if crop is None:
             return None
-        real = self._real_objects[index]
-        pose = self._pose_like(real, size, random)
-        mirrored = random.random() < 0.5
-        if perspective.is_oblique:
-            # The object stays as it lay, but for a mirroring that the camera could show.
-            mirrored = mirrored and not perspective.rightwards
-            angle = pose_of(real.instance, self.spec.outlined).angle
-            pose = pose._replace(angle=-angle if mirrored else angle)
-        if mirrored:
+        real, spine = self._real_objects[index], self._spine(index)
+        pose = self._pose_like(real, spine, size, perspective, random)
+        directions = spine.directions if spine else None
+        if varied and crop.outlined:
+            crop, pose = _varied(crop, pose, random)
+            is_long = pose.length > _MIN_LONG_ASPECT * pose.breadth
+            if is_long and not perspective.is_oblique and self._takes_a_new_bend(spine, random):
+                directions = blended_bend(self._bends, pose.length / pose.breadth, random)
+        if directions is not None:
+            bent = bend(crop.image, spine_along(directions, pose.length, pose.breadth), MARGIN)
+            crop = crop._replace(image=bent)
+            pose = pose._replace(length=bent.width / MARGIN, breadth=bent.height / MARGIN, angle=0)
+        # Under an oblique camera an object stays as it lay, but for a mirroring that it could show.
+        if random.random() < 0.5 and not perspective.rightwards:
             crop = crop._replace(image=ImageOps.mirror(crop.image))
+            pose = pose._replace(angle=-pose.angle)
         return crop, pose
 
     @abstractmethod
     def _crop(self, index: int, random: Random) -> ObjectCrop | None:
         """Provide the object that will take the pose of the real object with this index."""
 
-    def _pose_like(self, real: RealObject, size: PhotoSize, random: Random) -> Pose:
+    def _pose_like(
+        self,
+        real: RealObject,
+        spine: Spine | None,
+        size: PhotoSize,
+        perspective: Perspective,
+        random: Random,
+    ) -> Pose:
         pose = pose_of(real.instance, self.spec.outlined)
         scale = math.sqrt(size[0] * size[1] / (real.photo.width * real.photo.height))
         scale *= _SCALE_JITTER ** random.uniform(-1, 1)
         stretch = _STRETCH_JITTER ** random.uniform(-1, 1)
-        # A box does not say how its object lies within it, so a turned box would no longer fit.
-        jitter = random.normal(0, _ANGLE_JITTER) if self.spec.outlined else 0
-        sign = random.choice([-1, 1])
-        half_turn = random.choice([0, math.pi])
+        angle = pose.angle
+        if not perspective.is_oblique:
+            # A box does not say how its object lies within it, so a turned box would no longer fit.
+            jitter = random.normal(0, _ANGLE_JITTER) if self.spec.outlined else 0
+            angle += float(random.choice([0, math.pi]) + jitter)
         return Pose(
             x=pose.x * size[0] / real.photo.width,
             y=pose.y * size[1] / real.photo.height,
-            length=pose.length * scale * stretch,
-            breadth=pose.breadth * scale / stretch,
-            angle=float(sign * pose.angle + half_turn + jitter),
+            length=(spine or pose).length * scale * stretch,
+            breadth=(spine or pose).breadth * scale / stretch,
+            angle=angle,
         )
+
+    def _takes_a_new_bend(self, spine: Spine | None, random: Random) -> bool:
+        """A straight object is bent as often as the class's real objects are."""
+        return bool(spine) or random.random() < len(self._bends) / len(self._references)
+
+    @cached_property
+    def _references(self) -> range:
+        """The indices of the real objects by which the class is measured."""
+        count = len(self._real_objects)
+        return range(0, count, math.ceil(count / _REFERENCE_OBJECTS))
+
+    @cached_property
+    def _bends(self) -> list[Angles]:
+        return [spine.directions for spine in map(self._spine, self._references) if spine]
+
+    def _find_spine(self, index: int) -> Spine | None:
+        can_bend = self.spec.shaped and self.spec.outlined
+        return spine_of(self._real_objects[index].instance) if can_bend else None
 
     def _cut_out(self, index: int) -> ObjectCrop:
         sample, instance = self._real_objects[index]
-        photo, outlined = decode(sample.image), self.spec.outlined
-        longer_side = max(pose_of(instance, outlined).crop_size)
-        next_power_of_two = 2 ** longer_side.bit_length()
-        image = cut_out(photo, instance, min(_MAX_CROP_SIDE, next_power_of_two), outlined)
+        photo, outlined, spine = decode(sample.image), self.spec.outlined, self._spine(index)
+        extent = spine or pose_of(instance, outlined)
+        sides = (MARGIN * np.array([extent.length, extent.breadth])).round()
+        width, height = sides.clip(_MIN_CROP_SIDE, _MAX_CROP_SIDE).astype(int).tolist()
+        image = cut_out(photo, instance, (width, height), outlined, spine)
         return ObjectCrop(instance.label, image, appearance_of(photo, instance))
+
+
+def _varied(crop: ObjectCrop, pose: Pose, random: Random) -> tuple[ObjectCrop, Pose]:
+    image = elastic_warp(crop.image, random)
+    scale = _VARIED_SCALE ** random.uniform(-1, 1)
+    length, breadth = scale * pose.length, scale * pose.breadth
+    if length > _MIN_LONG_ASPECT * breadth and random.random() < _BROKEN_FRACTION:
+        image = broken_off(image, random)
+        length *= image.width / crop.image.width
+    dust = max(0, random.uniform(-_MAX_DUST, _MAX_DUST))
+    return crop._replace(image=image, dust=dust), pose._replace(length=length, breadth=breadth)
 
 
 class CutOutSource(ObjectSource):
@@ -166,15 +220,13 @@ class GeneratedSource(ObjectSource):
 
     def _crop(self, index: int, random: Random) -> ObjectCrop | None:
         image = draw_image(self._generator, random)
-        if self._filtered and not (self._reference.admit(image) and _is_one_piece(image)):
+        if self._filtered and not (self._reference.admit(image) and _is_whole(image)):
             return None
         return ObjectCrop(self.label, image, self._reference.appearance)
 
     @cached_property
     def _reference(self) -> ReferenceStatistics:
-        count = len(self._real_objects)
-        stride = math.ceil(count / _REFERENCE_OBJECTS)
-        crops = [self._real_crop(index) for index in range(0, count, stride)]
+        crops = [self._real_crop(index) for index in self._references]
         median_appearance = np.median([crop.appearance for crop in crops], axis=0)
         traits = np.array([_traits(crop.image) for crop in crops])
         tolerance = _TRAIT_TOLERANCE * np.ptp(traits, axis=0).clip(min=_MIN_TRAIT_RANGE)
@@ -200,12 +252,10 @@ def _traits(image: Image.Image) -> np.ndarray:
     return np.array([weights.mean(), mean.mean(), *np.diff(mean), variance**0.5])
 
 
-def _is_one_piece(image: Image.Image) -> bool:
+def _is_whole(image: Image.Image) -> bool:
+    """Say whether a mask is in a few large parts, as an object with a lump lying on it is."""
     if image.mode != "RGBA":
         return True
-    mask = np.asarray(image.getchannel("A")) > 127
-    polygon = largest_outline(mask)
-    if not polygon:
-        return False
-    main_part = np.asarray(fill([polygon], image.size)) > 0
-    return bool((main_part & mask).sum() > _MIN_MAIN_PART * mask.sum())
+    parts, _ = ndimage.label(np.asarray(image.getchannel("A")) > 127, np.ones((3, 3)))
+    areas = np.sort(np.bincount(parts.ravel())[1:])
+    return bool(areas[-_MAX_PARTS:].sum() > _MIN_MAIN_PARTS * areas.sum())

@@ -33,8 +33,8 @@ _DEPTH_JITTER = 0.5, 1.2
 """A truncated object reaches this many times as far into the photo as the real one did."""
 _MAX_NEIGHBOUR_IN_CROP = 0.2
 """An object is alone if its crop holds at most this fraction of any other object's box."""
-_BOXED_PER_OUTLINED = 4
-"""A class is pasted by its outlines unless it has more than this many bare boxes for each."""
+_ENOUGH_OUTLINES, _BOXED_PER_OUTLINED = 8, 4
+"""A class is pasted by its outlines if it has so many, or one for so many of its bare boxes."""
 _DIRECTIONS = np.array([(math.cos(a), math.sin(a)) for a in np.arange(16) * math.tau / 16])
 """The unit normals of the polygon that stands in for the convex hull of the real objects."""
 
@@ -98,6 +98,9 @@ class PlacementPrior:
         self._hull = (_centre(self._places) @ _DIRECTIONS.T).max(axis=0) + _PLACE_JITTER
         self._backgrounds = backgrounds.kept
         self.perspective = learn_perspective(self._backgrounds)
+        counts = [len(photo.objects) for photo in self._backgrounds if photo.objects]
+        self.usual_objects = round(np.median(counts or [1]))
+        """How many objects a photo usually has, if it has any."""
         emptiness = np.array([1 / (1 + len(photo.instances)) for photo in self._backgrounds])
         self._background_probabilities = emptiness / emptiness.sum()
 
@@ -107,8 +110,8 @@ class PlacementPrior:
         for label in sorted({label for label, _ in self._objects}):
             outlines = len(self._kept(label, outlined=True))
             bare_boxes = len(self._kept(label, outlined=False))
-            outlined = _BOXED_PER_OUTLINED * outlines >= bare_boxes
-            specs.append(GeneratorSpec(label=label, kind="object", outlined=outlined))
+            outlined = outlines >= min(_ENOUGH_OUTLINES, bare_boxes / _BOXED_PER_OUTLINED)
+            specs.append(GeneratorSpec(label=label, kind="object", outlined=outlined, shaped=True))
         return specs
 
     def real_objects(self, spec: GeneratorSpec) -> list[RealObject]:

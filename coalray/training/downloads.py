@@ -17,9 +17,12 @@ STANDARD_INCEPTION_FILE = "weights-inception-2015-12-05-6726825d.pth"
 
 
 def fetch_weights(name: str, folder: str | None, announce: Callable[[str], None]) -> bytes:
-    """Return a timm model's weights: from the user's folder, the cache or huggingface.co."""
+    """Return a model's weights: from the user's folder, the cache or huggingface.co.
+
+    A name with no publisher before it is timm's.
+    """
     if folder is None:
-        return Path(_cached(f"timm/{name}", announce)).read_bytes()
+        return Path(_cached(name if "/" in name else f"timm/{name}", announce)).read_bytes()
     try:
         return (open_folder(folder) / name).read(FILE)
     except FileNotFoundError as error:

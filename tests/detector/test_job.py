@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageDraw
 
 from coalray.config.overrides import resolve
@@ -17,6 +18,7 @@ from coalray.detector.sampler import Place
 from coalray.detector.training import DetectorTraining
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
+from coalray.pipeline.doctor.rehearsal import detector_training
 from coalray.pipeline.plan import Plan
 from coalray.store.address import open_folder
 from coalray.training.distributed import DistributedContext
@@ -103,6 +105,32 @@ def test_synthetic_images_leave_the_hard_negatives_their_part_of_the_draws(data,
     training = replace(job, synthetic=job.dataset, settings=settings).prepare(DistributedContext())
     hard = Place(0, np.array([1.0, 2, 3, 4]))
     training.real.hard_negatives = [hard] * 50
-    samples = training._draw(4000, np.random.default_rng(0))
+    samples = training._draw(0.75, np.random.default_rng(0), 4000)
     drawn = sum(sample.focus is hard.focus for sample in samples)
     assert drawn / 4000 == pytest.approx(SETTINGS["background_share"] / 2, abs=0.02)
+
+
+@pytest.mark.parametrize("scarce, expected", [(None, 0.8), (100, 0.8), (12, 0.2)])
+def test_synthetic_images_give_way_to_plenty_of_real_objects(data, tmp_path, scarce, expected):
+    job = job_for(data, tmp_path, steps=1)
+    changes = {"synthetic_share": 0.8, "scarce_objects": scarce}
+    job = replace(job, synthetic=job.dataset, settings=job.settings.model_copy(update=changes))
+    training = job.prepare(DistributedContext())
+    assert training.real.objects_per_class == 48
+    assert training.synthetic_fraction(0, 10) == pytest.approx(expected)
+
+
+def test_stochastic_depth_follows_from_the_step_and_is_off_in_the_delivered_model():
+    changes = {"detector.backbone": "mobilenetv3_small_050", "detector.drop_path": 0.9}
+    settings = resolve("smoke", changes).detector.model_copy(update={"batch": 4})
+
+    def first_loss(drop_path, global_seed):
+        own = settings.model_copy(update={"drop_path": drop_path})
+        training = detector_training(own, DistributedContext())
+        torch.manual_seed(global_seed)
+        loss = sum(training.step(0, 10).values())
+        images = training.batch(0, 10)[0]
+        assert torch.equal(*(training.model.detect(images).scores for _ in "ab"))
+        return loss
+
+    assert first_loss(0.9, 1) == first_loss(0.9, 2) != first_loss(0, 1)

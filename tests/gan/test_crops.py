@@ -21,7 +21,9 @@ def test_a_pose_is_the_smallest_rectangle_around_the_outline():
 def test_a_crop_fills_its_square_and_holds_no_belt():
     photo = Image.new("RGB", (160, 120), "blue")
     photo.paste("red", mask=fill([PLANK], photo.size))
-    crop = np.asarray(cut_out(photo, Instance("wood", bounds(PLANK), (PLANK,)), 32, outlined=True))
+    crop = np.asarray(
+        cut_out(photo, Instance("wood", bounds(PLANK), (PLANK,)), (32, 32), outlined=True)
+    )
     assert crop[5:-5, 5:-5, 3].min() > 240
     assert crop[0, :, 3].max() < 60
     assert crop[..., 0].min() > 240
@@ -32,7 +34,7 @@ def test_a_crop_fills_its_square_and_holds_no_belt():
 def test_an_objects_mirror_images_all_face_one_way(outlined):
     photo, wedge = Image.new("RGB", (160, 120), "blue"), (30, 20, 130, 90, 120, 100, 20, 60)
     photo.paste("white", mask=fill([wedge], photo.size))
-    crop = cut_out(photo, Instance("wood", bounds(wedge), (wedge,)), 32, outlined)
+    crop = cut_out(photo, Instance("wood", bounds(wedge), (wedge,)), (32, 32), outlined)
     mirrored = [crop, ImageOps.mirror(crop)]
     if outlined:
         mirrored.append(ImageOps.flip(crop))
@@ -55,7 +57,7 @@ def test_a_large_photo_gives_the_same_crop_from_only_the_pixels_near_it(
         return convert(image, *arguments)
 
     monkeypatch.setattr(Image.Image, "convert", noting_size)
-    crop = np.asarray(cut_out(photo, instance, 32, outlined), int)
+    crop = np.asarray(cut_out(photo, instance, (32, 32), outlined), int)
     assert max(sizes) < 150 * 150
     monkeypatch.setattr("coalray.gan.crops._window", lambda _, size: (0, 0, *size))
-    assert np.abs(crop - cut_out(photo, instance, 32, outlined)).mean() < 0.5
+    assert np.abs(crop - cut_out(photo, instance, (32, 32), outlined)).mean() < 0.5

@@ -81,3 +81,19 @@ def test_classes_start_from_one_generator_of_them_all(demo_index):
     ] * 5
     photos = demo_index.split("train")
     assert sum(map(pool.spec.examples_in, photos)) == sum(len(p.objects) for p in photos)
+
+
+@pytest.mark.parametrize(
+    "preset, goal, wanted",
+    [
+        ("cpu", "model", False),
+        ("gpu", "compare", False),
+        ("cpu", "generators", True),
+        ("paper", "model", True),
+    ],
+)
+def test_the_generator_of_whole_photos_trains_only_where_it_is_used_or_asked_for(
+    demo_index, preset, goal, wanted
+):
+    plan = Plan(open_folder("run"), demo_index, resolve(preset), goal=goal)
+    assert ("multi" in [job.title for job in plan.needed_generators]) == wanted

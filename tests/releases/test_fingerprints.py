@@ -13,10 +13,11 @@ from coalray.data.sample import Instance
 from coalray.pipeline.arms import mixed
 from coalray.pipeline.plan import Plan
 from coalray.store.address import open_folder
-from coalray.store.fingerprints import fingerprint
+from coalray.store.fingerprints import ALGORITHMS, fingerprint
 
 RELEASED = json.loads(Path(__file__).with_name("fingerprints.json").read_text())
 RELEASED_SETTINGS = json.loads(Path(__file__).with_name("presets.json").read_text())
+FIRST = dict.fromkeys(ALGORITHMS, 1)
 
 
 def released(preset):
@@ -26,7 +27,7 @@ def released(preset):
 
 def names(settings):
     weights = {name: fingerprint(name) for name in settings.pretrained()}
-    plan = Plan(open_folder("run"), index_dataset(open_folder("photos")), settings, weights)
+    plan = Plan(open_folder("run"), index_dataset(open_folder("photos")), settings, weights, FIRST)
     arm = mixed(settings.synth.mix)
     synthetic = plan.synthetic(arm, plan.generators)
     jobs = plan.dataset, *plan.generators, synthetic, plan.detector(), plan.detector(arm, synthetic)

@@ -58,7 +58,9 @@ def test_a_real_object_cut_out_and_pasted_back_lies_where_it_lay(photos):
     for sample in photos[:6]:
         for item in sample.objects:
             canvas = Canvas(Image.new("RGB", (320, 240)), ())
-            assert add(canvas, cut_out(decode(sample.image), item, 64, True), pose_of(item, True))
+            assert add(
+                canvas, cut_out(decode(sample.image), item, (64, 64), True), pose_of(item, True)
+            )
             assert canvas.instances[0].box == pytest.approx(item.box, abs=2.1)
 
 
@@ -148,10 +150,14 @@ def test_a_generated_sample_unlike_any_real_object_is_passed_over(photos, spoil)
     spec = GeneratorSpec(label="wood", kind="object", outlined=True)
     examples = PlacementPrior(photos, 1024, 0).real_objects(spec)
     crop = torch.tensor(
-        np.asarray(cut_out(decode(examples[0].photo.image), examples[0].instance, 32, True))
+        np.asarray(cut_out(decode(examples[0].photo.image), examples[0].instance, (32, 32), True))
     )
     if spoil:
-        spoilt = {"colour": np.s_[..., 0], "split": np.s_[:, 15:17, 3], "empty": np.s_[..., 3]}
+        spoilt = {
+            "colour": np.s_[..., 0],
+            "split": np.s_[:, [10, 11, 20, 21], 3],
+            "empty": np.s_[..., 3],
+        }
         crop[spoilt[spoil]] = 0
     source = GeneratedSource(
         spec, examples, SimpleNamespace(draw=lambda *_: crop.movedim(-1, 0)[None])

@@ -1,6 +1,9 @@
 # Sized so that a few cores finish in well under an hour.
+outlines:
+  objects: 120
 generator:
   resolution: 64
+  follow_shape: true
   latent: 64
   mapping_layers: 2
   max_width: 64
@@ -34,6 +37,9 @@ sweep:
 synth:
   mix: paste+gan
   images: 1000
+  varied_share: 0.8
+  buried_share: 0.3
+  decoys: 3
   scene_share: 0
   follow_camera: true
 detector:
@@ -53,7 +59,8 @@ detector:
   steps: 4000
   batch: 6
   recipe: adamw-cosine
-  lr: 0.002
+  lr: 0.003
+  drop_path: 0.1
   backbone_lr_share: 0.35
   average_share: 0.03
   mosaic_share: 0.67
@@ -62,5 +69,9 @@ detector:
   background_share: 0.2
   hard_negatives: true
   synthetic_share: 0.75
+  scarce_objects: 40
+  real_finish: 0.2
+run:
+  one_detector: true
 cluster:
   checkpoint_seconds: 30

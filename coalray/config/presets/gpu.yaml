@@ -1,6 +1,9 @@
 # The cpu recipe at a size for one GPU per trainer. Not yet measured on a GPU.
+outlines:
+  objects: 1200
 generator:
   resolution: 128
+  follow_shape: true
   latent: 256
   mapping_layers: 4
   max_width: 256
@@ -24,6 +27,9 @@ generator:
 synth:
   mix: paste+gan
   images: 4000
+  varied_share: 0.8
+  buried_share: 0.3
+  decoys: 3
   scene_share: 0
   follow_camera: true
 detector:
@@ -52,3 +58,7 @@ detector:
   background_share: 0.2
   hard_negatives: true
   synthetic_share: 0.75
+  scarce_objects: 40
+  real_finish: 0.2
+run:
+  one_detector: true

@@ -59,6 +59,18 @@ class TimmBackbone(Backbone):
         return maps
 
 
+def add_stochastic_depth(backbone: nn.Module, final_rate: float) -> None:
+    """Have training skip residual blocks at random, the deeper the more often (Huang et al., 2016).
+
+    timm's residual blocks each have a `drop_path` for this. Other networks are left as they are.
+    """
+    from timm.layers.drop import DropPath
+
+    blocks = [module for module in backbone.modules() if hasattr(module, "drop_path")]
+    for depth, block in enumerate(blocks):
+        block.drop_path = DropPath(final_rate * depth / len(blocks)).train(block.training)
+
+
 def _modules_up_to(network: nn.Module, last_name: str) -> list[nn.Module]:
     """List the submodules in order, as far as the one with this name and all that it contains."""
 

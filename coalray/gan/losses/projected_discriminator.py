@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
 from coalray.gan.losses.adversarial import DiscriminatorScores
+from coalray.gan.models.growth import elongation_of, side_of
 from coalray.training.timm_models import Weights, feature_network
 
 _STRIDES = (4, 8, 16)
@@ -40,7 +41,8 @@ class ProjectedDiscriminator:
         config = self._network.pretrained_cfg
         self._input_mean = torch.tensor(config["mean"], device=device).view(3, 1, 1)
         self._input_std = torch.tensor(config["std"], device=device).view(3, 1, 1)
-        self._side = min(max(real.shape[-1], _MIN_SIDE), _MAX_SIDE)
+        side, elongation = min(max(side_of(real), _MIN_SIDE), _MAX_SIDE), elongation_of(real)
+        self._size = side // elongation, side * elongation
         self._statistics = []
         for maps in self._raw_features(real):
             std, mean = torch.std_mean(maps, dim=(0, 2, 3), keepdim=True)
@@ -76,7 +78,7 @@ class ProjectedDiscriminator:
             # The object is laid on a dark backdrop, so that the network sees its outline too.
             images = (images[:, :3] - _BACKDROP) * (images[:, 3:] + 1) / 2 + _BACKDROP
         images = ((images + 1) / 2 - self._input_mean) / self._input_std
-        images = F.interpolate(images, size=self._side, mode="bilinear")
+        images = F.interpolate(images, size=self._size, mode="bilinear")
         images = images.to(self._dtype, memory_format=torch.channels_last)
         return [maps.float() for maps in self._network(images)]
 

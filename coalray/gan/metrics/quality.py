@@ -8,6 +8,10 @@ GeneratorStatus = Literal["sound", "collapsed", "copying"]
 
 _MIN_DIVERSITY = 0.4
 _MAX_COPIES = 0.25
+_MAX_KID_OF_BLURRED = 1 / 3
+"""Generators whose samples could be recognised scored up to 0.26 of it, and others 0.4."""
+_GOOD_KID = 0.05
+"""This always passes. Objects of a few pixels are no more than blobs in the photos either."""
 _KID_NOISE = 0.001
 """Added to KID, so that diversity and copies still count when KID is near zero."""
 _MIN_NOVELTY = 0.01
@@ -39,12 +43,25 @@ class Quality(BaseModel):
     """The samples' distance to their nearest neighbours, relative to that among real images."""
     copies: float
     """The fraction of samples that are copies of a training image."""
+    blurred_kid: float | None = None
+    """The KID of real images that are blurred to blobs. It is not measured on plain pixels."""
 
     @property
     def status(self) -> GeneratorStatus:
         if self.diversity < _MIN_DIVERSITY:
             return "collapsed"
         return "copying" if self.copies > _MAX_COPIES else "sound"
+
+    @property
+    def fault(self) -> str | None:
+        """Why its images must not be used, as the end of a sentence, or None if they may be."""
+        if self.status != "sound":
+            return f"is {self.status}"
+        if self.blurred_kid is None:
+            return None
+        if self.generated.kid > max(_GOOD_KID, _MAX_KID_OF_BLURRED * self.blurred_kid):
+            return "has not learnt its class"
+        return None
 
     @property
     def score(self) -> float:

@@ -1,11 +1,15 @@
 """Progressive growing (Karras et al., 2018): networks start small and fade in finer blocks."""
 
+import math
 from typing import NamedTuple
 
 from torch import Tensor
 from torch.nn import functional as F
 
 from coalray.config.settings import GeneratorSettings
+
+MAX_ELONGATION = 4
+"""At this elongation, the coarsest map of 16 cells is one cell high."""
 
 
 class Growth(NamedTuple):
@@ -33,6 +37,16 @@ def progressive_growth(step: int, steps: float, settings: GeneratorSettings) -> 
     return Growth(resolution)
 
 
+def side_of(images: Tensor) -> int:
+    """Return the side of the square that has as many pixels as each of these images."""
+    return math.isqrt(images.shape[-2] * images.shape[-1])
+
+
+def elongation_of(images: Tensor) -> int:
+    """Return how many times as wide as that square the images are."""
+    return images.shape[-1] // side_of(images)
+
+
 def upsample(x: Tensor) -> Tensor:
     # CUDA's autocast interpolates in float32, so the result is cast back.
     return F.interpolate(x, scale_factor=2, mode="bilinear").to(x)
@@ -40,7 +54,7 @@ def upsample(x: Tensor) -> Tensor:
 
 def as_grown(images: Tensor, growth: Growth) -> Tensor:
     """Reduce real images to the detail that a generator of this growth can give."""
-    images = F.avg_pool2d(images, images.shape[-1] // growth.resolution)
+    images = F.avg_pool2d(images, side_of(images) // growth.resolution)
     if growth.fade < 1:
         images = upsample(F.avg_pool2d(images, 2)).lerp(images, growth.fade)
     return images

@@ -28,13 +28,14 @@ class ParameterGroup(NamedTuple):
 
 
 class Generator(nn.Module, ABC):
-    def __init__(self, settings: GeneratorSettings) -> None:
+    def __init__(self, settings: GeneratorSettings, elongation: int) -> None:
+        """Draw images `elongation` times as wide as a square, and as many times less high."""
         super().__init__()
-        self.settings = settings
+        self.settings, self.elongation = settings, elongation
 
     @abstractmethod
     def forward(self, count: int, random: torch.Generator, growth: Growth) -> Tensor:
-        """Sample float32 images of shape (count, channels, side, side) at `growth.resolution`.
+        """Sample float32 images of shape (count, channels, height, width) at `growth.resolution`.
 
         All randomness comes from `random`, so that resuming is exact. A regulariser, such as style
         mixing, applies only in training mode.
@@ -62,7 +63,8 @@ class Generator(nn.Module, ABC):
         batches = []
         for start in range(0, count, batch):
             images = self(min(batch, count - start), random, growth or Growth(side))
-            images = 127.5 * (F.interpolate(images, size=side) + 1)
+            size = side // self.elongation, side * self.elongation
+            images = 127.5 * (F.interpolate(images, size=size) + 1)
             batches.append(images.round().clamp(0, 255).to(torch.uint8))
         return torch.cat(batches)
 
@@ -72,7 +74,7 @@ class Discriminator(nn.Module, ABC):
     def forward(self, images: Tensor, growth: Growth) -> Tensor:
         """Give each image a float32 score, (B,), that is higher the more real the image looks.
 
-        The gradient penalty differentiates this twice.
+        The images may have any elongation. The gradient penalty differentiates this twice.
         """
 
 
@@ -83,7 +85,8 @@ class Architecture(Protocol):
     def shape_settings(self) -> tuple[str, ...]:
         """The names of the settings that must agree for one generator to start from another."""
 
-    def generator(self, channels: int) -> Generator: ...
+    def generator(self, channels: int, elongation: int = 1) -> Generator:
+        """Build a generator. The shapes of its weights do not depend on `elongation`."""
 
     def discriminator(self, channels: int) -> Discriminator: ...
 

@@ -31,6 +31,8 @@ _AIM = 0.985
 """The fraction of the budget at which a command aims to end."""
 _SCALING = 0.4
 """Twice the cores or GPUs take about 2 ** 0.4 times as many steps of networks this small."""
+_CONTINUED_TURNS = 3
+"""A detector goes on with generated images for this many times as long as it trained without."""
 _LEAST_TURN_FRACTION = 0.2
 _ABSURD_SECONDS, _ABSURD_SECONDS_PER_ROUND = 15, 5
 
@@ -122,19 +124,24 @@ class Clock:
             return 1
         if isinstance(job, GeneratorJob):
             return self.plan.settings.generator.shared_steps * len(job.spec.pool) or 1
-        if job.id == self.plan.detector().id:
+        if job.id == self.plan.first_detector.id:
             return self._baseline_turns
         return self._later_turns_each(self._first_stage_size)
 
     @cached_property
     def _baseline_turns(self) -> float:
-        """The baseline has a third as long as all generators, and then any slot that they leave."""
+        """The baseline has a third as long as all generators, and then any slot that they leave.
+
+        One that is to be continued has a slot of its own for as long as the generators train.
+        """
         generators = self.plan.needed_generators
         if not generators:
             return 1
         slots = self.backend.capacity(self.plan.first_jobs, self.plan.settings.cluster).slots
         total = sum(map(self._turns, generators))
         longest_pool = max((self._turns(job) for job in generators if job.spec.pool), default=0)
+        if self.plan.builds_one_detector and slots > 1:
+            return max(math.ceil(total / (slots - 1)), 1 + longest_pool)
         rounds = max(math.ceil((total + max(1, round(total / 3))) / slots), 1 + longest_pool)
         return min(rounds, rounds * slots - total)
 
@@ -149,10 +156,17 @@ class Clock:
         plan = self.plan
         if not plan.publishes_model:
             return 0
+        if plan.builds_one_detector:
+            return 1 if plan.needed_generators else 0
         return len(plan.arms) * len(plan.seeds) - (1 if plan.baseline else 0)
 
     def _later_turns_each(self, first_size: float) -> float:
-        """Return the turns in which a later detector takes about as many steps as the baseline."""
+        """Return the turns in which a later detector takes about as many steps as the baseline.
+
+        One that continues the baseline is no rival to it, and gets most of the command's time.
+        """
+        if self.plan.builds_one_detector:
+            return _CONTINUED_TURNS * self._baseline_turns
         later = [self.plan.detector()] * self._later_count
         size = self.backend.capacity(later, self.plan.settings.cluster).size
         return self._baseline_turns * (first_size / size) ** _SCALING
@@ -169,7 +183,7 @@ class Clock:
 
         turns, seconds = 0.0, 0.0
         for arm in plan.arms:
-            if arm.synth:
+            if arm.synth and arm != plan.first_arm and (self._later_count or not plan.baseline):
                 images = plan.settings.synth.model_copy(update=arm.synth).images
                 slots = self.backend.task_capacity(math.ceil(images / PART_IMAGES), cluster).slots
                 seconds += _START_SECONDS + images * _SECONDS_TO_MAKE_AN_IMAGE / slots

@@ -134,7 +134,7 @@ def _jobs(plan: Plan, setting: str, length: Length) -> Sequence[AnyJob]:
     plan = _with_lengths(plan, {setting: length})
     if setting == SWEEP_STEPS:
         return [Sweep(plan).warm_start]
-    return plan.all_generators if setting == GENERATOR_STEPS else [plan.detector()]
+    return plan.all_generators if setting == GENERATOR_STEPS else [plan.first_detector]
 
 
 def _with_lengths(plan: Plan, lengths: dict[str, Length]) -> Plan:

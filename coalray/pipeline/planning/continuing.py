@@ -44,7 +44,7 @@ def with_starting_model(
             "Use its settings, or add --reset detector.start_from."
         )
     if incompatibility:
-        if not plan.detector().folder.files():
+        if not plan.first_detector.folder.files():
             say(f"The detectors start afresh, and not from {start.title}: {incompatibility}.")
         return plan
     return continued
@@ -76,7 +76,7 @@ def _from_live_model(plan: Plan, say: Callable[[str], None]) -> StartingModel | 
     """
     versions = ModelVersions(plan.out)
     live = versions.live(say)
-    if not live or plan.detector().folder.files():  # A detector that has begun afresh goes on.
+    if not live or plan.first_detector.folder.files():  # A detector that has begun afresh goes on.
         return None
     folder = versions.folder(live.number)
     card, photos = ModelCard.load(folder), _pixels(plan, "train")

@@ -20,7 +20,10 @@ def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) 
     The folders in `needed` are not current, but the command uses them too.
     """
     earlier, data = RunFile.find(plan.out), plan.data
-    first = [plan.dataset.folder, *(job.folder for job in plan.first_jobs)]
+    jobs = plan.needed_outlines, *plan.first_jobs
+    first = [plan.dataset.folder, *(job.folder for job in jobs if job)]
+    if plan.first_set:
+        needed = [*needed, plan.first_set.folder]
     paths = [plan.within(folder) for folder in (*first, *current)]
     outputs = {path.rpartition("/")[0]: path for path in paths}
     used = [*paths, *map(plan.within, needed)]

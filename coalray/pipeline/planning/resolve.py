@@ -16,7 +16,6 @@ from coalray.pipeline.planning.continuing import with_starting_model
 from coalray.pipeline.planning.remembering import remembered_overrides
 from coalray.pipeline.planning.weight_copies import copy_pretrained_models, copy_starting_generators
 from coalray.pipeline.request import Request
-from coalray.pipeline.stages import is_usable
 from coalray.pipeline.sweep import Sweep
 from coalray.store.fingerprints import ALGORITHMS
 from coalray.store.manifest import Manifest
@@ -74,13 +73,13 @@ def _announce(plan: Plan, request: Request, earlier: RunFile | None, display: Di
         display.say(f"--minutes leaves {fixed} as you set it.")
     for line in describe_changes(plan, earlier) if earlier else ():
         display.say(line)
-    if plan.needs_detector and not plan.detector().finished:
+    if plan.needs_detector and not plan.first_detector.finished:
         for line in plan.detector_setup.describe():
             display.say(line)
         gigabytes = _image_cache_bytes(plan) / 1e9
         if gigabytes >= 1:
             display.say(f"Each detector needs up to {gigabytes:.0f} GB of room in TMPDIR.")
-    if plan.start and not plan.detector().finished:
+    if plan.start and not plan.first_detector.finished:
         display.say(
             f"The detectors continue from {plan.start.title}. "
             "--set detector.start_from=scratch starts them afresh."
@@ -125,7 +124,9 @@ def _check_goal(plan: Plan) -> None:
 def _gather_weights(
     plan: Plan, request: Request, earlier: RunFile | None, display: Display
 ) -> dict[str, str]:
-    names = plan.settings.pretrained(plan.needs_generators, plan.needs_detector)
+    names = plan.settings.pretrained(
+        plan.needs_generators, plan.needs_detector, plan.needed_outlines is not None
+    )
     # The run keeps its copies, unless this command names a folder of weights.
     known = earlier.pretrained if earlier and not request.overrides.get("weights") else {}
     weights = copy_pretrained_models(plan.out, plan.settings, names, known, display.say)
@@ -145,5 +146,5 @@ def _is_finished(plan: Plan) -> bool:
     sets = plan.synthetic_sets()
     if not all(job.finished for job in sets.values()):
         return False
-    detectors = plan.detectors({arm: job for arm, job in sets.items() if is_usable(job)})
+    detectors = plan.detectors({arm: job for arm, job in sets.items() if job.usable})
     return all(job.finished for jobs in detectors.values() for job in jobs)

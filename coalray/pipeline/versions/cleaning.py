@@ -11,7 +11,9 @@ from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest
 from coalray.store.run_file import RunFile
 
-_FLAT_STAGES = "|".join((layout.PRETRAINED, layout.CLEAR_FRAMES, layout.DATASET, layout.SYNTHETIC))
+_FLAT_STAGES = "|".join(
+    (layout.PRETRAINED, layout.CLEAR_FRAMES, layout.DATASET, layout.OUTLINES, layout.SYNTHETIC)
+)
 _NESTED_STAGES = "|".join((layout.GENERATORS, layout.DETECTORS, layout.SWEEP))
 _OUTPUT = re.compile(rf"(?:{_FLAT_STAGES}|(?:{_NESTED_STAGES})/[^/]+)/[0-9a-f]{{16}}(?=/)")
 """Only folders with such names are ever removed, so that a user's own files are safe."""

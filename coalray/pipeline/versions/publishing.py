@@ -135,7 +135,7 @@ def _keep(
 def _metrics(plan: Plan, candidate: Candidate, card: ModelCard) -> RunMetrics:
     by_arm = candidate.by_arm
     gain, synthetic = None, [job for job in by_arm.values() if job.synthetic]
-    if synthetic and BASELINE in by_arm:
+    if synthetic and BASELINE in by_arm and not plan.builds_one_detector:
         best = max(synthetic, key=validation_ap)
         gain = difference([resample(best.validation())], [resample(by_arm[BASELINE].validation())])
     return RunMetrics(
@@ -145,6 +145,7 @@ def _metrics(plan: Plan, candidate: Candidate, card: ModelCard) -> RunMetrics:
         steps={arm: Trained.load(job.folder).training.steps for arm, job in by_arm.items()},
         recipe=plan.recipe,
         delivered=candidate.arm,
+        one_detector=plan.builds_one_detector,
         val={arm: ModelCard.load(job.model).scores["val"] for arm, job in by_arm.items()},
         synthetic_gain=gain,
         test=card.scores.get("test"),

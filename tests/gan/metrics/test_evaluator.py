@@ -60,6 +60,21 @@ def test_copies_are_found_through_flips_and_among_near_identical_frames(frames):
     assert {FLIPS[flip] for flip in nearest.flip} == {(-1,)}
 
 
+def test_a_generator_that_draws_only_blobs_has_not_learnt_its_class(monkeypatch):
+    monkeypatch.setattr("coalray.gan.metrics.quality._GOOD_KID", 0)  # This network is untrained.
+
+    def stripes(count, seed):
+        random = torch.Generator().manual_seed(seed)
+        return torch.randint(256, (count, 3, 1, 32), generator=random).byte().repeat(1, 1, 32, 1)
+
+    torch.manual_seed(0)
+    evaluator = GanEvaluator(FeatureExtractor("test_resnet", 32, None, CPU), stripes(40, 0), 100)
+    assert evaluator.evaluate(stripes(60, 1)).fault is None
+    flat = stripes(60, 1).float().mean(dim=(2, 3), keepdim=True).byte().repeat(1, 1, 32, 32)
+    varied = evaluator.evaluate(flat).model_copy(update={"diversity": 1})
+    assert (varied.status, varied.fault) == ("sound", "has not learnt its class")
+
+
 def test_the_figures_are_those_of_torch_fidelity_end_to_end():
     torch.manual_seed(0)
     extractor = FeatureExtractor("test_resnet", 32, None, CPU)

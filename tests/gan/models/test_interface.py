@@ -61,6 +61,18 @@ def test_the_networks_fit_together_at_every_step(architecture, settings, channel
         assert images.dtype == scores.dtype == torch.float32
 
 
+@pytest.mark.parametrize("elongation", [2, 4])
+def test_long_images_are_learnt_from_the_weights_of_a_square_generator(settings, elongation):
+    size = settings.resolution // elongation, settings.resolution * elongation
+    images = torch.randint(256, (9, 4, *size), generator=random()).byte()
+    training = GanTraining(settings, images, 0, DistributedContext())
+    square = new_training(settings)
+    training.start_from(square.generator.state_dict(), square.discriminators.state_dict())
+    for step in 0, settings.steps - 1:
+        assert all(loss.isfinite() for loss in training.step(step, settings.steps).values())
+    assert training.model.draw(2, seed=0).shape == (2, 4, *size)
+
+
 def test_drawing_gives_bytes_at_the_final_size_that_follow_from_the_seed(architecture, settings):
     generator, side = architecture.generator(4).eval(), settings.resolution
     for growth in None, architecture.growth_at(0, settings.steps):

@@ -93,3 +93,12 @@ def test_only_an_absurd_budget_is_refused_and_it_is_not_remembered(run, tmp_path
         run("--minutes", 0.1)
     assert not (tmp_path / "run.json").exists()
     assert "Finished" in run("--minutes", 0.5)[0]
+
+
+def test_one_detector_trains_beside_the_generators_and_then_gets_most_of_the_time(
+    run, local_backend
+):
+    _, seconds = run("--minutes", 10, "--set", "run.one_detector=true")
+    assert list(seconds) == ["detector: paste", "wood", "detector: paste+gan"]
+    assert 80 < seconds["detector: paste"] < 130
+    assert run("--minutes", 10)[1] == run()[1] == {}

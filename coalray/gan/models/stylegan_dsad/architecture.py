@@ -15,8 +15,8 @@ class StyleGanDsad:
     # `dsam` is not among them, because `StyleGenerator.start_from` can add and remove DSAMs.
     shape_settings = ("final_width", "latent", "mapping_layers", "max_width", "resolution")
 
-    def generator(self, channels: int) -> StyleGenerator:
-        return StyleGenerator(self.settings, channels)
+    def generator(self, channels: int, elongation: int = 1) -> StyleGenerator:
+        return StyleGenerator(self.settings, channels, elongation)
 
     def discriminator(self, channels: int) -> StyleDiscriminator:
         return StyleDiscriminator(self.settings, channels)

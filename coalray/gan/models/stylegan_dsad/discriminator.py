@@ -39,12 +39,11 @@ class DiscriminatorBlock(nn.Module):
         if self.last:
             # The losses are small differences between scores, which bfloat16 would round away.
             with full_precision(x.device):
-                return self._convolve(minibatch_stddev(x.float()))
-        return F.avg_pool2d(self._convolve(x), 2)
-
-    def _convolve(self, x: Tensor) -> Tensor:
+                x = activate(self.first(minibatch_stddev(x.float())))
+                # The kernel spans the whole map, so it does not matter how the 16 cells lie.
+                return activate(self.second(x.reshape(*x.shape[:2], 4, 4)))
         x = activate(self.first(x))
-        return activate(self.second(x))
+        return F.avg_pool2d(activate(self.second(x)), 2)
 
 
 class StyleDiscriminator(Discriminator):

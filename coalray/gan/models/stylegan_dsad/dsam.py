@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from coalray.gan.models.growth import elongation_of, side_of
 from coalray.gan.models.stylegan_dsad.layers import Conv
 
 
@@ -19,8 +20,8 @@ def _as_map(rows: Tensor, like: Tensor) -> Tensor:
 class SpatialAttention(nn.Module):
     """Eqs. 6 and 7: E_j = alpha * sum_i softmax_i(K_i . Q_j) V_i + A_j.
 
-    Exact attention at 512 px would take 256 GiB per image, so on maps wider than `size` the keys
-    and values are averaged down to `size` x `size`. Every position keeps its own query.
+    Exact attention at 512 px would take 256 GiB per image, so on larger maps the keys and values
+    are averaged down to `size` x `size` cells. Every position keeps its own query.
     """
 
     def __init__(self, channels: int, size: int) -> None:
@@ -30,7 +31,10 @@ class SpatialAttention(nn.Module):
         self.size = size
 
     def forward(self, a: Tensor) -> Tensor:
-        pooled = F.adaptive_avg_pool2d(a, self.size) if a.shape[-1] > self.size else a
+        pooled = a
+        if side_of(a) > self.size:
+            elongation = min(elongation_of(a), self.size)
+            pooled = F.adaptive_avg_pool2d(a, (self.size // elongation, self.size * elongation))
         query, key, value = self.query(a), self.key(pooled), self.value(pooled)
         # Each becomes (B, 1 head, N, C). Contiguous inputs of one width let torch use its fused
         # kernel, which never builds the attention matrix.

@@ -78,19 +78,20 @@ class SynthesisBlock(nn.Module):
 class Synthesis(nn.Module):
     """The synthesis network, which turns a learnt constant into an image under the styles."""
 
-    def __init__(self, settings: GeneratorSettings, channels: int) -> None:
+    def __init__(self, settings: GeneratorSettings, channels: int, elongation: int) -> None:
         super().__init__()
+        self._constant_size = 4 // elongation, 4 * elongation
         self.constant = nn.Parameter(torch.randn(1, settings.width(4), 4, 4))
         self.blocks = nn.ModuleList(
             SynthesisBlock(settings, resolution, channels) for resolution in settings.resolutions
         )
 
     def forward(self, styles: Tensor, growth: Growth, random: torch.Generator) -> Tensor:
-        """Turn styles, (blocks in use, 2, B, latent), into images, (B, channels, side, side)."""
+        """Turn styles, (blocks in use, 2, B, latent), into images, (B, channels, H, W)."""
         # The check is for mypy, which does not know what a ModuleList holds.
         blocks = [block for block in self.blocks if isinstance(block, SynthesisBlock)]
         blocks = blocks[: len(styles)]
-        x = self.constant.expand(styles.shape[2], -1, -1, -1)
+        x = self.constant.view(1, -1, *self._constant_size).expand(styles.shape[2], -1, -1, -1)
         x = x.contiguous(memory_format=torch.channels_last)
         for block, block_styles in zip(blocks, styles, strict=True):
             coarser = x
@@ -105,10 +106,10 @@ class Synthesis(nn.Module):
 
 
 class StyleGenerator(Generator):
-    def __init__(self, settings: GeneratorSettings, channels: int) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: GeneratorSettings, channels: int, elongation: int = 1) -> None:
+        super().__init__(settings, elongation)
         self.mapping = Mapping(settings.latent, settings.mapping_layers)
-        self.synthesis = Synthesis(settings, channels)
+        self.synthesis = Synthesis(settings, channels, elongation)
 
     def forward(self, count: int, random: torch.Generator, growth: Growth) -> Tensor:
         blocks = self.settings.resolutions.index(growth.resolution) + 1
