@@ -58,7 +58,10 @@ class Recording:
                 yield Gap(seconds, "damaged", f"{name}: {error}")
 
     def _video(self) -> Iterator[Frame | Gap]:
-        for item in VideoFile(self._address, lambda: Path(self._address).open("rb"), self._fps):
+        def open_file() -> BinaryIO:
+            return Path(self._address).open("rb")
+
+        for item in VideoFile(self._address, open_file, self._fps):
             yield item if isinstance(item, Gap) else Frame(item.time, upright(item.frame))
 
 
