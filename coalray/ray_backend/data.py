@@ -48,7 +48,7 @@ def outline(job: OutlineJob, placement: Placement, display: Display) -> None:
     with stage_progress(
         "outlines", job.folder, len(job.objects), job.part_objects, display
     ) as wait_for:
-        made = make_parts(partial(_make_outlines, job), missing, placement, in_actors=True)
+        made = make_parts(partial(_make_outlines, job), missing, placement, placement.gpus)
         wait_for(made, len(missing))
         job.finish()
 

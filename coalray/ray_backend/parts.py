@@ -22,12 +22,11 @@ _LEAST_PARTS_PER_TASK = 3
 
 
 def make_parts(
-    make: Callable[[int], None], parts: list[int], placement: Placement, in_actors: bool = False
+    make: Callable[[int], None], parts: list[int], placement: Placement, gpus: float = 0
 ) -> Iterable[object]:
     """Call `make` for each part in the workers, and yield once for each as it is finished.
 
-    Actors get the placement's GPUs. They keep a model loaded between parts, which Ray's tasks on a
-    GPU do not, and free it at the end.
+    Ray reuses a worker for one part after another, unless it has `gpus`, which it then frees.
     """
     if not parts:
         return []
@@ -36,33 +35,18 @@ def make_parts(
     context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     workers = max(1, min(placement.at_once, len(parts) // _LEAST_PARTS_PER_TASK, _MOST_TASKS))
-    numbers = ray.data.from_items(parts, override_num_blocks=len(parts))
-    cpus = min(1, placement.cpus)
-    if in_actors:
-        made = numbers.map(
-            _PartMaker,
-            fn_constructor_args=[make],
-            compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
-            num_cpus=cpus,
-            num_gpus=placement.gpus,
-        )
-    else:
-        tasks = ray.data.TaskPoolStrategy(workers)
-        made = numbers.map(partial(_make_part, make=make), compute=tasks, num_cpus=cpus)
+    made = ray.data.from_items(parts, override_num_blocks=len(parts)).map(
+        partial(_make_part, make=make),
+        compute=ray.data.TaskPoolStrategy(workers),
+        num_cpus=min(1, placement.cpus),
+        num_gpus=gpus or None,
+    )
     return made.iter_batches(batch_size=1, prefetch_batches=0)
 
 
 def _make_part(row: dict[str, Any], make: Callable[[int], None]) -> dict[str, Any]:
     make(int(row["item"]))
     return row
-
-
-class _PartMaker:
-    def __init__(self, make: Callable[[int], None]) -> None:
-        self._make = make
-
-    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        return _make_part(row, self._make)
 
 
 @contextmanager

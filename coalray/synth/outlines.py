@@ -25,7 +25,7 @@ from coalray.training.timm_models import load_weights
 _LEAST_PER_CLASS = 16
 """Fewer outlines would be of no use to a class, once some have failed their check."""
 _LEAST_PART_OBJECTS, _MOST_PARTS = 8, 16
-"""Each part reads through the shards, so there are few."""
+"""There are few parts, because each reads through the shards, and on a GPU loads SAM again."""
 SAMPLES = "samples.jpg"
 _SAMPLES_SHOWN = 12
 _MIN_SIDE = 8
