@@ -113,11 +113,12 @@ def test_synthetic_images_leave_the_hard_negatives_their_part_of_the_draws(data,
 @pytest.mark.parametrize("scarce, expected", [(None, 0.8), (100, 0.8), (12, 0.2)])
 def test_synthetic_images_give_way_to_plenty_of_real_objects(data, tmp_path, scarce, expected):
     job = job_for(data, tmp_path, steps=1)
-    changes = {"synthetic_share": 0.8, "scarce_objects": scarce}
+    changes = {"synthetic_share": 0.8, "scarce_objects": scarce, "real_finish": 0.2}
     job = replace(job, synthetic=job.dataset, settings=job.settings.model_copy(update=changes))
     training = job.prepare(DistributedContext())
     assert training.real.objects_per_class == 48
-    assert training.synthetic_fraction(0, 10) == pytest.approx(expected)
+    assert training.synthetic_fraction(7, 10) == pytest.approx(expected)
+    assert training.synthetic_fraction(8, 10) == pytest.approx(expected / 4)
 
 
 def test_stochastic_depth_follows_from_the_step_and_is_off_in_the_delivered_model():

@@ -29,6 +29,7 @@ from coalray.ray_backend.training.queue import train_all
 from coalray.ray_backend.tune import run_trials
 from coalray.store.address import open_folder
 from coalray.synth.job import SynthJob
+from coalray.synth.outlines import BoxedObject, OutlineJob
 
 pytestmark = [
     pytest.mark.ray,
@@ -95,6 +96,13 @@ def test_generation_fails_with_the_cause_unless_it_only_pastes(
         generate(replace(job, generators=(job.folder / "generator",)), ONE_GPU, display)
     generate(job, ONE_GPU, display)
     assert job.finished
+
+
+def test_outlining_fails_with_the_cause(demo_shards, display, tmp_path):
+    objects = (BoxedObject(next(demo_shards.samples("train")).id, 0),)
+    job = OutlineJob(open_folder(tmp_path), demo_shards, CLASSES, objects, None, False)
+    with pytest.raises(StageError, match=CAUSE):
+        data.outline(job, ONE_GPU, display)
 
 
 def test_an_actor_draws_for_workers_that_hold_no_gpu_and_a_part_is_the_same_when_made_alone(
