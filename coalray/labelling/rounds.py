@@ -10,8 +10,8 @@ from coalray.data.boxes import Box, area, bounds, iou
 from coalray.data.detections import Detection
 from coalray.data.formats import drafts
 from coalray.data.formats.inventory import stem, take_inventory
-from coalray.data.formats.matching import without_suffix
 from coalray.data.sample import Instance
+from coalray.data.splits.sequences import clip_name
 from coalray.inference.card import ModelCard
 from coalray.labelling import writing
 from coalray.labelling.choosing import Candidate, Held
@@ -24,7 +24,6 @@ _UNSURE = 0.5
 _SAME_OBJECT_IOU = 0.5
 _MIN_AREA = 4
 """A box of fewer pixels cannot be seen, or taken hold of, in a labelling tool."""
-_MAX_NAME_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,7 @@ def _flat_names(files: Iterable[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     taken = {stem(drafts.CVAT_LABELS)}
     for file in sorted(files):
-        whole = re.sub(r"[^\w.-]+", "_", without_suffix(file))
-        plain = whole.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore").lstrip(".")
+        plain = clip_name(file)
         name, copies = plain, 1
         while name.casefold() in taken:
             copies += 1

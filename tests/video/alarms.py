@@ -30,14 +30,16 @@ def noise():
     return Image.fromarray(blocks).resize((160, 120)).convert("RGB")
 
 
-def raise_alarm(folder, alarm=IRON, others=(), picture=None, camera="feeder", at=None, cap=1e9):
-    """Store an alarm as a live camera's watch does, and return its number."""
+def raise_alarm(
+    folder, alarm=IRON, others=(), picture=None, camera="feeder", at=None, cap=1e9, live=True
+):
+    """Store an alarm as a watch does, and return its number."""
     picture, at = picture or noise(), at or time.time()
     fields = {"label": alarm.label, "confidence": alarm.confidence, "box": list(alarm.box)}
     event = Event.create(
         "alarm",
         at,
-        True,
+        live,
         watch="north",
         camera=camera,
         model_classes=CLASSES,

@@ -13,6 +13,7 @@ from statistics import median
 from typing import NamedTuple
 
 from coalray.data.formats.inventory import parent, stem
+from coalray.data.formats.matching import without_suffix
 
 MAX_VERSIONS = 50
 """More photos of one name than this are not augmented copies. They only share a name."""
@@ -27,6 +28,7 @@ _MIN_BARE_TIMES = 20
 _NAMES_PER_RANDOM_PATTERN = 10
 """Text whose letters recur in more names than this, on average, is not random."""
 _SECONDS_PER_DAY = 86_400
+_MAX_NAME_BYTES = 200
 _UNIX_TIMES = range(10**9, 4 * 10**9)
 
 _MONTH, _DAY = "(?P<month>0[1-9]|1[0-2])", r"(?P<day>0[1-9]|[12]\d|3[01])"
@@ -82,6 +84,12 @@ class _Name(NamedTuple):
     day: int | None
     text: str
     """The name with no date, extension or random text."""
+
+
+def clip_name(path: str) -> str:
+    """Turn a file's path into the start of its frames' names: `day1_belt` for `day1/belt.mp4`."""
+    whole = re.sub(r"[^\w.-]+", "_", without_suffix(path))
+    return whole.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore").lstrip(".")
 
 
 def frame_name(clip: str, seconds: float) -> str:

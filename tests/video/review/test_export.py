@@ -69,6 +69,16 @@ def test_frames_are_named_by_camera_and_time_and_none_takes_anothers_name(judge)
     }
 
 
+def test_a_recordings_frames_have_the_clip_name_that_label_gives(judge):
+    judge("false", camera="../film/belt: 1.mp4", at=83.45, live=False)
+    judge("false", camera="day1_belt", at=2, live=False)
+    command("review", "--export", "verdicts")
+    assert {path.name for path in Path("verdicts/images/train").iterdir()} == {
+        "belt_1_at_00h01m23s450.jpg",
+        "day1_belt_at_00h00m02s000.jpg",
+    }
+
+
 def test_every_frame_is_model_labelled_and_goes_to_training(judge, demo):
     start = datetime(2027, 3, 1, 14, 0, 12).timestamp()
     for number in range(24):
