@@ -77,12 +77,13 @@ def _write_coco(written: dict[str, Sample], classes: Sequence[str], out: Folder)
         )
         for instance in sample.instances:
             ids = {"id": len(document["annotations"]) + 1, "image_id": image_id}
-            document["annotations"].append(ids | _coco_annotation(instance, classes))
+            document["annotations"].append(ids | coco_annotation(instance, classes))
     for split, document in documents.items():
         out.write(f"annotations/instances_{split}.json", json.dumps(document).encode())
 
 
-def _coco_annotation(instance: Instance, classes: Sequence[str]) -> dict[str, Any]:
+def coco_annotation(instance: Instance, classes: Sequence[str]) -> dict[str, Any]:
+    """Return all of an annotation but its ids. Categories are numbered from 1."""
     x0, y0, x1, y1 = instance.box
     polygon_area = sum(_polygon_area(polygon) for polygon in instance.polygons)
     return {

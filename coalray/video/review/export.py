@@ -17,6 +17,7 @@ from coalray.data.boxes import area, intersection, iou
 from coalray.data.detections import Detection, Detections
 from coalray.data.formats.drafts import IGNORE
 from coalray.data.formats.inventory import is_video
+from coalray.data.formats.writing import coco_annotation
 from coalray.data.images import BadPhotoError, peek
 from coalray.data.sample import Instance
 from coalray.data.splits.sequences import clip_name, frame_name
@@ -179,18 +180,8 @@ def _coco(frames: Sequence[_Frame], instances: Sequence[Sequence[Instance]]) -> 
             }
         )
         for instance in of_frame:
-            x0, y0, x1, y1 = instance.box
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": image_id,
-                    "category_id": classes.index(instance.label) + 1,
-                    "bbox": [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)],
-                    "segmentation": instance.polygons,
-                    "area": round(area(instance.box), 1),
-                    "iscrowd": int(instance.ignored),
-                }
-            )
+            ids = {"id": len(annotations) + 1, "image_id": image_id}
+            annotations.append(ids | coco_annotation(instance, classes))
     return {
         "info": {"description": "Alarms that operators have judged. The boxes are model-labelled."},
         "categories": [{"id": number, "name": name} for number, name in enumerate(classes, 1)],

@@ -1,3 +1,4 @@
+import json
 from datetime import datetime
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from coalray.data.detections import Point
 from coalray.data.index import index_dataset
 from coalray.errors import UserError
 from coalray.store.address import open_folder
+from coalray.video.review.export import LABELS
 from tests.backend import command
 from tests.video.alarms import IRON, detection, noise, raise_alarm
 
@@ -48,6 +50,14 @@ def test_verdicts_become_labels_and_what_nobody_judged_is_ignored(judge, folder,
     assert labels(right) == {("iron", IRON.box), ("ignored", part.box)}
     assert right.objects[0].polygons == outlined.polygons
     assert labels(other) == {("bolt", IRON.box)}
+
+
+def test_an_outlined_object_has_the_area_of_its_outline(judge):
+    triangle = [Point(10, 10), Point(50, 10), Point(30, 50)]
+    judge("right", alarm=detection("iron", IRON.box, points=triangle))
+    command("review", "--export", "verdicts")
+    (annotation,) = json.loads(Path("verdicts", LABELS).read_text())["annotations"]
+    assert (annotation["bbox"], annotation["area"]) == ([10, 10, 40, 40], 800)
 
 
 def test_alarms_of_one_frame_share_a_photo_and_the_later_verdict_counts(judge, demo):
