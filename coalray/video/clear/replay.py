@@ -17,6 +17,7 @@ from coalray.data.drawing import sheet, with_detections
 from coalray.errors import UserError
 from coalray.evaluation.alarm_rates import HOUR, fraction_at_most, per_hour_at_most
 from coalray.evaluation.scores import ClearFilmScores, FilmAlarm
+from coalray.evaluation.wording import duration
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
 from coalray.inference.predict import Track
@@ -118,7 +119,8 @@ class Replay:
         self.first, *self.higher = (Trial(each) for each in thresholds)
         self.seconds = 0.0
         self.photos = 0
-        self._blank_frames = 0
+        self._black_frames = 0
+        self._frozen_seconds = 0.0
         self._parts: list[FairPart] = []
         self._worst: list[tuple[float, Image.Image]] = []
 
@@ -132,9 +134,18 @@ class Replay:
             )
 
     def omissions(self) -> list[str]:
-        if not self._blank_frames:
-            return []
-        return [f"{self._blank_frames} frames are black, and do not count as clear belt."]
+        sentences = []
+        if self._black_frames:
+            sentences.append(
+                f"{self._black_frames} frames are black, and do not count as clear belt."
+            )
+        if self._frozen_seconds:
+            sentences.append(
+                f"At least {duration(self._frozen_seconds)} of the film look frozen. They count, "
+                "since a bare belt can look so. If the belt stood or the camera hung, the true "
+                "rate is higher."
+            )
+        return sentences
 
     def scores(self, trial: Trial) -> ClearFilmScores:
         seconds, fired = self.seconds, len(trial.events) - trial.alarms
@@ -163,12 +174,15 @@ class Replay:
         check, last = PictureCheck(), None
         for frame in part.clip.frames(part.numbers, track):
             rules = Rules(self._camera, frame.picture.size)
-            check(frame.time or 0, _belt(frame.picture, rules))
-            if check.blank:
-                self._blank_frames += 1
+            fault = check(frame.time or 0, _belt(frame.picture, rules))
+            if fault == "black" or check.blank:
+                self._black_frames += 1
                 continue
             if last and _follows(frame, last):
-                self.seconds += _seconds_between(last, frame, part.clip)
+                seconds = _seconds_between(last, frame, part.clip)
+                self.seconds += seconds
+                if fault == "frozen":
+                    self._frozen_seconds += seconds
             else:
                 for trial in self.first, *self.higher:
                     trial.tracker.forget()

@@ -92,6 +92,19 @@ def test_black_frames_are_not_counted_as_a_quiet_belt(model, tmp_path):
         measured(model, "--clear", write_camera_clip(black, FPS, tmp_path / "black.mp4"))
 
 
+def test_black_frames_with_a_clock_on_them_are_skipped_after_a_second(model, tmp_path):
+    night = Image.new("RGB", SIZE)
+    night.paste("white", (0, 0, 16, 8))
+    photos = write_photos(tmp_path / "photos", [*clear_frames(20), *[night] * 40])
+    assert measured(model, "--clear", photos, "--fps", FPS)["seconds"] == 2.9
+
+
+def test_frozen_film_is_named(model, tmp_path):
+    photos = write_photos(tmp_path / "photos", clear_frames(1) * 70)
+    said = command("evaluate", model, "--clear", photos, "--fps", FPS)
+    assert "At least 2.0 seconds of the film look frozen." in said
+
+
 def test_a_film_that_is_cut_short_counts_as_far_as_it_goes(model, tmp_path):
     path = write_film(tmp_path / "cut.mkv")
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
