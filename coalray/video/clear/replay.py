@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from PIL import Image
@@ -56,17 +57,27 @@ def fair_parts(films: Sequence[Film], card: ModelCard) -> list[FairPart]:
         numbers: Collection[int] = range(len(fingerprints))
         is_trained_on = not seen.trained.isdisjoint(fingerprints)
         if is_trained_on:
-            numbers = {
-                number
-                for number, pixels in enumerate(fingerprints)
-                if split_of(number, len(fingerprints)) == "val" and pixels not in seen.trained
-            }
+            numbers = _held_out_stretches(fingerprints, seen.trained)
         is_validated_on = not seen.validated.isdisjoint(fingerprints)
         is_chosen_on = is_validated_on or clip.identity in card.threshold_clips
         parts.append(FairPart(clip, numbers, is_trained_on, is_chosen_on))
     if not any(part.numbers for part in parts):
         raise UserError(f"The model has trained on {parts[0].clip}. Give --clear new film.")
     return parts
+
+
+def _held_out_stretches(fingerprints: Sequence[str | None], trained: frozenset[str]) -> set[int]:
+    """Return the frames of the validation stretches in which none was trained on.
+
+    The stretches of a folder move when it grows, and may then lie among training frames.
+    """
+    count = len(fingerprints)
+    held_out: set[int] = set()
+    for split, numbers in groupby(range(count), key=lambda number: split_of(number, count)):
+        stretch = list(numbers)
+        if split == "val" and trained.isdisjoint(fingerprints[number] for number in stretch):
+            held_out.update(stretch)
+    return held_out
 
 
 @dataclass

@@ -12,6 +12,7 @@ from coalray.errors import UserError
 from coalray.inference.card import ModelCard, SeenPhotos
 from coalray.store.address import open_folder
 from coalray.video.clear.film import open_films
+from coalray.video.clear.replay import fair_parts
 from tests.backend import command
 from tests.processes import coalray
 from tests.video.clear.films import (
@@ -69,6 +70,15 @@ def test_only_the_held_out_stretches_of_a_film_that_was_trained_on_count(model, 
     said = command("evaluate", model, "--clear", renamed)
     assert "In 1.8 seconds of clear film, the tracker raises 1 false alarm (1 wood)." in said
     assert f"The model has trained on frames of {renamed}" in said
+
+
+def test_a_stretch_with_a_frame_that_was_trained_on_is_left_out_whole(model, tmp_path):
+    films = open_films([str(write_photos(tmp_path / "photos", clear_frames(50)))], FPS)
+    fingerprints = films[0].clips[0].fingerprints()
+    card = ModelCard.load(open_folder(model))
+    card.record_seen(SeenPhotos(trained=frozenset([fingerprints[12]])))
+    (part,) = fair_parts(films, card)
+    assert sorted(part.numbers) == [35, 36, 37, 38, 39]
 
 
 def test_photos_give_a_fraction_unless_they_have_a_rate(model, tmp_path):
