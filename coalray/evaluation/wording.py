@@ -95,13 +95,17 @@ def on_stray_boxes(scores: Scores) -> list[str]:
     return sentences
 
 
-def duration(seconds: float) -> str:
+def duration(seconds: float, *, round_up: bool = False) -> str:
     """Give a time in the largest unit of which it has two."""
     if seconds >= 2 * HOUR:
-        return f"{seconds / HOUR:,.1f} hours"
-    if seconds >= 2 * _MINUTE:
-        return f"{seconds / _MINUTE:.1f} minutes"
-    return f"{seconds:.1f} seconds"
+        amount, unit = seconds / HOUR, "hours"
+    elif seconds >= 2 * _MINUTE:
+        amount, unit = seconds / _MINUTE, "minutes"
+    else:
+        amount, unit = seconds, "seconds"
+    if round_up:
+        amount = math.ceil(amount * 10) / 10
+    return f"{amount:,.1f} {unit}"
 
 
 def rounded_up(bound: float) -> str:

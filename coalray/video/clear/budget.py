@@ -72,7 +72,8 @@ def on_more_film(replay: Replay, chosen: Trial, budget: Budget) -> list[str]:
     needed = seconds_needed(budget.per_hour, rate)
     if needed is None or needed <= replay.seconds:
         return [before]
-    return [f"{before} About {duration(needed)} of clear film could show that to be few enough."]
+    enough = duration(needed, round_up=True)
+    return [f"{before} About {enough} of clear film could show that to be few enough."]
 
 
 def _candidates(own: Mapping[str, float], rising: Collection[str]) -> list[dict[str, float]]:
@@ -102,7 +103,7 @@ def _alarms_allowed(budget: Budget, seconds: float, parts: Sequence[FairPart]) -
         there_is += " that the model has not trained on"
     raise UserError(
         f"To promise false alarms of at most {budget} with {CERTAINTY:.0%} certainty takes "
-        f"{duration(needed)} of clear film, even if it raises none. {there_is}, so film "
-        f"{duration(needed - seconds)} more. The least that this film can promise is about "
-        f"{rounded_up(per_hour_at_most(0, seconds))}/h."
+        f"{duration(needed, round_up=True)} of clear film, even if it raises none. {there_is}, so "
+        f"film {duration(needed - seconds, round_up=True)} more. The least that this film can "
+        f"promise is about {rounded_up(per_hour_at_most(0, seconds))}/h."
     )

@@ -70,7 +70,7 @@ def test_a_promise_of_few_misses_is_never_broken_for_the_budget(model, film, tmp
 
 def test_too_little_film_is_refused_with_how_much_more_is_needed(model, film, tmp_path):
     with pytest.raises(
-        UserError, match=r"takes 2\.3 hours .* 10\.0 seconds, so film 2\.3 .* 829/h"
+        UserError, match=r"takes 2\.4 hours .* 10\.0 seconds, so film 2\.3 .* 829/h"
     ):
         choose(model, film, "1/h", "--out", tmp_path / "quiet")
     assert not (tmp_path / "quiet").exists()
