@@ -19,7 +19,7 @@ from coalray.errors import UserError
 from coalray.inference.predict import Track
 from coalray.store.address import open_folder
 from coalray.store.fingerprints import checksum, fingerprint
-from coalray.store.folder import Folder
+from coalray.store.folder import Folder, StorageError
 from coalray.video.clear.files import open_file
 from coalray.video.sources.frames import Gap, upright
 from coalray.video.sources.recording import DecodedFrame, Length, VideoFile, natural_order
@@ -90,6 +90,16 @@ class Video:
             if item and number in numbers:
                 yield ClipFrame(number, item.time, upright(item.frame), str(self))
 
+    def why_unreadable(self) -> str | None:
+        """Say why no frame can be decoded, if none can. This reads only as far as the first."""
+        try:
+            next(item for item in self._file if isinstance(item, DecodedFrame))
+        except StorageError:
+            raise  # The video itself may be whole.
+        except UserError as error:
+            return str(error)
+        return None
+
     def _noting_gaps(self) -> Iterator[DecodedFrame]:
         """Read as far as possible, since a recording often ends with the camera's power."""
         for item in self._file:
@@ -156,7 +166,7 @@ class Film(NamedTuple):
     address: str
     clips: Sequence[Clip]
     left_out: Sequence[str] = ()
-    """A sentence for each kind of file in its folder that is not used."""
+    """A sentence for each unreadable video in its folder, and for each kind of unused file."""
 
     @property
     def identity(self) -> str:
@@ -194,15 +204,24 @@ def _open_film(address: str, fps: float | None) -> Film:
         return Film(str(folder), [_open_one_file(address, fps)])
 
     videos = sorted((file for file in left_out if left_out[file] == "video"), key=natural_order)
-    clips: list[Clip] = [Video(folder, name) for name in videos]
+    clips: list[Clip] = []
+    unreadable = []
+    for video in (Video(folder, name) for name in videos):
+        if why := video.why_unreadable():
+            unreadable.append(why)
+        else:
+            clips.append(video)
     if inventory.photos:
         clips.append(Photos(folder, sorted(inventory.photos, key=natural_order), fps))
     if not clips:
-        raise UserError(f"There is no video or photo in {folder}. Check the path.")
+        nothing = f"There is no video or photo in {folder}. Check the path."
+        raise UserError(unreadable[0] if unreadable else nothing)
     used = {*videos, *inventory.photos}
     reasons = dict.fromkeys(inventory.stamps, "not-a-photo") | left_out
     unused = by_reason({file: reason for file, reason in reasons.items() if file not in used})
-    return Film(str(folder), clips, [f"In {folder}, left out {group}." for group in unused])
+    omissions = [f"{why} It is left out." for why in unreadable]
+    omissions += [f"In {folder}, left out {group}." for group in unused]
+    return Film(str(folder), clips, omissions)
 
 
 def _open_one_file(address: str, fps: float | None) -> Clip:

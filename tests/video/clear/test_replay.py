@@ -122,6 +122,17 @@ def test_a_film_that_is_cut_short_counts_as_far_as_it_goes(model, tmp_path):
     assert 3 < measured(model, "--clear", path)["seconds"] < 6
 
 
+def test_an_unreadable_video_in_a_folder_is_named_and_the_others_count(model, tmp_path):
+    films = tmp_path / "films"
+    open_folder(films).write("broken.mp4", b"x")
+    with pytest.raises(UserError, match=r"Cannot read a video in .*broken\.mp4"):
+        open_films([str(films)])
+    write_film(films / "whole.mp4", 20)
+    said = command("evaluate", model, "--clear", films)
+    assert f"Cannot read a video in {films}/broken.mp4" in said
+    assert "In 1.9 seconds of clear film" in said
+
+
 def test_a_plant_file_says_which_alarms_count(model, film, tmp_path):
     plant = tmp_path / "plant.yaml"
     plant.write_text(
