@@ -6,6 +6,7 @@ const DIGIT_KEYS = 9;
 
 const $ = id => document.getElementById(id);
 const undoable = [];  // Each item is an alarm's card, and the verdict that it had before.
+const unsaved = new Map();  // Why an alarm's last verdict was not saved, by the alarm's name.
 let classes = [];
 let list = null;  // What is shown for the present filters. A late reply for another list is dropped.
 let current = null;  // The card that keys act on.
@@ -40,13 +41,18 @@ async function askJson(path, options) {
   return (await ask(path, options)).json();
 }
 
-// A verdict that was not saved stays on show until the next is, whatever else succeeds meanwhile.
+// A verdict that was not saved stays on show until its alarm has one, whatever else succeeds.
 const problems = {saving: "", reading: ""};
 
 function showProblem(kind, text) {
   problems[kind] = text;
   $("problem").textContent = problems.saving || problems.reading;
   $("problem").hidden = !$("problem").textContent;
+}
+
+function showUnsaved() {
+  const [first = "", ...others] = unsaved.values();
+  showProblem("saving", others.length ? `${first} In all, ${unsaved.size} were not saved.` : first);
 }
 
 async function read(work) {
@@ -191,6 +197,7 @@ function offerClasses(card) {
 function showVerdict(card) {
   const {state, label} = card.alarm.verdict;
   card.dataset.state = state;
+  card.classList.toggle("unsaved", unsaved.has(card.alarm.name));
   card.querySelector(".right").setAttribute("aria-pressed", state === "right");
   card.querySelector(".false").setAttribute("aria-pressed", state === "false");
   for (const button of card.querySelectorAll(".classes [value]")) {
@@ -284,30 +291,33 @@ function enlarge(card) {
 
 // Verdicts
 
+// After a change of filters, an alarm that is being saved or undone has another card.
+function cardsOfSameAlarm(card) {
+  return [card, ...list.cards.filter(other => other.alarm.name === card.alarm.name)];
+}
+
 async function save(card, verdict) {
   const options = {method: "PUT", body: JSON.stringify(verdict)};
   card.setAttribute("aria-busy", "true");
   try {
     const stored = await askJson(`alarms/${card.alarm.name}/verdict`, options);
-    // After a change of filters, an alarm that is being undone has another card.
-    for (const same of [card, ...list.cards.filter(other => other.alarm.name === card.alarm.name)]) {
-      same.alarm.verdict = stored;
-      showVerdict(same);
-    }
+    unsaved.delete(card.alarm.name);
+    for (const same of cardsOfSameAlarm(card)) same.alarm.verdict = stored;
     if (stored.state === "other" && !classes.includes(stored.label)) {
       classes.push(stored.label);
       list.cards.forEach(offerClasses);
     }
-    showProblem("saving", "");
     read(loadCounts);
     return true;
   } catch (error) {
+    // The selection stays, because the operator's next key is meant for the alarm that has it.
     const alarm = `${card.alarm.label} at ${card.alarm.clock}`;
-    showProblem("saving", `The verdict on ${alarm} was not saved. ${error.message}`);
-    if (card.isConnected) reveal(card);
+    unsaved.set(card.alarm.name, `The verdict on ${alarm} was not saved. ${error.message}`);
     return false;
   } finally {
     card.removeAttribute("aria-busy");
+    cardsOfSameAlarm(card).forEach(showVerdict);
+    showUnsaved();
   }
 }
 

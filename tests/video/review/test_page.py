@@ -144,3 +144,27 @@ def test_a_verdict_that_is_not_stored_is_not_shown_as_stored(page, serve, folder
     right.tap()
     expect(right).to_have_attribute("aria-pressed", "true")
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_failed_verdict_stays_marked_and_does_not_move_the_selection(page, serve, folder):
+    for _ in range(4):
+        raise_alarm(folder)
+    failures = iter([True])
+
+    def fail_once(route):
+        route.abort() if next(failures, False) else route.continue_()
+
+    page.route("**/verdict", fail_once)
+    cards, marked = page.locator("article"), page.locator("article.unsaved")
+    page.goto(serve())
+    expect(cards).to_have_count(4)
+    page.keyboard.type("rrr")
+    expect(page.get_by_role("status")).to_contain_text("2 to judge, 2 right")
+    expect(page.get_by_role("alert")).to_contain_text("was not saved")
+    expect(cards.last).to_have_attribute("aria-current", "true")
+    expect(marked).to_have_count(1)
+
+    marked.get_by_role("button", name="Right").tap()
+    expect(cards.first).to_have_attribute("data-state", "right")
+    expect(marked).to_have_count(0)
+    expect(page.get_by_role("alert")).to_be_hidden()
