@@ -12,7 +12,7 @@ from coalray.data.sample import SPLITS, Split
 from coalray.data.splits import grouping
 from coalray.data.splits.blocks import BlockMaker, Kind
 from coalray.data.splits.gaps import beside_training_frames, leave_gaps
-from coalray.data.splits.model_labelled import safe_to_train_on
+from coalray.data.splits.model_labelled import beside_trained_drafts, safe_to_train_on
 from coalray.data.splits.near_duplicates import Pair, have_same_objects, look_the_same
 from coalray.data.splits.sequences import find_frames
 from coalray.data.splits.stratification import stratify
@@ -46,7 +46,8 @@ def assign_splits(
 
     Each DATA folder is judged by itself. A missing validation split is taken from its train, and a
     test split is made only if it gives no split at all. Only the dataset's own splits override
-    the run's history. Model-labelled photos have no say in this, and are never held out.
+    the run's history. Model-labelled photos are never held out. They have no say in this until the
+    run has trained on them, and then keep new photos of their blocks in train.
     """
     checked = [position for position, photo in enumerate(photos) if not photo.model_labelled]
     renumbered = {position: index for index, position in enumerate(checked)}
@@ -55,7 +56,15 @@ def assign_splits(
         for a, b in near_duplicates
         if a in renumbered and b in renumbered
     ]
-    chosen = _split_checked([photos[p] for p in checked], pairs, settings, history, findings)
+    beside = beside_trained_drafts(photos, near_duplicates, settings, history.splits)
+    chosen = _split_checked(
+        [photos[position] for position in checked],
+        pairs,
+        {renumbered[position] for position in beside},
+        settings,
+        history,
+        findings,
+    )
     splits = {checked[index]: split for index, split in chosen.items()}
     if drafts := len(photos) - len(checked):
         safe = safe_to_train_on(photos, splits, near_duplicates, settings, history.splits)
@@ -70,6 +79,7 @@ def assign_splits(
 def _split_checked(
     photos: Sequence[Photo],
     near_duplicates: Sequence[Pair],
+    beside_drafts: Collection[int],
     settings: DataSettings,
     history: History,
     findings: Findings,
@@ -77,10 +87,10 @@ def _split_checked(
     if not photos:
         return {}
     in_blocks = len(photos) >= _MIN_PHOTOS_FOR_BLOCKS
-    splitter = _Splitter(photos, near_duplicates, settings, in_blocks)
+    splitter = _Splitter(photos, near_duplicates, beside_drafts, settings, in_blocks)
     splitter.split(history)
     if in_blocks and "val" not in splitter.splits.values():
-        splitter = _Splitter(photos, near_duplicates, settings, in_blocks=False)
+        splitter = _Splitter(photos, near_duplicates, beside_drafts, settings, in_blocks=False)
         splitter.split(history)
     splitter.explain(findings)
     return splitter.splits
@@ -92,6 +102,8 @@ class _Splitter:
 
     photos: Sequence[Photo]
     near_duplicates: Sequence[Pair]
+    beside_drafts: Collection[int]
+    """The photos that may not be newly held out, since drafts beside them were trained on."""
     settings: DataSettings
     in_blocks: bool
     splits: dict[int, Split] = field(default_factory=dict)
@@ -148,12 +160,15 @@ class _Splitter:
         self.splits |= fixed
         if len(fixed) == len(pool):
             return
+        for_train: dict[int, Split] = {
+            p: "train" for p in pool if p in self.beside_drafts and p not in fixed
+        }
         copies = self._copies()
         together = self.named_groups + grouping.group_versions(self.photos)
         if self.in_blocks:
-            together += self._blocks(pool, copies, fixed, fractions)
+            together += self._blocks(pool, copies, fixed | for_train, fractions)
         groups = grouping.group_photos(self.photos, pool, together, self.near_duplicates)
-        proposed = self._propose(groups, fixed, fractions)
+        proposed = self._propose(groups, fixed | for_train, fractions) | for_train
 
         fixed |= outside
         for position in self._copies_of_held_out(proposed, fixed):
@@ -164,7 +179,8 @@ class _Splitter:
         named_in_train = {p for p in self.named if chosen.get(p) == "train"}
         for position in self._copies_of_held_out(named_in_train, chosen):
             del chosen[position]
-        self.splits |= chosen
+        # A photo that lies between a trained draft and a held-out photo is a gap.
+        self.splits |= {p: s for p, s in chosen.items() if s == "train" or p not in for_train}
 
     def _copies(self) -> list[grouping.Group]:
         groups = grouping.group_copies(self.photos, self.near_duplicates)

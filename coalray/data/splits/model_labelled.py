@@ -1,4 +1,4 @@
-"""Deciding which model-labelled photos may be trained on, once the others have their splits."""
+"""Keeping the model-labelled photos that are trained on apart from the held-out photos."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,53 @@ from coalray.data.splits.near_duplicates import Pair
 from coalray.data.splits.sequences import Frame, day_in, find_frames
 
 _HELD_OUT = "val", "test"
+
+
+def beside_trained_drafts(
+    photos: Sequence[Photo],
+    near_duplicates: Sequence[Pair],
+    settings: DataSettings,
+    earlier: Mapping[str, Split],
+) -> set[int]:
+    """Find the checked photos that stand for the drafts that a run has trained on.
+
+    They are each draft's copies, its named group and its neighbouring frames. The nearest frame of
+    its clip and a photo of its day are among them too, and keep those blocks out of validation.
+    """
+    checked = [position for position, photo in enumerate(photos) if not photo.model_labelled]
+    trained = {
+        position
+        for position, photo in enumerate(photos)
+        if photo.model_labelled and earlier.get(photo.pixels) == "train"
+    }
+    if not trained:
+        return set()
+    groups = grouping.group_copies(photos, near_duplicates)
+    if settings.group_pattern:
+        groups += grouping.group_by_pattern(photos, settings.group_pattern)
+    found = {position for group in groups if not trained.isdisjoint(group) for position in group}
+    found |= _nearest_frames(trained, checked, find_frames([photo.path for photo in photos]))
+
+    trained_days = {day_in(photos[position].path) for position in trained} - {None}
+    one_of_each_day = {day_in(photos[position].path): position for position in checked}
+    found.update(position for day, position in one_of_each_day.items() if day in trained_days)
+    return found.intersection(checked)
+
+
+def _nearest_frames(
+    drafts: set[int], checked: Sequence[int], frames: Mapping[int, Frame]
+) -> set[int]:
+    """Find each draft's checked neighbours, or else the nearest checked frame of its clip."""
+    by_clip = defaultdict(list)
+    for position in checked:
+        if position in frames:
+            by_clip[frames[position].clip].append(position)
+    found: set[int] = set()
+    for frame in (frames[position] for position in drafts if position in frames):
+        distances = {p: abs(frames[p].number - frame.number) for p in by_clip[frame.clip]}
+        reach = max(frame.reach, min(distances.values(), default=0))
+        found.update(position for position, distance in distances.items() if distance <= reach)
+    return found
 
 
 def safe_to_train_on(

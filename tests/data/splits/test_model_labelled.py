@@ -70,6 +70,20 @@ def test_drafts_do_not_move_the_checked_photos(tmp_path):
     assert alone.items() <= read(tmp_path, files).chosen_splits.items()
 
 
+def test_a_clip_whose_drafts_were_trained_on_is_not_held_out_later(tmp_path):
+    files = film(CLIPS, 9, 600, lambda number: number % 3 == 0)
+    fresh = read(tmp_path, files)
+    clip = name_of(fresh.split("val")[0]).partition("_at_")[0]
+
+    def of_clip(data):
+        return [photo for photo in data.photos if name_of(photo).startswith(f"{clip}_at_")]
+
+    trained = {photo.pixels: "train" for photo in of_clip(fresh) if photo.model_labelled}
+    later = read(tmp_path, {}, None, trained)
+    assert {photo.split for photo in of_clip(later)} == {"train"}
+    assert later.split("val")
+
+
 def test_a_draft_that_was_held_back_is_used_once_it_is_checked(tmp_path):
     data, cache = tmp_path / "data", open_folder(tmp_path / "index")
     first = read(data, film(CLIPS, 9, 600, lambda number: number % 3 == 0), None, None, cache)
