@@ -4,6 +4,7 @@ import base64
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,8 +12,13 @@ from pydantic import BaseModel
 from coalray.data.index import DatasetIndex
 from coalray.data.photo import Photo
 from coalray.data.sample import Split, class_key
+from coalray.data.splits.grouping import group_copies
+from coalray.data.splits.near_duplicates import find_near_duplicates, look_the_same
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest
+
+_MIN_FRAMES_TO_COMPARE = 6
+"""A film that gives fewer may show a bare or stopped belt, which looks the same at any time."""
 
 
 class ClearFrame(BaseModel):
@@ -38,6 +44,7 @@ def with_clear_frames(
     """Add the frames in `home / name`, which came from `address`, and notes on them.
 
     A photo that the dataset has already keeps its labels, and one in `earlier` keeps its split.
+    A frame is left out if it is a copy of a photo that has another split or an object.
     """
     stored = ClearFrames.load(home / name)
     folders = list(dict.fromkeys([*data.folders, home]))
@@ -61,14 +68,49 @@ def with_clear_frames(
         for frame in stored.frames
         if frame.pixels not in known
     ]
+    twins = _conflicting_twins(photos, data.photos)
+    photos = [photo for photo in photos if photo.path not in twins]
     splits = Counter(photo.split for photo in photos)
     notes = [f"Clear frames from {address}: {splits['train']} train, {splits['val']} val."]
     repeated = [known[frame.pixels] for frame in stored.frames if frame.pixels in known]
-    notes += _on_repeated(repeated) + _on_other_sizes(photos, data)
+    notes += _on_repeated(repeated) + _on_twins(twins) + _on_other_sizes(photos, data)
     if "coal" in map(class_key, data.classes):
         notes.append("Coal is a class, so they must show none, although it raises no alarm.")
     findings = replace(data.findings, notes=[*data.findings.notes, *notes])
     return replace(data, folders=folders, photos=[*data.photos, *photos], findings=findings)
+
+
+def _conflicting_twins(frames: list[Photo], photos: list[Photo]) -> dict[str, Photo]:
+    """Map each frame's path to a photo that looks the same, but has an object or another split.
+
+    Many that look alike are the view of a fixed camera, which `group_copies` takes for no copies.
+    """
+    if len(frames) < _MIN_FRAMES_TO_COMPARE:
+        return {}
+    both = [*photos, *frames]
+    twins = {}
+    for group in group_copies(both, find_near_duplicates(both)):
+        of_dataset = [both[position] for position in group if position < len(photos)]
+        of_film = [both[position] for position in group if position >= len(photos)]
+        for frame, photo in product(of_film, of_dataset):
+            conflicts = photo.objects or photo.split not in (None, frame.split)
+            if conflicts and look_the_same(frame, photo):
+                twins[frame.path] = photo
+    return twins
+
+
+def _on_twins(twins: Mapping[str, Photo]) -> list[str]:
+    labelled = [photo for photo in twins.values() if photo.objects]
+    notes = []
+    if in_other_splits := len(twins) - len(labelled):
+        notes.append(f"{in_other_splits} more look like photos of another split, and are left out.")
+    if labelled:
+        notes.append(
+            f"Warning: it may not be all clear. {len(labelled)} of its frames look the same as "
+            f"photos with objects, such as {labelled[0].path}. Those frames are left out, but "
+            "check the rest."
+        )
+    return notes
 
 
 def _on_repeated(repeated: list[Photo]) -> list[str]:
