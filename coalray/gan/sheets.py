@@ -8,6 +8,7 @@ from coalray.data.drawing import sheet
 from coalray.data.images import encode
 from coalray.gan.dataset import GanDataset
 from coalray.gan.metrics.memorisation import FLIPS, NearestImages
+from coalray.gan.models.growth import elongation_of, side_of
 
 _COLUMNS, _ROWS = 8, 6
 _CELLS = _COLUMNS * _ROWS
@@ -25,6 +26,10 @@ class ContactSheets:
 
     def __init__(self, dataset: GanDataset) -> None:
         self._real, self._aspects = dataset.images, dataset.aspects
+        # Long objects get long cells, and so fewer of them in a row.
+        elongation = elongation_of(self._real)
+        side = min(_MAX_CELL_SIDE, max(_MIN_CELL_SIDE, side_of(self._real)))
+        self._columns, self._cell = _COLUMNS // elongation, (side * elongation, side // elongation)
         count = min(_CELLS, len(self._real))
         self._shown = np.linspace(0, len(self._real) - 1, count).astype(int).tolist()
 
@@ -40,7 +45,7 @@ class ContactSheets:
         """Show the likeliest copies, each above the training image that it is nearest to."""
         likeliest = nearest.ratio.argsort()[: _CELLS // 2]
         cells, shaped_like = [], []
-        for row in likeliest.split(_COLUMNS):
+        for row in likeliest.split(self._columns):
             originals, flips = nearest.image[row].tolist(), nearest.flip[row].tolist()
             cells += list(images[row])
             for original, flip in zip(originals, flips, strict=True):
@@ -52,9 +57,8 @@ class ContactSheets:
         self, cells: list[Tensor], shaped_like: list[int], file_format: str = "PNG"
     ) -> bytes:
         """Lay out the cells. `shaped_like` gives the index of a real example for each."""
-        side = min(_MAX_CELL_SIDE, max(_MIN_CELL_SIDE, self._real.shape[-1]))
-        pictures = []
+        width, pictures = self._cell[0], []
         for image, index in zip(cells, shaped_like, strict=True):
-            height = max(_MIN_IMAGE_HEIGHT, round(side * self._aspects[index]))
-            pictures.append(to_pil(image).resize((side, height)))
-        return encode(sheet(pictures, _COLUMNS, (side, side)), file_format)
+            height = max(_MIN_IMAGE_HEIGHT, round(width * self._aspects[index]))
+            pictures.append(to_pil(image).resize((width, height)))
+        return encode(sheet(pictures, self._columns, self._cell), file_format)
