@@ -31,6 +31,12 @@ def area(box: Box) -> float:
     return max(0.0, x1 - x0) * max(0.0, y1 - y0)
 
 
+def polygon_area(polygon: Polygon) -> float:
+    """Compute the area by the shoelace formula."""
+    xs, ys = polygon[0::2], polygon[1::2]
+    return abs(sum(xs[i - 1] * ys[i] - xs[i] * ys[i - 1] for i in range(len(xs)))) / 2
+
+
 def intersection(a: Box, b: Box) -> Box:
     """Return the box that lies in both. If they are disjoint, it is inside out and has no area."""
     return max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])

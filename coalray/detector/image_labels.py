@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from coalray.data import boxes
 from coalray.data.masks import fill
 from coalray.data.sample import Instance, Sample
 from coalray.detector.targets import BACKGROUND, IGNORED
@@ -93,7 +94,7 @@ def _outline(item: Instance) -> NDArray[np.float64]:
 def _corners(item: Instance) -> NDArray[np.float64]:
     """List the corners of an object's polygons, or of its box if it has no polygon."""
     x0, y0, x1, y1 = item.box
-    polygons = item.polygons or [(x0, y0, x1, y0, x1, y1, x0, y1)]
+    polygons = item.polygons or [boxes.corners(item.box)]
     corners = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in polygons])
     # Detections are scored against the box, so the outline is stretched to fit it exactly.
     normalised = (corners - corners.min(axis=0)) / np.ptp(corners, axis=0).clip(min=1e-6)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from coalray.data.boxes import Box, Polygon, area
+from coalray.data.boxes import Box, area, corners
 from coalray.data.detections import MAX_DETECTIONS, Detections, ImageSize
 from coalray.data.masks import pixels_inside, run_lengths
 from coalray.data.sample import Instance
@@ -117,9 +117,7 @@ class CocoResults:
             if item.polygons:
                 annotation["pixels"] = pixels_inside(item.polygons, size)
             if self._iou_type == "segm":
-                annotation["segmentation"] = run_lengths(
-                    item.polygons or [_corners(item.box)], size
-                )
+                annotation["segmentation"] = run_lengths(item.polygons or [corners(item.box)], size)
             self._labelled.append(annotation)
 
     def _add_detections(self, photo: int, detections: Detections, labels: set[str]) -> None:
@@ -171,11 +169,6 @@ class CocoResults:
 
 def _width_and_height(size: ImageSize) -> tuple[int, int]:
     return size.width, size.height
-
-
-def _corners(box: Box) -> Polygon:
-    x0, y0, x1, y1 = box
-    return x0, y0, x1, y0, x1, y1, x0, y1
 
 
 def _photo_result(result: dict[str, Any]) -> PhotoResult:

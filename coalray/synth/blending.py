@@ -11,7 +11,7 @@ from numpy.random import Generator as Random
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from coalray.data.boxes import Box, bounds, intersection
+from coalray.data.boxes import Box, bounds, corners, intersection
 from coalray.data.masks import fill
 from coalray.data.sample import Instance
 from coalray.gan.crops import MARGIN
@@ -48,8 +48,8 @@ class Appearance(NamedTuple):
 
 
 def appearance_of(photo: Image.Image, instance: Instance) -> Appearance:
-    x0, y0, x1, y1 = box = instance.box
-    polygons = instance.polygons or [(x0, y0, x1, y0, x1, y1, x0, y1)]
+    box = instance.box
+    polygons = instance.polygons or [corners(box)]
     inside = np.asarray(fill(polygons, photo.size).crop(box)) > 0
     box_margin = float(np.median(np.abs(np.subtract(box, bounds(*polygons)))))
     return Appearance(_brightness_around(photo, box), _grain(photo.crop(box), inside), box_margin)

@@ -10,7 +10,7 @@ from numpy.random import Generator as Random
 from PIL import Image
 from scipy import ndimage
 
-from coalray.data.boxes import Box, Polygon, area, bounds, intersection
+from coalray.data.boxes import Box, Polygon, area, bounds, intersection, polygon_area
 from coalray.data.masks import fill, trace
 from coalray.data.sample import Instance
 from coalray.gan.crops import MARGIN, Pose
@@ -189,12 +189,7 @@ class Canvas:
 def _main_parts(mask: Mask, window: Window, min_area: float) -> tuple[Polygon, ...]:
     """Trace the parts of a window's mask that have at least this area."""
     parts = trace(mask, left=window[0], top=window[1])
-    return tuple(part for part in parts if _polygon_area(part) >= min_area)
-
-
-def _polygon_area(polygon: Polygon) -> float:
-    x, y = np.reshape(polygon, (-1, 2)).T
-    return float(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
+    return tuple(part for part in parts if polygon_area(part) >= min_area)
 
 
 def _shadow_blur(thickness: float) -> float:

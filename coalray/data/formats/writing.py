@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import yaml
 
-from coalray.data.boxes import Polygon, area
+from coalray.data.boxes import area, polygon_area
 from coalray.data.formats.outputs import EXPORT_TABLE
 from coalray.data.sample import SPLITS, Instance, Sample
 from coalray.store.folder import Folder, safe_name
@@ -85,20 +85,14 @@ def _write_coco(written: dict[str, Sample], classes: Sequence[str], out: Folder)
 def coco_annotation(instance: Instance, classes: Sequence[str]) -> dict[str, Any]:
     """Return all of an annotation but its ids. Categories are numbered from 1."""
     x0, y0, x1, y1 = instance.box
-    polygon_area = sum(_polygon_area(polygon) for polygon in instance.polygons)
+    outlined_area = sum(map(polygon_area, instance.polygons))
     return {
         "category_id": classes.index(instance.label) + 1,
         "bbox": [round(value, 3) for value in (x0, y0, x1 - x0, y1 - y0)],
         "segmentation": [[round(value, 3) for value in polygon] for polygon in instance.polygons],
-        "area": round(polygon_area or area(instance.box), 1),
+        "area": round(outlined_area or area(instance.box), 1),
         "iscrowd": int(instance.ignored),
     }
-
-
-def _polygon_area(polygon: Polygon) -> float:
-    """Compute the area by the shoelace formula."""
-    xs, ys = polygon[0::2], polygon[1::2]
-    return abs(sum(xs[i - 1] * ys[i] - xs[i] * ys[i - 1] for i in range(len(xs)))) / 2
 
 
 def _write_yolo(written: dict[str, Sample], classes: Sequence[str], out: Folder) -> None:
