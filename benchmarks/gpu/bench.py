@@ -1,8 +1,10 @@
 """The device under test, and the settings that are tried on it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -35,6 +37,11 @@ _TINY_BY_HEAD: dict[str, Overrides] = {
     },
     "points": {"detector.size": 96},
 }
+
+
+def without_graphs() -> AbstractContextManager[object]:
+    """Have the trainings that are built in the block take plain steps."""
+    return mock.patch("coalray.training.cuda_graphs.can_replay", return_value=False)
 
 
 @dataclass(frozen=True)

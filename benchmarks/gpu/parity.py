@@ -1,4 +1,4 @@
-"""One training step on the GPU against the same step on the CPU, for losses and gradients."""
+"""A training step on the GPU against the CPU's, and replayed steps against plain ones."""
 
 import math
 import operator
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.overrides import TorchFunctionMode
 
-from benchmarks.gpu.bench import Bench, Measurement, Row
+from benchmarks.gpu.bench import Bench, Measurement, Row, without_graphs
 from coalray.config.detector import DetectorSettings
 from coalray.config.generator import GeneratorSettings
 from coalray.config.overrides import PRESETS, Overrides
@@ -31,6 +31,17 @@ _SMALL_INPUTS = {
 }
 _BASELINE_PRESETS: dict[str, Overrides] = {"smoke": {}, "paper": _SMALL_INPUTS}
 """These run all of a baseline's kinds of layer. Its published input would take the CPU minutes."""
+_REPLAYED = {
+    "mixed_precision": False,
+    "generator.augment_cap": 0.6,
+    "generator.penalty_every": 2,
+    "generator.lr_synthesis": 0.0002,
+    "generator.lr_discriminator": 0.0002,
+    "detector.lr": 0.00001,
+}
+"""At low rates, rounding errors grow slowly enough for a wrong replay to stand out."""
+_REPLAYED_STEPS = 8
+_REPLAY_TOLERANCE = 0.02
 
 
 class _Errors(NamedTuple):
@@ -47,7 +58,8 @@ class _Errors(NamedTuple):
 _TOLERANCES = {
     "float32": _Errors(loss=0.01, gradient=0.05, norm=0.05),
     # On a CPU too, bfloat16 turns the gradient of a deep, untrained network almost at random.
-    "bfloat16": _Errors(loss=0.1, gradient=math.inf, norm=0.5),
+    # BigGAN's score is a sum of 25,000 rounded features, and its loss moves by over 0.1.
+    "bfloat16": _Errors(loss=0.2, gradient=math.inf, norm=0.5),
 }
 
 
@@ -85,13 +97,42 @@ def measurements(bench: Bench) -> dict[str, Measurement]:
                 chosen = {**changes, f"{section}.architecture": architecture}
                 name = f"parity of {architecture}, {preset} preset"
                 found[name] = partial(_compare, bench, preset, section, chosen)
+            found[f"replay of {architecture}"] = partial(_replay, bench, section, architecture)
     return found
+
+
+def _replay(bench: Bench, section: str, architecture: str) -> Row:
+    """Measure how far a short training ends from one without graphs, over how far it has moved.
+
+    A GPU adds in no fixed order, so two trainings without graphs differ too.
+    """
+    settings = bench.settings("cpu", {f"{section}.architecture": architecture, **_REPLAYED})
+
+    def movement() -> Tensor:
+        distributed = DistributedContext(bench.device)
+        training: Training = (
+            detector_training(settings.detector, distributed)
+            if section == "detector"
+            else generator_training(settings.generator, distributed)
+        )
+        start = torch.cat([p.flatten() for p in training.model.parameters()])
+        for step in range(_REPLAYED_STEPS):
+            training.step(step, _REPLAYED_STEPS)
+        return torch.cat([p.flatten() for p in training.model.parameters()]) - start
+
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    with without_graphs():
+        plain, again = movement(), movement()
+    error, noise = (float((other - plain).norm() / plain.norm()) for other in (movement(), again))
+    passed = error <= _REPLAY_TOLERANCE + 2 * noise
+    return {"passed": passed, "error": round(error, 4), "without graphs": round(noise, 4)}
 
 
 def _compare(bench: Bench, preset: str, section: str, chosen: Overrides) -> Row:
     def build(device: torch.device, mixed_precision: bool) -> Training:
         changes = {**chosen, f"{section}.batch": _BATCH, "mixed_precision": mixed_precision}
-        settings = bench.settings(preset, changes)
+        # Stochastic depth draws from torch's own random state, which differs on a GPU.
+        settings = bench.settings(preset, {**changes, "detector.drop_path": 0})
         if section == "detector":
             return detector_training(settings.detector, DistributedContext(device))
         training = generator_training(settings.generator, DistributedContext(device))

@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.detector_speed import paper_network
 from benchmarks.generator_speed import VARIANTS
-from benchmarks.gpu.bench import Bench, Measurement, Row
+from benchmarks.gpu.bench import Bench, Measurement, Row, without_graphs
 from coalray.config.overrides import Overrides
 from coalray.gan.models.build import build_architecture
 from coalray.pipeline.doctor.rehearsal import detector_training, generator_training
@@ -22,8 +22,8 @@ from coalray.training.process import tune_torch
 
 _CORES = 4
 """A trainer on Ray has at most this many cores beside its GPU."""
-_TIMED_SECONDS = 6
-_WARM_UP_CALLS = 3
+_TIMED_SECONDS = 3
+_WARM_UP_CALLS, _WARM_UP_SECONDS = 2, 1
 _RGBA = 4
 
 
@@ -35,6 +35,8 @@ def measurements(bench: Bench) -> dict[str, Measurement]:
         "speed of the gpu generator": partial(generator, "gpu", {}),
         "speed of the paper detector": partial(detector, "paper", {}),
         "speed of the gpu detector": partial(detector, "gpu", {}),
+        "speed of the gpu generator, with no graph": partial(_plainly, generator, "gpu"),
+        "speed of the gpu detector, with no graph": partial(_plainly, detector, "gpu"),
         "speed of the gpu detector, streaming in line": partial(_fed_detector, bench, 0),
         "speed of the gpu detector, fed by 3 workers": partial(_fed_detector, bench, 3),
         "speed of the gpu detector, fed by 7 workers": partial(_fed_detector, bench, 7),
@@ -80,6 +82,11 @@ def _detector(bench: Bench, preset: str, changes: Overrides) -> Row:
     return row | {"passed": not distributed.diverged}
 
 
+def _plainly(measure: Callable[[str, Overrides], Row], preset: str) -> Row:
+    with without_graphs():
+        return measure(preset, {})
+
+
 def _fed_detector(bench: Bench, workers: int) -> Row:
     """Measure a training whose photos do not fit on the GPU."""
     workers = min(1, workers) if bench.is_rehearsal else workers
@@ -115,13 +122,14 @@ def _measure(bench: Bench, work: Callable[[], object], images: int) -> Row:
         return {"seconds per 1,000 images": _time(work, images, seconds=0, wait=lambda: None)}
     for _ in range(_WARM_UP_CALLS):
         work()
-    torch.cuda.synchronize()
+    _time(work, images, _WARM_UP_SECONDS, torch.cuda.synchronize)
+    torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     with _utilisation() as samples:
         seconds = _time(work, images, _TIMED_SECONDS, torch.cuda.synchronize)
     return {
         "seconds per 1,000 images": seconds,
-        "GB": round(torch.cuda.max_memory_allocated() / 1e9, 1),
+        "GB": round(torch.cuda.max_memory_reserved() / 1e9, 1),
         "percent busy": statistics.median(samples) if samples else None,
     }
 
@@ -135,7 +143,7 @@ def _time(
         work()
         calls += 1
     wait()
-    return round(1000 * (time.perf_counter() - started) / (calls * images), 2)
+    return round(1000 * (time.perf_counter() - started) / (calls * images), 3)
 
 
 @contextmanager

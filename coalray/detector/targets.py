@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from torch import Tensor
+from torch.nn import functional as F
 
 BACKGROUND = 0
 IGNORED = -1
 """The label of a region that counts neither as an object nor as background."""
+_LEAST_PADDED_ROWS = 8
 
 
 class Targets(NamedTuple):
@@ -21,3 +23,13 @@ class Targets(NamedTuple):
 
     It is all zero for a row without a polygon, and None if the network draws no outlines.
     """
+
+    def padded(self) -> "Targets":
+        """Add unused rows up to a power of two, so that batches come in only a few shapes."""
+        rows = self.labels.shape[1]
+        missing = max(_LEAST_PADDED_ROWS, 1 << (rows - 1).bit_length()) - rows
+        return Targets(
+            F.pad(self.boxes, (0, 0, 0, missing)),
+            F.pad(self.labels, (0, missing), value=BACKGROUND),
+            None if self.masks is None else F.pad(self.masks, (0, 0, 0, 0, 0, missing)),
+        )

@@ -22,6 +22,7 @@ from coalray.detector.sampler import ClassBalancedSampler, TrainingSample
 from coalray.detector.setup import DetectorSetup
 from coalray.detector.targets import Targets
 from coalray.training.checkpoints import TrainingState
+from coalray.training.cuda_graphs import GraphedStep
 from coalray.training.distributed import DistributedContext
 from coalray.training.ema import EMA
 from coalray.training.loop import Training
@@ -78,6 +79,7 @@ class DetectorTraining(Training):
         self.prefetcher = Prefetcher(workers, distributed.device) if workers else None
         self.optimizer = build_optimizer(network, settings)
         self._lr_factors = [group["lr"] / settings.lr for group in self.optimizer.param_groups]
+        self._graphed = GraphedStep(distributed, [self.optimizer])
 
     @property
     def model(self) -> nn.Module:
@@ -104,16 +106,15 @@ class DetectorTraining(Training):
             self._mine_if_due(self.hard_negatives, step, steps)
         images, targets = self.batch(step, steps)
         if self.settings.drop_path:  # timm draws from the global state, and resuming must be exact.
-            torch.manual_seed(self.distributed.step_generator(self.seed, step).initial_seed())
-        with self._autocast():
-            losses: Losses | LossesWithMask = self._losses(images, targets)
+            torch.manual_seed(self.distributed.step_seed(self.seed, step))
         for group, factor in zip(self.optimizer.param_groups, self._lr_factors, strict=True):
             group["lr"] = factor * learning_rate(step, steps, self.settings)
-        self.distributed.optimizer_step(
-            losses.total, self.optimizer, _MAX_GRADIENT_NORM, through_ddp=True
-        )
+        if self._graphed.enabled:  # Each number of rows takes a graph of its own.
+            targets = targets.padded()
+        tensors = [images, *(tensor for tensor in targets if tensor is not None)]
+        losses = self._graphed(self._update, tensors)
         self.ema.update(step)
-        return {name: loss.detach() for name, loss in losses._asdict().items()}
+        return losses
 
     def batch(self, step: int, steps: float) -> Batch:
         """Make this worker's batch, from the seed, the step, its rank and the hard negatives."""
@@ -136,6 +137,14 @@ class DetectorTraining(Training):
         if settings.synthetic_share < 1 and step >= (1 - settings.real_finish) * steps:
             fraction *= _SYNTHETIC_IN_FINISH
         return fraction
+
+    def _update(self, images: Tensor, *targets: Tensor) -> dict[str, Tensor]:
+        with self._autocast():
+            losses: Losses | LossesWithMask = self._losses(images, Targets(*targets))
+        self.distributed.optimizer_step(
+            losses.total, self.optimizer, _MAX_GRADIENT_NORM, through_ddp=True
+        )
+        return {name: loss.detach() for name, loss in losses._asdict().items()}
 
     def _augment(self, spec: BatchSpec, synthetic_fraction: float, step: int) -> Batch:
         random = np.random.default_rng([self.seed, step, self.distributed.rank])

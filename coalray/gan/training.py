@@ -1,6 +1,7 @@
 """One step of adversarial training, for any architecture."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -20,9 +21,10 @@ from coalray.gan.losses.energy_distance import EnergyDistance, descriptors
 from coalray.gan.losses.projected_discriminator import ProjectedDiscriminator
 from coalray.gan.models.build import build_architecture
 from coalray.gan.models.conditioning import ClassNames, for_classes
-from coalray.gan.models.growth import as_grown, elongation_of
+from coalray.gan.models.growth import Growth, as_grown, elongation_of
 from coalray.gan.models.interface import Generator, ParameterGroup
 from coalray.training.checkpoints import TrainingState
+from coalray.training.cuda_graphs import GraphedStep
 from coalray.training.distributed import DistributedContext
 from coalray.training.ema import EMA
 from coalray.training.loop import Training
@@ -102,6 +104,9 @@ class GanTraining(Training):
         self.discriminators = nn.ModuleList(group.module for group in groups)
         self.discriminator_optimizer = _adam(groups)
         self.generator_optimizer = _adam(self.generator.parameter_groups())
+        self._random = torch.Generator(device)
+        optimizers = self.discriminator_optimizer, self.generator_optimizer
+        self._graphed = GraphedStep(distributed, optimizers, self._random)
 
     @property
     def model(self) -> Generator:
@@ -139,14 +144,25 @@ class GanTraining(Training):
                 network.load_state_dict(given)
 
     def step(self, step: int, steps: float) -> dict[str, Tensor]:
-        random = self.distributed.step_generator(self.seed, step)
+        self._random.manual_seed(self.distributed.step_seed(self.seed, step))
+        self._set_learning_rates(step / steps)
         batch_size = self.distributed.local_batch_size(self.settings.batch)
         growth = self.architecture.growth_at(step, steps)
-        autocast = torch.autocast(random.device.type, torch.bfloat16, enabled=self.bfloat16)
-        self._set_learning_rates(step / steps)
+        penalised = step % self.settings.penalty_every == 0
+        losses = self._graphed(
+            partial(self._update, growth, penalised),
+            self._sample_real(batch_size, self._random),
+            variant=(growth, penalised),
+        )
+        self.ema.update(step)
+        return losses
 
-        # Each fake takes its real image's label, so WGAN-GP interpolates within one class.
-        real, labels = self._sample_real(batch_size, random)
+    def _update(
+        self, growth: Growth, penalised: bool, real: Tensor, labels: Tensor
+    ) -> dict[str, Tensor]:
+        """Each fake takes its real image's label, so WGAN-GP interpolates within one class."""
+        random = self._random
+        autocast = torch.autocast(random.device.type, torch.bfloat16, enabled=self.bfloat16)
         real = as_grown(real, growth)
 
         def score(images: Tensor) -> Tensor:
@@ -160,9 +176,8 @@ class GanTraining(Training):
             real, fake = self.ada(real, random), self.ada(fake, random)
         batch = _Batch(real, fake, self._features(real), self._features(fake))
 
-        discriminator_loss, scores = self._update_discriminators(batch, score, step, random)
+        discriminator_loss, scores = self._update_discriminators(batch, score, penalised)
         generator_loss = self._update_generator(batch, score)
-        self.ema.update(step)
 
         losses = {"G": generator_loss, "D": discriminator_loss}
         if self.settings.augment_cap:
@@ -171,7 +186,7 @@ class GanTraining(Training):
         return losses
 
     def _update_discriminators(
-        self, batch: _Batch, score: ScoreFunction, step: int, random: torch.Generator
+        self, batch: _Batch, score: ScoreFunction, penalised: bool
     ) -> tuple[Tensor, DiscriminatorScores]:
         """Return the adversarial term of their loss, and the scores that steer ADA."""
         settings = self.settings
@@ -179,9 +194,9 @@ class GanTraining(Training):
         scores = DiscriminatorScores(real=score(real), fake=score(fake))
         adversarial = self.loss.discriminator(scores)
         total = adversarial
-        if step % settings.penalty_every == 0:
+        if penalised:
             # This is lazy regularisation, from StyleGAN2: a rarer penalty weighs that much more.
-            epsilon = torch.rand(len(real), generator=random, device=random.device)
+            epsilon = torch.rand(len(real), generator=self._random, device=real.device)
             penalty = self.loss.penalty(score, real, fake, epsilon)
             total = total + settings.penalty_weight * settings.penalty_every * penalty
         if self.projected:

@@ -47,10 +47,9 @@ class DistributedContext:
         """Return this worker's part of a batch. Placement ensures that the batch divides."""
         return batch // self.world_size
 
-    def step_generator(self, seed: int, step: int) -> torch.Generator:
-        """Return a step's random generator. It follows from the step, so resuming is exact."""
-        entropy = np.random.SeedSequence([seed, step, self.rank]).generate_state(1)
-        return torch.Generator(self.device).manual_seed(int(entropy[0]))
+    def step_seed(self, seed: int, step: int) -> int:
+        """Seed a step's random numbers. They follow from the step, so resuming is exact."""
+        return int(np.random.SeedSequence([seed, step, self.rank]).generate_state(1)[0])
 
     def data_parallel(self, module: nn.Module) -> nn.Module:
         """Wrap a module in DistributedDataParallel (DDP), if there are several workers.

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from coalray.config.overrides import resolve
+from coalray.detector.targets import Targets
 from coalray.pipeline.doctor.rehearsal import detector_training
 from coalray.pipeline.plan import Plan
 from coalray.store.address import open_folder
@@ -46,6 +47,20 @@ def test_a_step_never_makes_the_host_wait_for_the_device(variant):
         training.distributed.optimizer_step(losses.total, training.optimizer, max_norm=10)
         training.ema.update(1)
     assert operations.waits == set()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_rows_that_pad_a_batch_for_its_graph_change_no_loss(variant):
+    settings = resolve("smoke", VARIANTS[variant] | {"detector.masks": True}).detector
+    training = detector_training(settings, DistributedContext())
+    images, targets = training.batch(0, training.steps)
+    nine_rows = Targets(*(x if x is None else x[:, [0] * 9] for x in targets))
+    assert nine_rows.padded().labels.shape[1] == 16
+    two_rows = Targets(*(x if x is None else x[:, :2] for x in targets))
+    assert two_rows.padded().labels.shape[1] == 8
+    with torch.no_grad():
+        losses = [training.network.losses(images, own) for own in (two_rows, two_rows.padded())]
+    torch.testing.assert_close(*losses)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -69,11 +69,7 @@ def test_a_loss_or_gradient_that_is_not_finite_stops_that_step_and_all_after(opt
 
 
 def test_each_worker_draws_its_own_batches():
-    draws = {
-        DistributedContext(rank=r).step_generator(0, step).initial_seed()
-        for r in (0, 1)
-        for step in (0, 1)
-    }
+    draws = {DistributedContext(rank=r).step_seed(0, step) for r in (0, 1) for step in (0, 1)}
     assert len(draws) == 4
 
 
