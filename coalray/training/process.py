@@ -15,5 +15,5 @@ WORKER_ENVIRONMENT = {
 def tune_torch(cpus: float) -> None:
     torch.set_num_threads(max(1, int(cpus)))
     torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
+    # cudnn.benchmark stays off. Its trials of each layer take longer than a short training gains.
     torch.backends.cuda.matmul.allow_tf32 = True

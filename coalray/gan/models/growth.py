@@ -52,6 +52,15 @@ def upsample(x: Tensor) -> Tensor:
     return F.interpolate(x, scale_factor=2, mode="bilinear").to(x)
 
 
+def downsample(x: Tensor) -> Tensor:
+    """Average each 2x2 cells of a channels-last map."""
+    if x.is_cpu:
+        return F.avg_pool2d(x, 2)
+    # On a GPU the gradient of `avg_pool2d` would take a tenth of a whole step.
+    cells = x.movedim(1, -1).unflatten(2, (-1, 2)).unflatten(1, (-1, 2))
+    return (cells.sum(dim=(2, 4), dtype=x.dtype) / 4).movedim(-1, 1)
+
+
 def as_grown(images: Tensor, growth: Growth) -> Tensor:
     """Reduce real images to the detail that a generator of this growth can give."""
     images = F.avg_pool2d(images, side_of(images) // growth.resolution)

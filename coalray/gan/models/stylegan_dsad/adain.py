@@ -20,5 +20,6 @@ class AdaIN(nn.Module):
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:  # (B, C, H, W), (B, latent)
         y_s, y_b = self.affine(w)[:, :, None, None].chunk(2, dim=1)
-        # One group per channel is instance normalisation, in a kernel that keeps channels-last.
-        return torch.addcmul(y_b, F.group_norm(x, x.shape[1]).to(x), 1 + y_s)
+        # One group per channel is instance normalisation. Only a CPU's kernel keeps channels-last.
+        normalised = F.group_norm(x, x.shape[1]).to(x.dtype, memory_format=torch.channels_last)
+        return torch.addcmul(y_b, normalised, 1 + y_s)

@@ -2,10 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from coalray.config.generator import GeneratorSettings
-from coalray.gan.models.growth import Growth
+from coalray.gan.models.growth import Growth, downsample
 from coalray.gan.models.interface import Discriminator
 from coalray.gan.models.layers import Conv, Linear, activate, full_precision
 from coalray.gan.models.stylegan_dsad.dsc import DSC
@@ -43,7 +42,7 @@ class DiscriminatorBlock(nn.Module):
                 # The kernel spans the whole map, so it does not matter how the 16 cells lie.
                 return activate(self.second(x.reshape(*x.shape[:2], 4, 4)))
         x = activate(self.first(x))
-        return F.avg_pool2d(activate(self.second(x)), 2)
+        return downsample(activate(self.second(x)))
 
 
 class StyleDiscriminator(Discriminator):
@@ -62,7 +61,7 @@ class StyleDiscriminator(Discriminator):
         finest = self.resolutions.index(growth.resolution)
         x = self.blocks[finest](activate(self.from_image[finest](images)))
         if growth.fade < 1:
-            coarser = activate(self.from_image[finest - 1](F.avg_pool2d(images, 2)))
+            coarser = activate(self.from_image[finest - 1](downsample(images)))
             x = coarser.lerp(x, growth.fade)
         for index in reversed(range(finest)):
             x = self.blocks[index](x)
