@@ -1,7 +1,7 @@
 """Plays the labeller and the operator, with a whole set's training labels, from a few-photo model.
 
-    python -m benchmarks.loop FEW WHOLE --out FOLDER picks [--seeds 3]
-    python -m benchmarks.loop FEW WHOLE --out FOLDER verdicts
+    python -m benchmarks.loop FEW WHOLE --out FOLDER picks [--seeds 3] [--steps N --processes 2]
+    python -m benchmarks.loop FEW WHOLE --out FOLDER verdicts [--steps N]
     python -m benchmarks.loop FEW WHOLE --out FOLDER unlabelled --frames UNLABELLED
 
 Every training is a `coalray run`, and none that has finished is repeated. Models are scored on
@@ -12,6 +12,7 @@ import argparse
 import shutil
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -53,17 +54,19 @@ class Loop:
     out: Path
     split: Split
     minutes: float
+    steps: int | None
     options: Sequence[str]
 
     def first_model(self, name: str = "first", *options: str) -> Detector:
         return self._train(name, self.few, f"--minutes={self.minutes}", *options)
 
     def continued(self, name: str, *data: str | Path, seed: int = 0) -> Detector:
-        """Continue the first model on these datasets, for half of its time."""
+        """Continue the first model on these datasets, for `steps` or for half of its time."""
         start = f"--set=detector.start_from={self.out / 'first'}"
-        return self._train(
-            name, *map(str, data), start, f"--minutes={self.minutes / 2}", f"--seed={seed}"
-        )
+        length = f"--minutes={self.minutes / 2}"
+        if self.steps:
+            length = f"--set=detector.steps={self.steps}"
+        return self._train(name, *map(str, data), start, length, f"--seed={seed}")
 
     def unseen_photos(self, model: Detector) -> list[Photo]:
         return [p for p in self.whole.split("train") if p.pixels not in model.card.seen.all]
@@ -82,28 +85,33 @@ class Loop:
         return Detector.load(versions.folder(1))
 
 
-def picks(loop: Loop, seeds: int) -> None:
+def picks(loop: Loop, seeds: int, processes: int) -> None:
     """Label the photos that `coalray label --model` chooses, or as many that chance does."""
     model = loop.first_model()
     pool, few = loop.unseen_photos(model), index_dataset(open_folder(loop.few))
     pictures = ((photo, decode(loop.whole.read(photo))) for photo in pool)
     chosen = [candidate.key for candidate in choose(pictures, _PICKED, Embedder(None), model)]
-    gains: dict[str, list[float]] = {"chosen": [], "random": []}
-    for seed in range(seeds):
+
+    def ap_with(way: str, seed: int) -> float:
+        name, photos = f"{way}-{seed}", chosen
+        if way == "none":
+            return loop.scores(name, loop.continued(name, loop.few, seed=seed)).ap or 0
+        if way == "random":
+            by_chance = np.random.default_rng(seed).choice(len(pool), _PICKED, replace=False)
+            photos = [pool[index] for index in by_chance]
+        labelled = loop.out / f"{name}-photos"
+        if not (labelled / INDEX).exists():
+            samples = chain(few.samples(few.photos), loop.whole.samples(photos))
+            write_dataset(samples, loop.whole.classes, "coco", open_folder(labelled))
+        return loop.scores(name, loop.continued(name, labelled, seed=seed)).ap or 0
+
+    ways = "none", "chosen", "random"
+    with ThreadPoolExecutor(processes) as threads:
+        runs = [{way: threads.submit(ap_with, way, seed) for way in ways} for seed in range(seeds)]
+    for way in ways[1:]:
         # The further training gains too, and that is no gain of the photos'.
-        control = loop.continued(f"none-{seed}", loop.few, seed=seed)
-        before = loop.scores(f"none-{seed}", control).ap or 0
-        by_chance = np.random.default_rng(seed).choice(len(pool), _PICKED, replace=False)
-        for way, photos in ("chosen", chosen), ("random", [pool[index] for index in by_chance]):
-            name = f"{way}-{seed}"
-            labelled = loop.out / f"{name}-photos"
-            if not (labelled / INDEX).exists():
-                samples = chain(few.samples(few.photos), loop.whole.samples(photos))
-                write_dataset(samples, loop.whole.classes, "coco", open_folder(labelled))
-            after = loop.scores(name, loop.continued(name, labelled, seed=seed)).ap or 0
-            gains[way].append(after - before)
-    for way, own in gains.items():
-        print(f"{_PICKED} {way} photos gain {fmean(own):.3f} AP.")
+        gain = fmean(run[way].result() - run["none"].result() for run in runs)
+        print(f"{_PICKED} {way} photos gain {gain:.3f} AP.")
 
 
 def verdicts(loop: Loop) -> None:
@@ -164,16 +172,20 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--frames", metavar="UNLABELLED")
     parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--steps", type=int, help="of a continued training, in place of minutes")
+    parser.add_argument("--processes", type=int, default=1, help="how many train side by side")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--split", choices=["val", "test"], default="val")
     given, options = parser.parse_known_args()
     if given.trial == "unlabelled" and not given.frames:
         parser.error("unlabelled needs --frames")
+    if given.processes > 1 and not given.steps:
+        parser.error("--processes needs --steps, since a training by the clock must run alone")
     whole = index_dataset(open_folder(given.whole))
-    loop = Loop(given.few, whole, given.out, given.split, given.minutes, options)
+    loop = Loop(given.few, whole, given.out, given.split, given.minutes, given.steps, options)
     match given.trial:
         case "picks":
-            picks(loop, given.seeds)
+            picks(loop, given.seeds, given.processes)
         case "verdicts":
             verdicts(loop)
         case _:

@@ -1,26 +1,28 @@
-"""Ways to make and use synthetic images, each scored on validation after a short training.
+"""Ways to make and use synthetic images, each scored on held-out photos after a training.
 
     python -m benchmarks.synthesis DATA --set detector.steps=1000 traditional "paste seed=1"
 
-A variant is an arm, and then the settings in which it differs. Everything runs on one core without
-Ray, and what is finished is not repeated. Each variant is compared with the first. As in `coalray
-compare`, the seeds of a variant share its generators and its images.
+A variant is an arm, and then the settings in which it differs. Nothing needs Ray, a GPU is used if
+there is one, and what is finished is not repeated. Each variant is compared with the first. As in
+`coalray compare`, the seeds of a variant share its generators and its images.
 """
 
+import argparse
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
-
-import torch
 
 from benchmarks.detector_quality import outline_here
 from benchmarks.figures import shared_options
+from benchmarks.workers import Workers
 from coalray.config.overrides import read_overrides, resolve
 from coalray.data.index import DatasetIndex, index_dataset
 from coalray.data.ingest import ingest
 from coalray.data.sample import Split
 from coalray.detector.job import DetectorJob
 from coalray.evaluation.bootstrap import Resampled, difference, mask_difference, resample
+from coalray.gan.job import GeneratorJob
 from coalray.gan.stored import GeneratorManifest
 from coalray.inference.detector import Detector
 from coalray.inference.scorer import evaluate
@@ -29,80 +31,101 @@ from coalray.pipeline.plan import Plan
 from coalray.pipeline.planning.weight_copies import copy_pretrained_models
 from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
-from coalray.synth.job import SynthJob
-from coalray.training.distributed import DistributedContext
-from coalray.training.job import AnyJob
-from coalray.training.process import tune_torch
 
 
-def _train(job: AnyJob) -> None:
-    if not job.finished:
-        started = time.process_time()
-        job.run(DistributedContext())
-        print(f"  {job.title}: {time.process_time() - started:.0f} CPU s, {job.folder}", flush=True)
+@dataclass(frozen=True)
+class Variant:
+    plan: Plan
+    arm: Arm
+
+    @property
+    def generators(self) -> list[GeneratorJob]:
+        jobs = self.plan.all_generators if self.arm.uses_generators else []
+        return [job for job in jobs if job.spec.kind == "object"]
+
+    def train(self, workers: Workers, seeds: int) -> list[DetectorJob]:
+        plan, synthetic = self.plan, None
+        classes = [job for job in self.generators if not job.spec.pool]
+        workers.train([job for job in self.generators if job.spec.pool])
+        workers.train(classes)
+        if self.arm.synth and (synthetic := plan.synthetic(self.arm, classes)):
+            workers.generate(synthetic)
+        first = plan.settings.seed
+        jobs = [plan.detector(self.arm, synthetic, first + seed) for seed in range(seeds)]
+        workers.train(jobs)
+        return jobs
 
 
-def _synthesise(plan: Plan, arm: Arm) -> SynthJob | None:
-    generators = [job for job in plan.all_generators if job.spec.kind == "object"]
-    for generator in generators if arm.uses_generators else ():
-        _train(generator)
-        quality = GeneratorManifest.load(generator.folder).quality
-        kids = f"KID {quality.generated.kid:.3g}, blurred {quality.blurred_kid:.3g}"
-        print(f"  {generator.title} {quality.fault or 'is sound'}: {kids}", flush=True)
-    job = plan.synthetic(arm, [job for job in generators if not job.spec.pool])
-    if job and not job.finished:
-        started, mixer = time.process_time(), job.mixer(torch.device("cpu"))
-        for part in job.missing_parts():
-            job.make(part, mixer)
-        job.finish()
-        print(f"  images: {time.process_time() - started:.0f} CPU s, {job.folder}", flush=True)
-    return job
+def _variant(words: str, data: DatasetIndex, given: argparse.Namespace) -> Variant:
+    name, *own = words.split()
+    (arm,) = (arm for arm in MAIN if arm.name == name)
+    out = open_folder(given.work)
+    settings = resolve(given.preset, read_overrides({}, [*given.set, *own]))
+    say = partial(print, file=sys.stderr)
+    weights = copy_pretrained_models(out, settings, settings.pretrained(), None, say)
+    plan = Plan(out, data, settings, weights)
+    if not plan.dataset.folder.has(Manifest.FILE):
+        ingest(data, plan.dataset.folder)
+    outline_here(plan)
+    return Variant(plan, arm)
 
 
-def _train_and_score(job: DetectorJob, data: DatasetIndex, split: Split) -> Resampled:
-    _train(job)
-    scored = resample(evaluate(Detector.load(job.model, threads=1), data, data.split(split)))
-    scores = scored.scores
-    classes = ", ".join(f"{name} {row.ap}" for name, row in scores.per_class.items())
-    masks = f", mask AP {scores.masks.ap}" if scores.masks else ""
-    print(f"  {scores.photos} photos: AP50 {scores.ap50}, AP {scores.ap}{masks} ({classes})")
-    return scored
+def _score(job: DetectorJob, data: DatasetIndex, split: Split) -> Resampled:
+    return resample(evaluate(Detector.load(job.model, threads=1), data, data.split(split)))
+
+
+def _print_generators(variant: Variant) -> None:
+    for job in variant.generators:
+        quality = GeneratorManifest.load(job.folder).quality
+        kids = f"KID {quality.generated.kid:.3g}, blurred {quality.blurred_kid}"
+        print(f"  {job.title} {quality.fault or 'is sound'}: {kids}")
+
+
+def _print_scores(split: Split, seeds: list[Resampled], control: list[Resampled]) -> None:
+    for scores in (seed.scores for seed in seeds):
+        classes = ", ".join(f"{name} {row.ap}" for name, row in scores.per_class.items())
+        masks = f", mask AP {scores.masks.ap}" if scores.masks else ""
+        print(f"  {split}: AP50 {scores.ap50}, AP {scores.ap}{masks} ({classes})")
+    if seeds is not control:
+        print(f"  {split} gain in box AP: {difference(seeds, control)}")
+        print(f"  {split} gain in mask AP: {mask_difference(seeds, control)}")
+    sys.stdout.flush()
 
 
 def main() -> None:
     parser = shared_options(__doc__)
     parser.add_argument("data")
     parser.add_argument("variants", nargs="+")
-    parser.add_argument("--score-on", metavar="DATA", help="another set, with more held-out photos")
-    parser.add_argument("--split", choices=["val", "test"], default="val")
-    parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--images-only", action="store_true", help="train no detector")
+    parser.add_argument("--preset", default="cpu")
+    parser.add_argument("--score-on", metavar="DATA", help="a set with more validation photos")
+    parser.add_argument("--split", choices=["val", "test"], nargs="+", default=["val"])
+    parser.add_argument("--seeds", type=int, default=1, help="with 0, no detector is trained")
+    parser.add_argument("--processes", type=int, default=1, help="how many work side by side")
     given = parser.parse_args()
-    tune_torch(1)
-    out, data = open_folder(given.work), index_dataset(open_folder(given.data))
-    scored_on = index_dataset(open_folder(given.score_on)) if given.score_on else data
-    control: list[Resampled] = []
-    for variant in given.variants:
-        print(variant, flush=True)
-        name, *own = variant.split()
-        (arm,) = (arm for arm in MAIN if arm.name == name)
-        settings = resolve("cpu", read_overrides({}, [*given.set, *own]))
-        say = partial(print, file=sys.stderr)
-        weights = copy_pretrained_models(out, settings, settings.pretrained(), None, say)
-        plan = Plan(out, data, settings, weights)
-        if not plan.dataset.folder.has(Manifest.FILE):
-            ingest(data, plan.dataset.folder)
-        outline_here(plan)
-        synthetic = _synthesise(plan, arm) if arm.synth else None
-        if not given.images_only:
-            seeds = range(settings.seed, settings.seed + given.seeds)
-            jobs = [plan.detector(arm, synthetic, seed) for seed in seeds]
-            scored = [_train_and_score(job, scored_on, given.split) for job in jobs]
-            if control:
-                print(f"  gain in box AP: {difference(scored, control)}")
-                print(f"  gain in mask AP: {mask_difference(scored, control)}")
+    data = index_dataset(open_folder(given.data))
+    validated_on = index_dataset(open_folder(given.score_on)) if given.score_on else data
+    scored_on = {split: validated_on if split == "val" else data for split in given.split}
+    variants = [_variant(words, data, given) for words in given.variants]
+
+    with Workers(given.processes) as workers, ThreadPoolExecutor(len(variants)) as threads:
+
+        def measure(variant: Variant) -> dict[Split, list[Resampled]]:
+            jobs = variant.train(workers, given.seeds)
+            scoring = {
+                split: workers.map(partial(_score, data=photos, split=split), jobs)
+                for split, photos in scored_on.items()
+            }
+            return {split: list(seeds) for split, seeds in scoring.items()}
+
+        control: dict[Split, list[Resampled]] = {}
+        results = threads.map(measure, variants)
+        for words, variant, scored in zip(given.variants, variants, results, strict=True):
             control = control or scored
-        sys.stdout.flush()
+            print(words)
+            _print_generators(variant)
+            for split, seeds in scored.items():
+                if seeds:
+                    _print_scores(split, seeds, control[split])
 
 
 if __name__ == "__main__":
