@@ -3,6 +3,8 @@ BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/sbin
 SERVERS := minio-server etcd kubernetes-server kubernetes-helm mosquitto mediamtx
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
+TORCH := $(shell grep -oE '"torch(vision)?>=[^"]+"' pyproject.toml)
 KUBERAY := https://raw.githubusercontent.com/ray-project/kuberay/v1.7.0/ray-operator/config/crd/bases
 export KUBERAY_CRDS ?= $(CURDIR)/.tools/kuberay-crds
 
@@ -33,6 +35,10 @@ setup: .venv/installed servers weights
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "coalray needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	@# On Linux, PyPI's torch brings CUDA, which is of no use without NVIDIA's driver.
+	@test "$$(uname)" != Linux || command -v nvidia-smi >/dev/null \
+	  || $(BIN)/pip install --quiet --retries 1 --index-url $(TORCH_CPU_INDEX) $(TORCH) \
+	  || echo "No CPU build of torch could be had, so PyPI's is installed, with CUDA."
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
