@@ -1,4 +1,4 @@
-# The cpu recipe at a size for one GPU per trainer. Not yet measured on a GPU.
+# The cpu recipe at a size for one GPU per trainer. docs/benchmarks.md has its figures.
 outlines:
   objects: 1200
 generator:
@@ -11,8 +11,8 @@ generator:
   dsam: [32, 64, 128]
   growth_share: 0.3
   style_mixing: 0.5
-  steps: 20000
-  batch: 32
+  steps: 2000
+  batch: 16
   lr_mapping: 0.0005
   lr_synthesis: 0.0025
   lr_discriminator: 0.0025
@@ -47,7 +47,7 @@ detector:
   follow_camera: true
   keep_shape: true
   steps: 5000
-  batch: 32
+  batch: 16
   recipe: adamw-cosine
   lr: 0.002
   backbone_lr_share: 0.35
@@ -68,3 +68,5 @@ detector_by_architecture:
   faster-rcnn: {width_multiplier: 0.5, smallest_anchor: 20}
 run:
   one_detector: true
+cluster:
+  workers: 1  # Only a lone worker replays its steps as CUDA graphs, which is several times as fast.
