@@ -35,10 +35,13 @@ setup: .venv/installed servers weights
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "coalray needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	@# On Linux, PyPI's torch brings CUDA, which is of no use without NVIDIA's driver.
+	@# On Linux, PyPI's torch brings CUDA, which is of no use without NVIDIA's driver. Where pip has
+	@# further indexes, it may pair a CPU torch with a torchvision that cannot be imported beside it.
 	@test "$$(uname)" != Linux || command -v nvidia-smi >/dev/null \
-	  || $(BIN)/pip install --quiet --retries 1 --index-url $(TORCH_CPU_INDEX) $(TORCH) \
-	  || echo "No CPU build of torch could be had, so PyPI's is installed, with CUDA."
+	  || { $(BIN)/pip install --quiet --retries 1 --index-url $(TORCH_CPU_INDEX) $(TORCH) \
+	    && $(BIN)/python -c 'import torchvision' 2>/dev/null; } \
+	  || { echo "No working CPU build of torch could be had, so PyPI's is installed, with CUDA."; \
+	    $(BIN)/pip uninstall --quiet --yes torch torchvision; }
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
