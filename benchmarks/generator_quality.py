@@ -2,12 +2,10 @@
 
 import json
 import math
-import multiprocessing
 import os
 import sys
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +14,7 @@ import safetensors.torch
 import torch
 
 from benchmarks.detector_quality import outline_here
+from benchmarks.workers import Workers
 from coalray.config.overrides import Overrides, resolve
 from coalray.data.index import DatasetIndex, index_dataset
 from coalray.data.ingest import ingest
@@ -30,7 +29,7 @@ from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
 from coalray.training.distributed import DistributedContext
 from coalray.training.downloads import fetch_weights
-from coalray.training.process import WORKER_ENVIRONMENT, tune_torch
+from coalray.training.process import tune_torch
 
 EXTRACTOR, EXTRACTOR_SIDE, SAMPLES = "densenet121.ra_in1k", 96, 256
 _RESULT_FILE = "judged.json"
@@ -122,12 +121,6 @@ def _trained(jobs: list[GeneratorJob]) -> dict[str, Any]:
     return json.loads(result)
 
 
-def _pool() -> ProcessPoolExecutor:
-    """Start a process on each core, to run one training at a time."""
-    os.environ.update(WORKER_ENVIRONMENT)
-    return ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))
-
-
 def recipes(
     specs: Sequence[str],
     only: Sequence[str] | None,
@@ -140,7 +133,7 @@ def recipes(
         return jobs_for(spec, work, {**overrides, **changes})
 
     names, kept = only or list(RECIPES), work / "paces.json"
-    with _pool() as pool:
+    with Workers(os.cpu_count() or 1) as pool:
         # The paces are stored, because new ones would change the steps and retrain everything.
         paces = json.loads(kept.read_text()) if kept.exists() else {}
         timed = [name for name in _TIMED_RECIPES if name not in paces]

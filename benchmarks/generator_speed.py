@@ -99,13 +99,14 @@ def on_a_gpu(side: int, overrides: Overrides) -> list[dict[str, Any]]:
             training.steps // 2, training.steps
         )  # This also tries a step at which a block fades in.
         _step_seconds(training, 2)
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         step = _step_seconds(training, 32 // training.settings.penalty_every)
         rows.append(
             {
                 "with": name,
                 "seconds per 1,000 images": round(1000 * step / training.settings.batch, 1),
-                "GB": round(torch.cuda.max_memory_allocated() / 1e9, 1),
+                "GB": round(torch.cuda.max_memory_reserved() / 1e9, 1),
                 "finite": not training.distributed.diverged,
             }
         )
