@@ -11,7 +11,7 @@ import time
 import torch
 
 from coalray.config.overrides import resolve
-from coalray.detector.prefetching import Prefetcher
+from coalray.detector.data.prefetching import Prefetcher
 from coalray.detector.training import DetectorTraining
 from coalray.pipeline.doctor.rehearsal import detector_training
 from coalray.training.distributed import DistributedContext

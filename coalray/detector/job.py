@@ -11,11 +11,11 @@ from coalray.config.detector import DetectorSettings
 from coalray.data.detections import Detections
 from coalray.data.sample import class_key
 from coalray.data.shards import Shards
+from coalray.detector.data.image_cache import ImageCache
+from coalray.detector.data.sampler import ClassBalancedSampler
 from coalray.detector.export import export
-from coalray.detector.image_cache import ImageCache
 from coalray.detector.models.build import build_detector
 from coalray.detector.models.protocol import DetectorNetwork, as_module
-from coalray.detector.sampler import ClassBalancedSampler
 from coalray.detector.setup import DetectorSetup
 from coalray.detector.training import DetectorTraining
 from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation

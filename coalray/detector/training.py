@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from coalray.config.detector import DetectorSettings
 from coalray.detector.augmentation.batch import BatchSpec, augment
 from coalray.detector.augmentation.mosaic import mosaic_grid
-from coalray.detector.hard_negatives import HardNegatives
-from coalray.detector.image_cache import move_to_gpu_if_room
+from coalray.detector.data.hard_negatives import HardNegatives
+from coalray.detector.data.image_cache import move_to_gpu_if_room
+from coalray.detector.data.prefetching import Batch, Prefetcher, spare_cores
+from coalray.detector.data.sampler import ClassBalancedSampler, TrainingSample
 from coalray.detector.models.backbones import add_stochastic_depth
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 from coalray.detector.optimizer import build_optimizer, learning_rate
 from coalray.detector.outputs import Losses, LossesWithMask
-from coalray.detector.prefetching import Batch, Prefetcher, spare_cores
-from coalray.detector.sampler import ClassBalancedSampler, TrainingSample
 from coalray.detector.setup import DetectorSetup
 from coalray.detector.targets import Targets
 from coalray.training.checkpoints import TrainingState

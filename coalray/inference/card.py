@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 from pydantic import ConfigDict, Field
 
-from coalray.data.trace import Trace
+from coalray.data.frames.trace import Trace
 from coalray.errors import UserError
 from coalray.evaluation.scores import Scores
 from coalray.evaluation.thresholds import Calibration

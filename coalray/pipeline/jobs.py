@@ -12,11 +12,11 @@ from coalray.config.generator import INCEPTION, TIMM_INCEPTION
 from coalray.config.settings import DETECTOR_STEPS, Settings
 from coalray.config.synth import SAM
 from coalray.data.boxes import corners
+from coalray.data.frames.trace import traces_of
 from coalray.data.index import DatasetIndex
 from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
 from coalray.data.shards import Shards
-from coalray.data.trace import traces_of
 from coalray.detector.job import DetectorJob
 from coalray.detector.setup import DetectorSetup, set_up
 from coalray.gan.job import GeneratorJob

@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from coalray.config.overrides import Overrides, resolve
 from coalray.config.settings import Settings
-from coalray.detector.prefetching import spare_cores
+from coalray.detector.data.prefetching import spare_cores
 from coalray.errors import UserError
 from coalray.pipeline.doctor import machine
 from coalray.pipeline.doctor.findings import ClusterReport, Finding, NodeReport

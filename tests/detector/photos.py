@@ -6,7 +6,7 @@ from coalray.data.boxes import bounds
 from coalray.data.images import encode
 from coalray.data.masks import fill
 from coalray.data.sample import Instance, Sample
-from coalray.detector.image_cache import ImageCache
+from coalray.detector.data.image_cache import ImageCache
 from coalray.inference.preprocessing import Preprocessing
 
 SIZE = 160, 96

@@ -13,8 +13,8 @@ from coalray.data.images import encode
 from coalray.data.index import index_dataset
 from coalray.data.ingest import ingest
 from coalray.data.sample import Instance, Sample
+from coalray.detector.data.sampler import Place
 from coalray.detector.job import DetectorManifest
-from coalray.detector.sampler import Place
 from coalray.detector.training import DetectorTraining
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
@@ -79,8 +79,8 @@ def test_a_detector_trained_on_windows_finds_and_outlines_small_objects_in_tiles
 
 
 def test_a_training_that_resumes_keeps_its_hard_negatives(data, tmp_path, monkeypatch):
-    monkeypatch.setattr("coalray.detector.hard_negatives._MIN_CONFIDENCE", 0)
-    monkeypatch.setattr("coalray.detector.sampler._ENOUGH_HARD_NEGATIVES", 1)
+    monkeypatch.setattr("coalray.detector.data.hard_negatives._MIN_CONFIDENCE", 0)
+    monkeypatch.setattr("coalray.detector.data.sampler._ENOUGH_HARD_NEGATIVES", 1)
     whole, resumed = (job_for(data, tmp_path / name, steps=12) for name in "ab")
     whole.run(DistributedContext())
     take_step = DetectorTraining.step

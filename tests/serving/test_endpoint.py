@@ -17,9 +17,9 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from benchmarks.endpoint import replicas_of
+from coalray.data.frames.trace import Trace
 from coalray.data.images import decode, decode_resized
 from coalray.data.splits.near_duplicates import make_thumbnail
-from coalray.data.trace import Trace
 from coalray.inference.card import SeenPhotos
 from coalray.inference.detector import Detector
 from coalray.serving.access import digest

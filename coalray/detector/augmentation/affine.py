@@ -15,8 +15,8 @@ from torch.nn import functional as F
 
 from coalray.data.perspective import Perspective
 from coalray.detector.augmentation.arrays import to_device
-from coalray.detector.image_cache import BORDER
-from coalray.detector.sampler import TrainingSample
+from coalray.detector.data.image_cache import BORDER
+from coalray.detector.data.sampler import TrainingSample
 
 _MAX_ZOOM = 1.35
 _MAX_STRETCH = 1.1

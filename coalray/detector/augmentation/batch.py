@@ -15,7 +15,7 @@ from coalray.detector.augmentation.colour import colour_jitter
 from coalray.detector.augmentation.labels import transform_boxes
 from coalray.detector.augmentation.masks import transform_masks
 from coalray.detector.augmentation.mosaic import Window, mosaic_windows
-from coalray.detector.sampler import TrainingSample
+from coalray.detector.data.sampler import TrainingSample
 from coalray.detector.targets import BACKGROUND, Targets
 
 

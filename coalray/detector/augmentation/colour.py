@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from coalray.detector.augmentation.arrays import to_device
-from coalray.detector.sampler import TrainingSample
+from coalray.detector.data.sampler import TrainingSample
 
 _MAX_BRIGHTNESS = 1.35
 _MAX_CONTRAST = 1.15

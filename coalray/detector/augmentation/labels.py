@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from coalray.detector.augmentation.affine import Affine
 from coalray.detector.augmentation.arrays import stack_padded
-from coalray.detector.image_labels import ImageLabels
+from coalray.detector.data.image_labels import ImageLabels
 from coalray.detector.targets import BACKGROUND, IGNORED
 
 _MIN_VISIBLE_FRACTION = 0.35

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from coalray.detector.augmentation.affine import Affine
 from coalray.detector.augmentation.arrays import to_device
-from coalray.detector.image_labels import ImageLabels
+from coalray.detector.data.image_labels import ImageLabels
 
 
 def transform_masks(

@@ -14,7 +14,7 @@ import torch
 from coalray import __version__
 from coalray.config.detector import DetectorSettings
 from coalray.config.settings import Settings
-from coalray.detector.prefetching import Prefetcher
+from coalray.detector.data.prefetching import Prefetcher
 from coalray.pipeline.doctor.findings import Finding
 from coalray.pipeline.doctor.rehearsal import detector_training, generator_training
 from coalray.training.distributed import DistributedContext

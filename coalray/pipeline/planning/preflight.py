@@ -7,10 +7,10 @@ from dataclasses import replace
 from coalray.config.detector import SCRATCH
 from coalray.config.overrides import resolve_early
 from coalray.config.settings import DataSettings
+from coalray.data.frames.unlabelled import stored_frames
 from coalray.data.index import DatasetIndex, index_dataset
 from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
-from coalray.data.unlabelled_frames import stored_frames
 from coalray.errors import UserError
 from coalray.inference.card import ModelCard, SeenPhotos
 from coalray.pipeline.display import Display

@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 
 from coalray.config.overrides import resolve
+from coalray.data.frames.unlabelled import usable_frames
 from coalray.data.index import DatasetIndex
-from coalray.data.unlabelled_frames import usable_frames
-from coalray.detector.image_cache import cached_size
+from coalray.detector.data.image_cache import cached_size
 from coalray.errors import UserError
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from coalray.data.frames.trace import Trace
 from coalray.data.splits.near_duplicates import make_thumbnail
 from coalray.data.splits.sequences import clip_tag
-from coalray.data.trace import Trace
 from coalray.inference.predict import Track
 from coalray.video.sources.film import Clip, ClipFrame
 

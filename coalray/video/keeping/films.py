@@ -8,9 +8,9 @@ import base64
 from collections.abc import Callable, Sequence
 
 from coalray.data import images
-from coalray.data.clear_frames import with_clear_frames
+from coalray.data.frames.clear import with_clear_frames
+from coalray.data.frames.kept import KeptFrame, KeptFrames
 from coalray.data.index import DatasetIndex
-from coalray.data.kept_frames import KeptFrame, KeptFrames
 from coalray.data.splits.near_duplicates import make_thumbnail
 from coalray.errors import UserError
 from coalray.inference.card import ModelCard

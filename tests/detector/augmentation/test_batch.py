@@ -11,7 +11,7 @@ from coalray.detector.augmentation.affine import Affine
 from coalray.detector.augmentation.batch import BatchSpec, augment
 from coalray.detector.augmentation.labels import transform_boxes
 from coalray.detector.augmentation.mosaic import mosaic_grid
-from coalray.detector.sampler import ClassBalancedSampler
+from coalray.detector.data.sampler import ClassBalancedSampler
 from coalray.detector.targets import BACKGROUND, IGNORED
 from tests.detector.photos import BLOCK, ROD, SIZE, cache, photo
 

@@ -11,9 +11,9 @@ from PIL import Image
 from benchmarks.plant.belt import SIZE
 from benchmarks.plant.streams import write_camera_clip
 from coalray.data import images
+from coalray.data.frames.trace import Trace
 from coalray.data.photo import pixel_fingerprint
 from coalray.data.splits.near_duplicates import make_thumbnail
-from coalray.data.trace import Trace
 from coalray.errors import UserError
 from coalray.inference.card import ModelCard, SeenPhotos
 from coalray.store.address import open_folder

@@ -4,10 +4,10 @@ import base64
 
 import numpy as np
 
-from coalray.data.clear_frames import with_clear_frames
 from coalray.data.formats.problems import Findings
+from coalray.data.frames.clear import with_clear_frames
+from coalray.data.frames.kept import KeptFrame, KeptFrames
 from coalray.data.index import DatasetIndex
-from coalray.data.kept_frames import KeptFrame, KeptFrames
 from coalray.data.photo import Photo
 from coalray.data.sample import Instance
 from coalray.store.address import open_folder

@@ -6,7 +6,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from coalray.config.overrides import resolve
-from coalray.detector.prefetching import Prefetcher, spare_cores
+from coalray.detector.data.prefetching import Prefetcher, spare_cores
 from coalray.detector.targets import Targets
 from coalray.pipeline.doctor.rehearsal import detector_training
 from coalray.training.distributed import DistributedContext
@@ -46,7 +46,9 @@ def test_a_batch_that_shared_memory_cannot_hold_is_an_error_and_no_endless_wait(
 
     for method in "_share_fd_cpu_", "_share_filename_cpu_":
         monkeypatch.setattr(torch.UntypedStorage, method, no_room)
-    monkeypatch.setattr("coalray.detector.prefetching.DataLoader", partial(DataLoader, timeout=20))
+    monkeypatch.setattr(
+        "coalray.detector.data.prefetching.DataLoader", partial(DataLoader, timeout=20)
+    )
     batch = torch.zeros(1, 3, 8, 8), Targets(torch.zeros(1, 1, 4), torch.zeros(1, 1))
     with pytest.raises(RuntimeError, match="--shm-size"):
         Prefetcher(1, CPU).batch(lambda _: batch, step=0, inputs=None)

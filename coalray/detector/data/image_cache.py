@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from coalray.data.sample import Sample
-from coalray.detector.image_labels import ImageLabels, image_labels
+from coalray.detector.data.image_labels import ImageLabels, image_labels
 from coalray.inference.preprocessing import Preprocessing
 
 BORDER = 1

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from coalray.data.sample import PSEUDO_LABELLED
-from coalray.detector.sampler import ClassBalancedSampler
+from coalray.detector.data.sampler import ClassBalancedSampler
 from tests.detector.photos import cache, photo
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from coalray.detector.hard_negatives import HardNegatives
+from coalray.detector.data.hard_negatives import HardNegatives
+from coalray.detector.data.sampler import ClassBalancedSampler
 from coalray.detector.outputs import DecodedOutputs
-from coalray.detector.sampler import ClassBalancedSampler
 from tests.detector.photos import cache, photo
 
 

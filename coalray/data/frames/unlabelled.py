@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from coalray.config.settings import DataSettings
 from coalray.data.formats.problems import Findings
+from coalray.data.frames.kept import KeptFrames
 from coalray.data.index import DatasetIndex
-from coalray.data.kept_frames import KeptFrames
 from coalray.data.photo import Photo
 from coalray.data.sample import Split
 from coalray.data.splits.model_labelled import safe_to_train_on

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from coalray.detector.augmentation.affine import Affine, warp
-from coalray.detector.image_labels import ImageLabels
+from coalray.detector.data.image_labels import ImageLabels
+from coalray.detector.data.sampler import ClassBalancedSampler, Place
 from coalray.detector.models.protocol import DetectorNetwork
-from coalray.detector.sampler import ClassBalancedSampler, Place
 from coalray.evaluation.strays import STRAY_FRACTION
 
 _ROUND_FRACTIONS = 0.25, 0.45, 0.65, 0.8

@@ -5,10 +5,10 @@ import base64
 import numpy as np
 
 from coalray.config.settings import DataSettings
+from coalray.data.frames.kept import KeptFrame, KeptFrames
+from coalray.data.frames.unlabelled import stored_frames, usable_frames
 from coalray.data.index import index_dataset
-from coalray.data.kept_frames import KeptFrame, KeptFrames
 from coalray.data.splits.sequences import frame_name
-from coalray.data.unlabelled_frames import stored_frames, usable_frames
 from coalray.store.address import open_folder
 from tests.data.scenes import read
 from tests.data.splits.test_model_labelled import CLIPS, film, name_of

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
 
+from coalray.data.frames.kept import KeptFrames
 from coalray.data.index import DatasetIndex
-from coalray.data.kept_frames import KeptFrames
 from coalray.data.photo import Photo
 from coalray.data.sample import Split, class_key
 from coalray.data.splits.grouping import group_copies

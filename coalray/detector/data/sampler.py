@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from coalray.detector.image_cache import ImageCache
-from coalray.detector.image_labels import ImageLabels
+from coalray.detector.data.image_cache import ImageCache
+from coalray.detector.data.image_labels import ImageLabels
 from coalray.detector.targets import BACKGROUND
 
 _CLEAR_FRACTION = 0.5
