@@ -6,11 +6,13 @@ from dataclasses import replace
 from coalray.config.settings import DataSettings
 from coalray.data.formats.problems import Findings
 from coalray.data.frames.kept import KeptFrames
+from coalray.data.frames.trace import Trace
 from coalray.data.index import DatasetIndex
 from coalray.data.photo import Photo
 from coalray.data.sample import Split
 from coalray.data.splits.model_labelled import safe_to_train_on
 from coalray.data.splits.near_duplicates import copies_among, find_near_duplicates
+from coalray.data.splits.sequences import clip_tag, frame_name
 from coalray.store.folder import Folder
 
 
@@ -26,6 +28,35 @@ def stored_frames(home: Folder, names: Sequence[str]) -> tuple[list[Photo], list
             as_labelled[frame.pixels] = replace(photo, model_labelled=True)
             as_given[frame.pixels] = replace(photo, model_labelled=True, path=frame.source)
     return list(as_labelled.values()), list(as_given.values())
+
+
+def traced_frames(traces: Mapping[str, Trace]) -> list[Photo]:
+    """List what a model has seen as frames, with only their looks and their places in videos."""
+    frames = []
+    for pixels, trace in traces.items():
+        if trace.place:
+            tag, seconds = trace.place
+            name = frame_name(f"video-{tag}", seconds)
+        else:
+            name = f"{clip_tag(pixels)}.jpg"  # With no digits, it is in no sequence.
+        frames.append(
+            Photo(
+                path=name,
+                folder_index=0,
+                label_file="",
+                embedded=False,
+                checksum="",
+                width=0,
+                height=0,
+                pixels=pixels,
+                thumbnail=trace.grey_levels,
+                instances=(),
+                category=None,
+                split=None,
+                model_labelled=True,
+            )
+        )
+    return frames
 
 
 def usable_frames(

@@ -42,8 +42,8 @@ def index_dataset(
     to the splits that a run has already given, which those photos keep. What `cache` knows of
     unchanged files is not read again. Nothing is written before `DatasetIndex.save_cache`.
     A dataset with no object is refused if it `needs_objects`, as training does, unless it is an
-    export of false alarms. New photos beside the `unlabelled` frames that `earlier` has in train
-    are not held out.
+    export of false alarms. `unlabelled` holds lists of frames from outside the dataset. New photos
+    beside those that `earlier` has in train are not held out.
     """
     folders = [folders] if isinstance(folders, Folder) else list(dict.fromkeys(folders))
     settings, earlier = settings or DataSettings(), earlier or {}

@@ -39,7 +39,8 @@ class History(NamedTuple):
     splits: Mapping[str, Split]
     held_back: Collection[str]
     frames: Sequence[Sequence[Photo]] = ()
-    """Lists of the unlabelled frames that it has stored. They count as drafts do."""
+    """Lists of the frames that it has stored, or that its starting model has seen. Those that
+    were trained on keep their neighbours in train, as drafts do."""
 
 
 def assign_splits(

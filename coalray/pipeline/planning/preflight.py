@@ -1,5 +1,6 @@
 """Reading the dataset, and finding every mistake that can be found without Ray or torch."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 from coalray.config.detector import SCRATCH
 from coalray.config.overrides import resolve_early
 from coalray.config.settings import DataSettings
-from coalray.data.frames.unlabelled import stored_frames
+from coalray.data.frames.unlabelled import stored_frames, traced_frames
 from coalray.data.index import DatasetIndex, index_dataset
 from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
@@ -18,6 +19,7 @@ from coalray.pipeline.planning.remembering import remembered_overrides
 from coalray.pipeline.request import Request
 from coalray.pipeline.versions.registry import find_starting_model
 from coalray.store import layout
+from coalray.store.address import open_folder
 from coalray.store.folder import Folder
 from coalray.store.locking import lock
 from coalray.store.manifest import Manifest
@@ -61,7 +63,7 @@ def _check(request: Request, display: Display) -> tuple[DatasetIndex, RunFile | 
         settings.data,
         splits,
         request.out / layout.INDEX,
-        unlabelled=_unlabelled_frames(request.out),
+        unlabelled=[*_unlabelled_frames(request.out), *_frames_of_start(request, seen)],
     )
     data = _without_seen(data, seen, display)
     if not any(photo.labels for photo in data.split("train")):
@@ -73,6 +75,12 @@ def _check(request: Request, display: Display) -> tuple[DatasetIndex, RunFile | 
     display.say(f"{len(data.photos)} photos ({data.format}): {counts}.")
     for notice in data.notices():
         display.say(notice)
+    if seen.traces and not data.split("val"):
+        display.say(
+            "A photo cannot be held out if it lies beside frames that the model in "
+            "detector.start_from has trained on. Add the photos that validated that model, or "
+            "photos of another film."
+        )
     if earlier and settings.data != restore(DataSettings, earlier.settings["data"]):
         display.say(
             "Photos that the run already has keep their splits, since its models have seen "
@@ -86,6 +94,21 @@ def _unlabelled_frames(run: Folder) -> tuple[list[Photo], list[Photo]]:
     home = run / layout.UNLABELLED_FRAMES
     manifests = [name for name in home.files() if name.endswith(f"/{Manifest.FILE}")]
     return stored_frames(home, [name.partition("/")[0] for name in manifests])
+
+
+def _frames_of_start(request: Request, seen: SeenPhotos) -> list[list[Photo]]:
+    """List the frames that the model in `detector.start_from` has seen.
+
+    Its card places the frames of videos. Only its run knows the names of those that were photos,
+    and that run need not exist once the command no longer names it.
+    """
+    namings = [traced_frames(seen.traces)]
+    address = request.overrides.get("detector.start_from")
+    if address and seen.pseudo_labelled:
+        model, _ = find_starting_model(str(address))
+        run = re.sub(rf"/({layout.MODEL}|{layout.MODELS}/\d+)$", "", str(model))
+        namings += _unlabelled_frames(open_folder(run))
+    return namings
 
 
 def _check_unused(request: Request) -> None:

@@ -3,14 +3,21 @@
 import base64
 
 import numpy as np
+import pytest
 
 from coalray.config.settings import DataSettings
 from coalray.data.frames.kept import KeptFrame, KeptFrames
+from coalray.data.frames.trace import traces_of
 from coalray.data.frames.unlabelled import stored_frames, usable_frames
 from coalray.data.index import index_dataset
 from coalray.data.splits.sequences import frame_name
+from coalray.inference.card import ModelCard, SeenPhotos
+from coalray.pipeline.display import Display
+from coalray.pipeline.planning.preflight import preflight
+from coalray.pipeline.request import Request
 from coalray.store.address import open_folder
-from tests.data.scenes import read
+from coalray.store.fingerprints import fingerprint
+from tests.data.scenes import picture, read, voc
 from tests.data.splits.test_model_labelled import CLIPS, film, name_of
 
 
@@ -19,7 +26,8 @@ def store(home, names, thumbnail=None):
     for name in names:
         grey = random.integers(256, size=256, dtype=np.uint8) if thumbnail is None else thumbnail
         fields = {"width": 64, "height": 48, "thumbnail": base64.b64encode(grey).decode()}
-        frames.append(KeptFrame(file=name, source=name, pixels=name, split="train", **fields))
+        pixels = fingerprint(name)
+        frames.append(KeptFrame(file=name, source=name, pixels=pixels, split="train", **fields))
     KeptFrames(files=dict.fromkeys(names, ""), frames=frames).save(home / "film")
 
 
@@ -45,6 +53,48 @@ def test_a_clip_whose_frames_were_trained_on_is_not_held_out_later(tmp_path):
     name, home = frame_name(clip, 300), open_folder(tmp_path / "frames")
     store(home, [name])
     frames = stored_frames(home, ["film"])
-    data = index_dataset(open_folder(tmp_path / "data"), None, {name: "train"}, unlabelled=frames)
+    earlier = {fingerprint(name): "train"}
+    data = index_dataset(open_folder(tmp_path / "data"), None, earlier, unlabelled=frames)
     assert {photo.split for photo in data.photos if clip_of(photo) == clip} == {"train"}
     assert data.split("val")
+
+
+def save_model_trained_on(frames, folder):
+    card = ModelCard(
+        files={},
+        classes=["wood"],
+        preprocessing={"width": 64, "height": 48, "fit": "pad"},
+        thresholds={"wood": 0.5},
+        network={},
+        outputs=["boxes", "scores"],
+        postprocessing={"box_voting": False},
+    )
+    card.record_seen(SeenPhotos().with_pseudo_labelled(traces_of(frames)))
+    card.save(folder)
+
+
+@pytest.mark.parametrize("kind", ["video", "photos"])
+def test_the_frames_that_another_runs_model_has_trained_on_keep_their_neighbours_in_train(
+    tmp_path, kind
+):
+    def name(number):
+        return frame_name("belt-kqzwhmtr", number) if kind == "video" else f"belt_{number}.jpg"
+
+    files = {}
+    for number in range(0, 80, 2):
+        files |= {name(number): picture(number), name(number).replace(".jpg", ".xml"): voc()}
+    numbers = {name(number): number for number in range(80)}
+    flattered = read(tmp_path / "data", files).split("test")[0].path
+
+    other = open_folder(tmp_path / "other")
+    home = other / "unlabelled-frames"
+    store(home, [name(numbers[flattered] + 1)])
+    save_model_trained_on(stored_frames(home, ["film"])[0], other / "model")
+    if kind == "video":
+        home.clear()  # The model's card is enough.
+
+    folders, start = [open_folder(tmp_path / "data")], {"detector.start_from": str(other)}
+    request = Request(folders, open_folder(tmp_path / "run"), overrides=start)
+    with preflight(request, Display()) as (data, _):
+        assert flattered in [photo.path for photo in data.split("train")]
+        assert data.split("val") and data.split("test")
