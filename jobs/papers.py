@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
-from coalray.cli.compare import compare
 from coalray.cli.main import exit_on_error
-from coalray.cli.training import Assignments, Datasets
+from coalray.cli.options import Assignments, Datasets
+from coalray.cli.training.compare import compare
 from coalray.errors import StageError
 
 _BLENDMASK = str(Path(__file__).with_name("blendmask.yaml"))

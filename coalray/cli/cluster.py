@@ -6,32 +6,35 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from coalray.cli.data import Json
-from coalray.cli.model import Model
-from coalray.cli.printing import track
-from coalray.cli.training import (
+from coalray.cli.options import (
     Assignments,
     Clear,
     Config,
+    Json,
     Minutes,
+    Model,
     Preset,
     Seed,
     Unlabelled,
     check_minutes,
     overrides_from,
 )
+from coalray.cli.printing import track
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
+    from coalray.config.settings import Settings
     from coalray.kube.release import Release
 
 app = Typer(help="Train and serve on Kubernetes.", no_args_is_help=True, rich_markup_mode=None)
 
 Context = Annotated[str | None, Option(help="A kubeconfig context. By default the current one.")]
 Namespace = Annotated[str | None, Option("--namespace", "-n", help="By default the context's.")]
-Name = Annotated[str, Option("--release", help="The name that helm install was given.")]
+ReleaseName = Annotated[str, Option("--release", help="The name that helm install was given.")]
 Job = Annotated[str | None, Argument(metavar="[JOB]", help="By default the newest.")]
 Script = Literal["run", "train_all_classes", "generate", "train_detector", "compare", "sweep"]
+
+_DEFAULT_RELEASE = "coalray"
 
 
 def _release(context: str | None, namespace: str | None, name: str) -> "Release":
@@ -48,7 +51,7 @@ def _command_line(command: str, context: str | None, namespace: str | None, name
         words += ["--context", shlex.quote(context)]
     if namespace:
         words += ["-n", shlex.quote(namespace)]
-    if name != "coalray":
+    if name != _DEFAULT_RELEASE:
         words += ["--release", shlex.quote(name)]
     return " ".join(words)
 
@@ -72,10 +75,9 @@ def submit(
     unlabelled: Unlabelled = None,
     context: Context = None,
     namespace: Namespace = None,
-    name: Name = "coalray",
+    name: ReleaseName = _DEFAULT_RELEASE,
 ) -> None:
     """Start a RayJob. What is not given comes from the chart's `job`."""
-    from coalray.config.detector import SCRATCH
     from coalray.config.job_file import JobFile
     from coalray.config.overrides import read_overrides, resolve_early
     from coalray.data.index import index_dataset
@@ -92,20 +94,7 @@ def submit(
     preset, out = preset or default.preset, out or default.out
     settings = resolve_early(preset, overrides)
     clear, unlabelled = clear or default.clear, unlabelled or default.unlabelled
-    places = [
-        ("--out", out),
-        ("weights", settings.weights),
-        ("generator.start_from", settings.generator.start_from),
-        *(("--clear", film) for film in clear),
-        *(("--unlabelled", film) for film in unlabelled),
-    ]
-    if settings.detector.start_from != SCRATCH:
-        places.append(("detector.start_from", settings.detector.start_from))
-    for what, place in places:
-        if place and not place.startswith("s3://"):
-            raise UserError(
-                f"{what} must be an s3:// address: pods cannot see this machine's disk."
-            )
+    _check_reachable_by_pods(out, settings, clear, unlabelled)
     release.check_free(out)
     # A wrong address is refused now, and not once the nodes have started.
     open_films([*clear, *unlabelled])
@@ -133,13 +122,34 @@ def submit(
     print(f"Follow it: {_command_line('status', context, namespace, name)}")
 
 
+def _check_reachable_by_pods(
+    out: str, settings: "Settings", clear: list[str], unlabelled: list[str]
+) -> None:
+    from coalray.config.detector import SCRATCH
+
+    addresses = [
+        ("--out", out),
+        ("weights", settings.weights),
+        ("generator.start_from", settings.generator.start_from),
+        *(("--clear", film) for film in clear),
+        *(("--unlabelled", film) for film in unlabelled),
+    ]
+    if settings.detector.start_from != SCRATCH:
+        addresses.append(("detector.start_from", settings.detector.start_from))
+    for option, address in addresses:
+        if address and not address.startswith("s3://"):
+            raise UserError(
+                f"{option} must be an s3:// address: pods cannot see this machine's disk."
+            )
+
+
 @app.command()
 def status(
     job: Annotated[str | None, Argument(metavar="[JOB]", help="By default every job.")] = None,
     json: Json = False,
     context: Context = None,
     namespace: Namespace = None,
-    name: Name = "coalray",
+    name: ReleaseName = _DEFAULT_RELEASE,
 ) -> None:
     """Say what the jobs and the service are doing, and what any of them waits for."""
     from coalray.kube.status import status_of
@@ -166,7 +176,7 @@ def logs(
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the job ends.")] = False,
     context: Context = None,
     namespace: Namespace = None,
-    name: Name = "coalray",
+    name: ReleaseName = _DEFAULT_RELEASE,
 ) -> None:
     """Print a job's output."""
     release = _release(context, namespace, name)
@@ -183,14 +193,17 @@ def logs(
 
 @app.command()
 def stop(
-    job: Job = None, context: Context = None, namespace: Namespace = None, name: Name = "coalray"
+    job: Job = None,
+    context: Context = None,
+    namespace: Namespace = None,
+    name: ReleaseName = _DEFAULT_RELEASE,
 ) -> None:
     """End a job and give back its nodes. Submitting it again goes on from its checkpoints."""
     from coalray.kube.release import is_active
 
     release = _release(context, namespace, name)
     found = release.job(job)
-    if not job:  # an active job is meant, even if a newer one has ended
+    if not job:  # An active job is meant, even if a newer one has ended.
         active = [one for one in release.jobs() if is_active(one)]
         if len(active) > 1:
             names = ", ".join(one["metadata"]["name"] for one in active)
@@ -206,7 +219,10 @@ def stop(
 
 @app.command()
 def deploy(
-    model: Model, context: Context = None, namespace: Namespace = None, name: Name = "coalray"
+    model: Model,
+    context: Context = None,
+    namespace: Namespace = None,
+    name: ReleaseName = _DEFAULT_RELEASE,
 ) -> None:
     """Roll the RayService to a model. Later runs and helm upgrades leave it in place."""
     from coalray.kube.uploads import upload_model

@@ -1,13 +1,12 @@
 """`coalray doctor`: says whether this machine, or the Ray cluster that it is part of, will do."""
 
-import sys
 import textwrap
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from coalray.cli.data import Json
-from coalray.cli.training import Assignments, Config, Preset, overrides_from
+from coalray.cli.options import Assignments, Config, Json, Preset, overrides_from
+from coalray.cli.printing import say
 
 if TYPE_CHECKING:
     from coalray.pipeline.doctor.findings import ClusterReport
@@ -31,12 +30,12 @@ def doctor(
     """Check each node's versions, disk, memory and storage, and take a training step on it."""
     from coalray.config.overrides import resolve_early
 
-    overrides = overrides_from(config, assignments, None)
-    resolve_early(preset, overrides)
+    overrides = overrides_from(config, assignments)
+    resolve_early(preset, overrides)  # A bad setting is refused before the slow import of Ray.
 
     from coalray.ray_backend.doctor import examine
 
-    report = examine(run, preset, overrides, wait, lambda line: print(line, file=sys.stderr))
+    report = examine(run, preset, overrides, wait, say)
     if json:
         print(report.model_dump_json(indent=1))
     else:

@@ -9,22 +9,12 @@ from contextlib import contextmanager
 import typer
 
 from coalray import __version__
-from coalray.cli import (
-    cluster,
-    compare,
-    data,
-    doctor,
-    label,
-    model,
-    predict,
-    review,
-    sample,
-    serving,
-    sweep,
-    training,
-    versions,
-    video,
-)
+from coalray.cli import cluster, doctor
+from coalray.cli.data import check, demo, export, label, sample
+from coalray.cli.models import evaluate, predict, serve, thresholds, versions
+from coalray.cli.printing import say
+from coalray.cli.training import compare, dashboard, prepare, stages, sweep
+from coalray.cli.video import alarms, review, watch
 from coalray.errors import StageError, UserError
 
 app = typer.Typer(
@@ -34,29 +24,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(data.demo)
+app.command()(demo.demo)
 app.command()(label.label)
-app.command()(data.check)
-for name, (goal, summary) in training.COMMANDS.items():
-    app.command(name, help=summary)(training.command(goal))
-app.command()(training.train_detector)
+app.command()(check.check)
+for name, (goal, summary) in stages.COMMANDS.items():
+    app.command(name, help=summary)(stages.command_for(goal))
+app.command()(stages.train_detector)
 app.command()(sample.sample)
 app.command()(sweep.sweep)
-app.command()(sweep.dashboard)
+app.command()(dashboard.dashboard)
 app.command(cls=compare.CompareCommand)(compare.compare)
-app.command()(compare.export)
+app.command()(export.export)
 app.command()(doctor.doctor)
-app.command()(training.settings)
-app.command()(training.fetch)
+app.command()(prepare.settings)
+app.command()(prepare.fetch)
 app.command()(versions.models)
 app.command()(versions.promote)
 app.command()(versions.clean)
-app.command()(model.evaluate)
-app.command()(model.thresholds)
+app.command()(evaluate.evaluate)
+app.command()(thresholds.thresholds)
 app.command()(predict.predict)
-app.command()(serving.serve)
-app.command()(video.watch)
-app.command()(video.alarms)
+app.command()(serve.serve)
+app.command()(watch.watch)
+app.command()(alarms.alarms)
 app.command()(review.review)
 app.add_typer(cluster.app, name="cluster")
 
@@ -75,13 +65,12 @@ def exit_on_error() -> Iterator[None]:
     try:
         yield
     except (UserError, StageError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}")
         sys.exit(2 if isinstance(error, UserError) else 1)
     except ModuleNotFoundError as error:
-        print(
+        say(
             f"Error: This needs {error.name}, which an install for prediction alone leaves out. "
-            "Install coalray again with its dependencies.",
-            file=sys.stderr,
+            "Install coalray again with its dependencies."
         )
         sys.exit(2)
 

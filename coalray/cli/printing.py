@@ -1,5 +1,6 @@
-"""Printing results as tables."""
+"""Printing results on standard output, and notices and progress on standard error."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -11,8 +12,14 @@ from rich.text import Text
 if TYPE_CHECKING:
     from coalray.evaluation.comparison import Changes, ModelComparison
     from coalray.evaluation.scores import AveragePrecision, Scores
+    from coalray.video.sources.film import Film
 
 T = TypeVar("T")
+
+
+def say(text: str) -> None:
+    """Print a notice on standard error, so that it stays out of any JSON that a command prints."""
+    print(text, file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -58,7 +65,7 @@ def print_comparison(comparison: "ModelComparison") -> None:
     elif comparison.overall.high < 0:
         print("The first model is worse.")
     else:
-        print("There is no clear difference: the interval holds zero.")
+        print("There is no clear difference: the interval includes zero.")
     if comparison.forgotten:
         print(f"The first model does not know {', '.join(comparison.forgotten)}.")
     if comparison.masks:
@@ -80,10 +87,18 @@ def _print_changes(changes: "Changes", measure: str) -> None:
     print_table(["class", "objects", measure, "other's", "difference", "95% interval"], rows)
 
 
+def print_omissions(film: "Film") -> None:
+    for fault in film.faults():
+        say(fault)
+    for group in film.unused():
+        print(group)
+
+
 def format_metric(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
 
 
 def track(items: Sequence[T]) -> Iterable[T]:
+    """Show a progress bar while the photos are gone through, if this is a terminal."""
     console = Console(stderr=True)
     return progress.track(items, "photos", console=console, disable=not console.is_terminal)

@@ -67,7 +67,7 @@ class Outcome:
     """These are of this command's model, whether or not it is live."""
     version: int | None = None
     live_version: int | None = None
-    decision: str | None = None
+    refusal: str | None = None
     """Why this command's model did not go live, if that was decided now."""
     comparison: "Comparison | None" = None
     tables: "Tables | None" = None

@@ -11,7 +11,7 @@ from lxml import html
 from PIL import Image
 from pycocotools.coco import COCO
 
-from coalray.cli.training import train
+from coalray.cli.training.execute import train
 from coalray.config.overrides import resolve
 from coalray.data.demo import LABELS
 from coalray.data.index import index_dataset

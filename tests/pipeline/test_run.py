@@ -2,7 +2,7 @@
 
 import pytest
 
-from coalray.cli.training import train
+from coalray.cli.training.execute import train
 from coalray.data.shards import Shards
 from coalray.pipeline.versions import publishing
 from coalray.report import charts

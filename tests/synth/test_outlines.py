@@ -10,7 +10,7 @@ import pytest
 import torch
 from scipy import ndimage
 
-from coalray.cli.training import train
+from coalray.cli.training.execute import train
 from coalray.config.synth import SAM
 from coalray.data.formats.writing import write_dataset
 from coalray.data.masks import fill

@@ -62,7 +62,7 @@ def publish(plan: Plan, candidate: Candidate, outcome: Outcome, display: Display
             outcome.worked, live = True, version
         version.decided = True
         version.save(folder)
-        outcome.decision = version.refusal
+        outcome.refusal = version.refusal
         drop_superseded_datasets(plan.out)
     outcome.metrics = RunMetrics.load(folder)
     outcome.version, outcome.live_version = version.number, live.number

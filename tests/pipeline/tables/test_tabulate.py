@@ -139,7 +139,7 @@ def requests(monkeypatch):
     def train(goal, data, out, preset, overrides, minutes, **_):
         asked.append((out, preset, resolve(preset, overrides)))
 
-    monkeypatch.setattr("coalray.cli.compare.train", train)
+    monkeypatch.setattr("coalray.cli.training.compare.train", train)
     return asked
 
 

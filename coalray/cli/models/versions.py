@@ -1,22 +1,20 @@
 """The commands that list a run's models, choose the live one, and free disk space."""
 
-import json as json_format
 import shlex
-import sys
 from collections import Counter
+from datetime import datetime
+from json import dumps
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from coalray.cli.data import Json
-from coalray.cli.printing import format_metric, print_table
+from coalray.cli.options import Json, Run
+from coalray.cli.printing import format_metric, print_table, say
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
     from coalray.pipeline.versions.registry import Version
     from coalray.store.folder import Folder
-
-Run = Annotated[str, Argument(metavar="RUN", help="A run folder, local or an s3:// address.")]
 
 
 def models(run: Run, json: Json = False) -> None:
@@ -33,7 +31,7 @@ def models(run: Run, json: Json = False) -> None:
     if unlisted:
         rows.append(_describe(unlisted, versions.run / layout.MODEL, live=True))
     if json:
-        print(json_format.dumps(rows, indent=1))
+        print(dumps(rows, indent=1))
     elif rows:
         _print_versions(rows, run)
     else:
@@ -48,8 +46,8 @@ def promote(
     from coalray.store.locking import lock
 
     versions = ModelVersions(_open_run(run))
-    with lock(versions.run, _say):
-        before = versions.live(_say)
+    with lock(versions.run, say):
+        before = versions.live(say)
         versions.promote(number)
     print(f"Version {number} is live.")
     if before and before.number != number:
@@ -65,7 +63,7 @@ def clean(
     from coalray.store.locking import lock
 
     folder, freed = _open_run(run), Counter[str]()
-    with lock(folder, _say):
+    with lock(folder, say):
         for output in find_removable(folder):
             freed[output.kind] += output.size
             if not dry_run:
@@ -101,6 +99,9 @@ def _describe(version: "Version", folder: "Folder", live: bool) -> dict[str, Any
 
 
 def _print_versions(rows: list[dict[str, Any]], run: str) -> None:
+    def made(row: dict[str, Any]) -> str:
+        return f"{datetime.fromisoformat(row['created']):%Y-%m-%d %H:%M}" if row["created"] else ""
+
     def ap(row: dict[str, Any], split: str) -> str:
         return format_metric(row["scores"].get(split, {}).get("ap"))
 
@@ -110,7 +111,7 @@ def _print_versions(rows: list[dict[str, Any]], run: str) -> None:
             [
                 row["number"],
                 "live" if row["live"] else "",
-                (row["created"] or "")[:16].replace("T", " "),
+                made(row),
                 row["seen_photos"],
                 len(row["classes"]),
                 ap(row, "val"),
@@ -130,7 +131,3 @@ def _print_versions(rows: list[dict[str, Any]], run: str) -> None:
 
 def _megabytes(size: int) -> str:
     return f"{size / 1e6:.1f} MB"
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from coalray.cli.options import Run
 from coalray.errors import UserError
 
 
 def sample(
-    run: Annotated[str, Argument(metavar="RUN", help="A run folder, local or an s3:// address.")],
+    run: Run,
     class_name: Annotated[
         str, Option("--class", metavar="CLASS", help="A class, or multi for whole photos.")
     ],

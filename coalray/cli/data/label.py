@@ -1,12 +1,12 @@
 """The `label` command, which picks frames for a person to label."""
 
 import shlex
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from coalray.cli.predict import SECONDS_APART, Every, print_omissions
+from coalray.cli.options import SECONDS_APART, Every
+from coalray.cli.printing import print_omissions, say
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
@@ -37,13 +37,13 @@ def label(
     from coalray.video.sources.film import open_film
 
     film, folder = open_film(source), open_folder(out)
-    if (film.folder == folder) and film.photos:
+    if film.photos and film.folder == folder:
         raise UserError(f"{out} holds the photos to pick from. Give --out a folder of its own.")
     detector = Detector.load(model) if model else None
     embed = Embedder(weights)
     folder.check_writable()
 
-    frames = film.sampled(every, lambda text: print(text, file=sys.stderr))
+    frames = film.sampled(every, say)
     pictures = ((frame.origin, frame.picture) for frame in frames)
     chosen = choose(pictures, count, embed, detector, held_in(folder))
     print_omissions(film)
@@ -66,7 +66,8 @@ def label(
 def _print_next_steps(added: "Round", place: str, out: str) -> None:
     from coalray.data.formats.drafts import CHECKED, CVAT_DRAFTS, CVAT_LABELS
 
-    if boxes := sum(len(frame.objects) for frame in added.frames):
+    boxes = sum(len(frame.objects) for frame in added.frames)
+    if boxes:
         print(f"They hold {boxes} model-labelled objects, which are not scored on until checked.")
     print(f"Label every object. Mark a frame `{CHECKED}` if it is clear, or right as it is.")
     print(f"  In LabelMe: labelme {shlex.quote(place)}")

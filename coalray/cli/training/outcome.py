@@ -59,15 +59,15 @@ def print_outcome(outcome: Outcome, request: Request, out: str) -> None:
 
 
 def _print_decision(outcome: Outcome, out: str) -> None:
-    ours, live = outcome.version, outcome.live_version
-    if ours == live:
-        print(f"This model is version {ours}, and it is live.")
+    version, live = outcome.version, outcome.live_version
+    if version == live:
+        print(f"This model is version {version}, and it is live.")
         return
-    if outcome.decision:
-        print(f"Version {live} stays live. This model is version {ours}, and {outcome.decision}.")
+    if outcome.refusal:
+        print(f"Version {live} stays live. This model is version {version}, and {outcome.refusal}.")
     else:
-        print(f"This model is version {ours}, and version {live} is live.")
-    print(f"To make it live anyway: coalray promote {out} {ours}")
+        print(f"This model is version {version}, and version {live} is live.")
+    print(f"To make it live anyway: coalray promote {out} {version}")
 
 
 def _print_generators(generators: "list[GeneratorManifest]") -> None:
@@ -76,21 +76,21 @@ def _print_generators(generators: "list[GeneratorManifest]") -> None:
     rows = []
     for manifest in generators:
         quality = manifest.quality
-        ours, floor = quality.generated, quality.floor
+        generated, floor = quality.generated, quality.floor
         rows.append(
             [
                 manifest.spec.title,
                 manifest.examples,
-                f"{ours.kid:.3f} ({floor.kid:.3f})",
-                f"{ours.fid:.0f} ({floor.fid:.0f})",
-                f"{ours.recall:.2f} ({floor.recall:.2f})",
+                f"{generated.kid:.3f} ({floor.kid:.3f})",
+                f"{generated.fid:.0f} ({floor.fid:.0f})",
+                f"{generated.recall:.2f} ({floor.recall:.2f})",
                 f"{quality.diversity:.2f}",
                 f"{quality.copies:.0%}",
             ]
         )
     print_table(["generator", "real", "KID", "FID", "recall", "diversity", "copies"], rows)
     print(
-        f"These compare {ours.samples} generated images with the real training images, by "
+        f"These compare {generated.samples} generated images with the real training images, by "
         f"{quality.extractor} at {quality.side} px. The figures in brackets compare two halves of "
         "the real images."
     )
@@ -131,7 +131,7 @@ def _print_ranking(ranking: "Ranking") -> None:
 def _print_comparison(comparison: Comparison) -> None:
     print(
         f"On {comparison.photos} {comparison.split} photos, after {comparison.steps} steps, as the "
-        f"mean of {len(comparison.seeds)} seeds. Classes give AP."
+        f"mean of {len(comparison.seeds)} seeds. Each class's column is its AP."
     )
     _print_arms(comparison.arms, "AP")
     _print_differences({row.title: row for row in comparison.differences}, "AP")

@@ -7,14 +7,15 @@ from typing import Annotated
 
 from typer import Option
 
-from coalray.cli.video import HistoryConfig, HistoryFolder, history_folder
+from coalray.cli.options import Host, Port
+from coalray.cli.video.options import HistoryConfig, HistoryFolder, history_folder
 
 
 def review(
     folder: HistoryFolder = None,
     config: HistoryConfig = None,
-    host: Annotated[str, Option(help="Off loopback, COALRAY_API_KEY must be set.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=1, max=65535)] = 8010,
+    host: Host = "127.0.0.1",
+    port: Port = 8010,
     shifts: Annotated[
         str, Option(metavar="TIMES", help="When the plant's shifts start.")
     ] = "06:00,14:00,22:00",

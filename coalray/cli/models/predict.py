@@ -1,22 +1,12 @@
 """The `predict` command, which draws a model's findings on photos or on a video's frames."""
 
-import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from coalray.cli.model import Model
-from coalray.cli.printing import track
+from coalray.cli.options import SECONDS_APART, Every, Model
+from coalray.cli.printing import print_omissions, say, track
 from coalray.errors import UserError
-
-if TYPE_CHECKING:
-    from coalray.video.sources.film import Film
-
-SECONDS_APART = 0.2
-Every = Annotated[
-    float,
-    Option(min=0, metavar="SECONDS", help="The time between the frames of a video. 0 takes all."),
-]
 
 
 def predict(
@@ -48,7 +38,7 @@ def predict(
         for name, cause in unread.items():
             film.findings.report(name, "bad-photo", f"{cause}.")
     else:
-        frames = film.sampled(every, lambda text: print(text, file=sys.stderr))
+        frames = film.sampled(every, say)
         named = ((frame_name(frame.file, frame.time or 0), frame.picture) for frame in frames)
         counts = predict.predict_frames(detector, named, folder, confidence)
     print_omissions(film)
@@ -57,10 +47,3 @@ def predict(
     pictures = "photos" if film.photos else "frames"
     key = caption_key(detector.card.classes)
     print(f"Found {sum(counts)} objects in {len(counts)} {pictures}. See {out}.", *key)
-
-
-def print_omissions(film: "Film") -> None:
-    for fault in film.faults():
-        print(fault, file=sys.stderr)
-    for group in film.unused():
-        print(group)

@@ -1,24 +1,13 @@
-"""Commands for alarms: `watch` raises them, and `alarms` lists them."""
+"""The `watch` command, which raises alarms from video."""
 
-from collections import Counter
 from contextlib import closing, suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coalray.cli.printing import print_table
+from coalray.cli.video.options import DEFAULT_HISTORY
 from coalray.errors import UserError
-
-_DEFAULT_FOLDER = Path("alarms")
-
-HistoryFolder = Annotated[
-    Path | None, Argument(metavar="DIR", help="The folder of the history. By default alarms/.")
-]
-HistoryConfig = Annotated[
-    Path | None, Option(metavar="FILE", help="Take the folder from this plant file.")
-]
 
 
 def watch(
@@ -60,7 +49,7 @@ def watch(
     ] = 5,
     snapshots: Annotated[
         Path, Option(metavar="DIR", help="Keep the history and each alarm's pictures here.")
-    ] = _DEFAULT_FOLDER,
+    ] = DEFAULT_HISTORY,
     snapshot_mb: Annotated[
         int, Option(min=0, help="Delete the oldest pictures beyond this size. 0 saves none.")
     ] = 500,
@@ -124,52 +113,3 @@ def _parse_region(text: str) -> list[tuple[float, float]]:
     raise UserError(
         f"--region takes four fractions from 0 to 1, such as 0.2,0,0.8,1, not '{text}'."
     )
-
-
-def history_folder(folder: Path | None, config: Path | None) -> Path:
-    from coalray.video.plant import Plant
-
-    if folder and config:
-        raise UserError("Give DIR or --config, but not both.")
-    return Plant.load(config).history if config else folder or _DEFAULT_FOLDER
-
-
-def alarms(
-    folder: HistoryFolder = None,
-    config: HistoryConfig = None,
-    since: Annotated[
-        str, Option(metavar="TIME", help="Such as 8h, 3d, 22:00 or '2027-03-01 06:00'.")
-    ] = "12h",
-    until: Annotated[str | None, Option(metavar="TIME", help="By default now.")] = None,
-    camera: Annotated[
-        list[str] | None, Option(metavar="NAME", help="May be repeated. By default all.")
-    ] = None,
-    csv: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the list to this new file instead.")
-    ] = None,
-) -> None:
-    """List a shift's alarms and faults."""
-    from coalray.video.history.database import History
-    from coalray.video.history.listing import description, local_time, shift, write_csv
-    from coalray.video.history.verdicts import Selection, Verdicts
-
-    folder = history_folder(folder, config)
-    start, end = shift(since, until, datetime.now())
-    with closing(History(folder)) as history:
-        entries = history.between(start.timestamp(), end.timestamp(), camera)
-        judged = Verdicts(history).judged(Selection(start.timestamp(), end.timestamp()))
-    verdicts = {alarm.event.id: alarm.verdict for alarm in judged if alarm.verdict}
-    if csv:
-        write_csv(csv, entries, verdicts)
-    elif entries:
-        rows = []
-        for entry in entries:
-            event = entry.event
-            subject = event.camera or event.watch
-            what = description(entry, verdicts.get(event.id))
-            rows.append([local_time(entry), subject, event.event, event.level, what])
-        print_table(["time", "camera", "event", "level", "what"], rows)
-    kinds = Counter(entry.event.event for entry in entries)
-    faults = kinds["camera-fault"] + kinds["detector-fault"] + kinds["watch-lost"]
-    period = f"From {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
-    print(f"{period}, alarms: {kinds['alarm']}, faults: {faults}.")

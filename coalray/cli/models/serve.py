@@ -1,22 +1,18 @@
 """The `serve` command."""
 
-import sys
 from contextlib import suppress
 from typing import Annotated
 
 from typer import Option
 
-from coalray.cli.model import Model
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+from coalray.cli.options import Host, Model, Port
+from coalray.cli.printing import say
 
 
 def serve(
     model: Model,
-    host: Annotated[str, Option(help="Off loopback, COALRAY_API_KEY must be set.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
     min_replicas: Annotated[int, Option(min=1)] = 1,
     max_replicas: Annotated[int | None, Option(min=1, help="By default one for each core.")] = None,
 ) -> None:
@@ -33,4 +29,4 @@ def serve(
 
     scaling = Scaling(min_replicas=min_replicas, max_replicas=max_replicas)
     with suppress(KeyboardInterrupt):
-        run_server(model, host, port, scaling, on_ready=ready, say=_say)
+        run_server(model, host, port, scaling, on_ready=ready, say=say)

@@ -1,61 +1,30 @@
-"""The `demo` and `check` commands, which make and inspect a dataset."""
+"""The `check` command, which describes a dataset and its problems."""
 
-import shlex
-import sys
-from functools import partial
 from json import dumps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from coalray.cli.printing import print_table, track
-from coalray.cli.training import Clear
+from coalray.cli.options import Clear, DataAssignments, DataConfig, Datasets, Json, data_settings
+from coalray.cli.printing import print_table, say, track
 from coalray.errors import UserError
 
 if TYPE_CHECKING:
-    from coalray.config.settings import DataSettings, Settings
     from coalray.data.formats.problems import Problem
     from coalray.data.index import DatasetSummary
-
-DataConfig = Annotated[
-    str | None, Option(metavar="FILE", help="Settings in YAML, of which `data` is used.")
-]
-DataAssignments = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="One data setting. May be repeated."),
-]
-Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 
 _SHOWN_PER_KIND = 5
 _CAMERA_SETTINGS = [
     f"detector.{name}"
     for name in ("size", "object_pixels", "max_size", "keep_shape", "follow_camera", "masks")
 ]
-"""These decide what `check` says of the detector. Others may be meant for another preset."""
-
-
-def demo(
-    folder: Annotated[str, Argument(metavar="DIR", help="A new or empty folder.")],
-    photos: Annotated[int, Option(min=1, max=10_000, help="How many to draw.")] = 150,
-) -> None:
-    """Draw a small labelled set, to try coalray without photos."""
-    from coalray.data.demo import draw_demo
-    from coalray.store.address import open_folder
-
-    draw_demo(open_folder(folder), photos)
-    print(f"Drew {photos} belts with coal, gangue, wood, bags and iron in {folder}.")
-    print(f"Train on them: coalray run {shlex.quote(folder)} --out runs/demo --minutes 9")
+"""These decide what `check` says of the detector."""
 
 
 def check(
-    data: Annotated[
-        list[str],
-        Argument(
-            metavar="DATA...", help="Labelled photos: one or more folders or s3:// addresses."
-        ),
-    ],
+    data: Datasets,
     clear: Clear = None,
     json: Json = False,
     config: DataConfig = None,
@@ -77,12 +46,12 @@ def check(
 
     if sheet and sheet.exists():
         raise UserError(f"{sheet} exists. Give --sheet a new name.")
-    settings = _settings(config, assignments or [], "data.", *_CAMERA_SETTINGS)
+    settings = data_settings(config, assignments, *_CAMERA_SETTINGS)
     films = open_films(clear or ())
     labelled = index_dataset([open_folder(address) for address in data], settings.data)
     with TemporaryDirectory() as scratch:
         run = open_folder(scratch)
-        kept = keep_films(films, [], labelled, run, partial(print, file=sys.stderr), track)
+        kept = keep_films(films, [], labelled, run, say, track)
         index = with_kept_films(labelled, kept, run)
         if sheet:
             open_folder(sheet.parent).write(sheet.name, encode_illustration(overview(index)))
@@ -100,20 +69,6 @@ def check(
             print(f"See {sheet}.", *caption_key(index.classes))
         else:
             print("To see the labels drawn, add --sheet labels.jpg.")
-
-
-def data_settings(config: str | None, assignments: list[str]) -> "DataSettings":
-    return _settings(config, assignments, "data.").data  # Every preset has the same ones.
-
-
-def _settings(config: str | None, assignments: list[str], *prefixes: str) -> "Settings":
-    """Resolve the cpu preset, with the user's settings whose names begin with these."""
-    from coalray.config.overrides import parse_yaml, read_overrides, resolve
-    from coalray.store.address import read_file
-
-    tree = parse_yaml(read_file(config), config) if config else {}
-    overrides = read_overrides(tree, assignments)
-    return resolve("cpu", {k: v for k, v in overrides.items() if k.startswith(prefixes)})
 
 
 def _print_summary(summary: "DatasetSummary") -> None:
@@ -143,6 +98,8 @@ def _print_files(summary: "DatasetSummary") -> None:
 
 def _describe_sizes(summary: "DatasetSummary") -> str:
     (commonest, count), *others = summary.sizes.items()
+    if len(others) == 1:
+        return f"{count} are {commonest}, and the rest are {others[0][0]}"
     if others:
         return f"{count} are {commonest}, and the rest have {len(others)} other sizes"
     return f"All are {commonest}"

@@ -1,25 +1,25 @@
-"""Commands about what synthetic images and architectures are worth, here or to another trainer."""
+"""The `compare` command, which measures what synthetic images and architectures are worth."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 from typer.core import TyperCommand
 
-from coalray.cli.data import Json
-from coalray.cli.training import (
+from coalray.cli.options import (
     Assignments,
     Clear,
     Config,
     Datasets,
+    Json,
     Minutes,
     Out,
     Preset,
     Reset,
     Seed,
     overrides_from,
-    train,
 )
+from coalray.cli.training.execute import train
 
 
 class CompareCommand(TyperCommand):
@@ -77,26 +77,3 @@ def compare(
     lists = {"detectors": detectors, "generators": generators, "classes": classes}
     overrides |= {f"compare.{name}": value for name, value in lists.items() if value is not None}
     train("compare", data, out, preset, overrides, minutes, reset=reset, clear=clear, json=json)
-
-
-def export(
-    run: Annotated[str, Argument(metavar="RUN", help="A run folder, local or an s3:// address.")],
-    kind: Annotated[
-        Literal["coco", "yolo", "folders"],
-        Option("--format", help="coco has masks. folders is for photos with no boxes."),
-    ],
-    out: Annotated[str, Option(metavar="DIR", help="A new folder.")],
-) -> None:
-    """Write the real and synthetic images for any other trainer."""
-    from coalray.pipeline.export_dataset import export_dataset
-    from coalray.store.address import open_folder
-
-    exported = export_dataset(open_folder(run), kind, open_folder(out))
-    sources, lost = exported.images_by_source, exported.lost_regions
-    counts = ", ".join(f"{count} {source}" for source, count in sources.items())
-    print(f"Wrote {sources.total()} images to {out}: {counts}. images.csv says which is which.")
-    if lost:
-        print(
-            f"This format cannot hold the {lost} ignored regions, so a trainer will take them for "
-            "belt. --format coco keeps them."
-        )

@@ -1,0 +1,1 @@
+"""The commands that make, check and export images and their labels."""

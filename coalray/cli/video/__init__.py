@@ -1,0 +1,1 @@
+"""The commands that raise, list and judge alarms."""
