@@ -45,6 +45,15 @@ _CONFIDENCE = {
     "description": "Replaces the model's thresholds. It may also be a field of the form.",
     "schema": {"type": "number", "minimum": 0, "maximum": 1},
 }
+_UNSERVED_FIELDS = {
+    "calibration",
+    "held_back_photos",
+    "pseudo_labelled_photos",
+    "seen_photos",
+    "traces",
+    "validation_photos",
+}
+"""These are too long for a reply that clients poll. The traces also show the training photos."""
 _ERROR_STATUSES = {
     400: "Not a photo, more than one, or an unknown option",
     401: "The key is missing or wrong",
@@ -164,9 +173,7 @@ def create_api(
     @api.get("/model", dependencies=[_KEY])
     async def model() -> dict[str, Any]:
         """The version, classes, thresholds and scores of the model that is being served."""
-        too_long = {"seen_photos", "validation_photos", "held_back_photos", "calibration"}
-        # The traces are thumbnails of the training photos, which a client must not get.
-        return detector.card.model_dump(mode="json", exclude={*too_long, "traces"})
+        return detector.card.model_dump(mode="json", exclude=_UNSERVED_FIELDS)
 
     return api
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +13,7 @@ from ray import serve
 from ray.exceptions import RayError
 
 from coalray.errors import UserError
-from coalray.inference.card import ModelCard, find_model, model_name
+from coalray.inference.card import ModelCard, model_name
 from coalray.inference.detector import has_cuda
 from coalray.ray_backend import compat
 from coalray.ray_backend.connect import connect, is_embedded
@@ -20,8 +21,8 @@ from coalray.serving.access import API_KEY, KEY_DIGEST, is_loopback, key_digest
 from coalray.serving.deployment import Scaling, bind, load_checked_model
 from coalray.serving.gate import ANSWER_SECONDS
 from coalray.serving.proxy import APPLICATION, close_gate
+from coalray.serving.updates import follow_model
 from coalray.serving.uploads import UPLOAD_SECONDS
-from coalray.store.address import open_folder
 
 ENVIRONMENT = {
     "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "coalray.serving.proxy.middleware",
@@ -30,7 +31,6 @@ ENVIRONMENT = {
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
 }
 _QUIET = {"log_level": "WARNING", "enable_access_log": False}
-_POLL_SECONDS = 2
 _STOP_POLL_SECONDS = 0.2
 
 Say = Callable[[str], None]
@@ -78,23 +78,20 @@ def _deploy(card: ModelCard, graph: bytes, scaling: Scaling) -> None:
 
 
 def _redeploy_on_change(model: str, served: ModelCard, scaling: Scaling, say: Say) -> None:
-    """Poll the model for ever. A broken one is tried again, since it may be only half copied."""
-    last_cause = None
-    while True:
-        time.sleep(_POLL_SECONDS)
-        try:
-            _, latest = find_model(open_folder(model))
-            if latest != served:
-                card, graph = load_checked_model(model)
-                _deploy(card, graph, scaling)
-                served = card
-                say(f"Now serving the new model in {model}: {model_name(card.version)}.")
-            last_cause = None
-        except (UserError, RuntimeError) as error:
-            cause = str(error).splitlines()[0]
-            if cause != last_cause:
-                say(f"The earlier model goes on serving. {cause}")
-                last_cause = cause
+    """Deploy each new model, until Ctrl-C or SIGTERM."""
+
+    def switch_to(latest: ModelCard) -> None:
+        nonlocal served
+        if latest != served:
+            card, graph = load_checked_model(model)
+            _deploy(card, graph, scaling)
+            served = card
+            say(f"Now serving the new model in {model}: {model_name(card.version)}.")
+
+    def warn(cause: str) -> None:
+        say(f"The earlier model goes on serving. {cause}")
+
+    follow_model(model, switch_to, warn, stopping=threading.Event())
 
 
 def _finish_requests(say: Say) -> None:

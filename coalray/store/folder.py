@@ -56,6 +56,10 @@ class Folder(ABC):
     def has(self, name: str) -> bool: ...
 
     @abstractmethod
+    def stamp(self, name: str) -> str | None:
+        """Return the stamp that `scan` would give a file, or None if there is no such file."""
+
+    @abstractmethod
     def files(self) -> list[str]:
         """List every file below this folder, sorted. A folder that does not exist has none."""
 

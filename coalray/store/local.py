@@ -46,6 +46,10 @@ class LocalFolder(Folder):
         with self.explaining("read", name):
             return (self.path / name).is_file()
 
+    def stamp(self, name: str) -> str | None:
+        with self.explaining("read", name):
+            return _stamp(self.path / name) if self.has(name) else None
+
     def files(self) -> list[str]:
         return sorted(self._walk(on_error=lambda _: None))
 

@@ -84,8 +84,12 @@ class S3Folder(Folder):
         return reply["ETag"]
 
     def has(self, name: str) -> bool:
+        return self.stamp(name) is not None
+
+    def stamp(self, name: str) -> str | None:
         reply = self.request("list", "list_objects_v2", Prefix=self._key(name), MaxKeys=1)
-        return any(item["Key"] == self._key(name) for item in reply.get("Contents", ()))
+        etags = {item["Key"]: item["ETag"] for item in reply.get("Contents", ())}
+        return etags.get(self._key(name))
 
     def files(self) -> list[str]:
         return list(self.scan().stamps)

@@ -13,10 +13,10 @@ from PIL import Image
 from coalray.data.detections import Detections
 from coalray.data.images import encode
 from coalray.errors import UserError
-from coalray.inference.card import find_model, model_name
+from coalray.inference.card import ModelCard, model_name
 from coalray.inference.detector import Detector
 from coalray.serving.access import API_KEY
-from coalray.store.address import open_folder
+from coalray.serving.updates import POLL_SECONDS, follow_model
 from coalray.store.folder import StorageError
 from coalray.video.addresses import redact
 from coalray.video.rules import LOW_CONFIDENCE
@@ -24,8 +24,6 @@ from coalray.video.rules import LOW_CONFIDENCE
 _ATTEMPTS = 3
 _BACKOFF_SECONDS = 0.5
 _TIMEOUT_SECONDS = 5
-_POLL_SECONDS = 2
-"""How often to look for a new model."""
 
 
 class DetectorLostError(UserError):
@@ -72,23 +70,23 @@ class LocalDetector:
         say: Callable[[str], None],
         stopping: threading.Event,
     ) -> None:
-        """Take up each new model. A broken one is tried again, since it may be only half copied."""
-        last_cause = None
-        while not stopping.wait(_POLL_SECONDS):
-            if self._detector is None:
-                continue
-            try:
-                _, card = find_model(open_folder(self._address))
-                if card != self._detector.card:
-                    check_classes(card.classes)
-                    self._detector = Detector.load(self._address, self._threads)
-                    name = model_name(self._detector.card.version)
-                    say(f"Now watching with the new model in {self._address}: {name}.")
-                last_cause = None
-            except UserError as error:
-                if str(error) != last_cause:
-                    say(f"The earlier model goes on watching. {error}")
-                last_cause = str(error)
+        """Switch to each new model whose classes pass the check, until `stopping` is set."""
+
+        def switch_to(card: ModelCard) -> None:
+            if card != self._loaded().card:
+                check_classes(card.classes)
+                self._detector = Detector.load(self._address, self._threads)
+                name = model_name(self._detector.card.version)
+                say(f"Now watching with the new model in {self._address}: {name}.")
+
+        def warn(cause: str) -> None:
+            say(f"The earlier model goes on watching. {cause}")
+
+        # Until a first model has loaded, the cameras report why it does not.
+        while self._detector is None:
+            if stopping.wait(POLL_SECONDS):
+                return
+        follow_model(self._address, switch_to, warn, stopping)
 
     def _loaded(self) -> Detector:
         with self._loading:
@@ -113,7 +111,7 @@ class RemoteDetector:
         self._fetched_at = -math.inf
 
     def model(self) -> ModelInfo:
-        if time.monotonic() - self._fetched_at > _POLL_SECONDS:
+        if time.monotonic() - self._fetched_at > POLL_SECONDS:
             card = self._request("GET", "model", expect="thresholds")
             self._model = ModelInfo(card.get("version"), card["thresholds"])
             self._fetched_at = time.monotonic()

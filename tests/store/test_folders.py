@@ -21,6 +21,7 @@ def test_disks_and_buckets_behave_alike(folder):
     assert run.files() == ["a b/煤.txt", "ab"]
     assert (run / "a b").read("煤.txt") == "run/a b/煤.txt".encode()
     assert (run.has("ab"), run.has("a"), run.has("a b")) == (True, False, False)
+    assert (run.stamp("ab"), run.stamp("a")) == (run.scan().stamps["ab"], None)
     run.remove("ab")
     run.check_writable()
     assert run.files() == ["a b/煤.txt"]

@@ -1,0 +1,41 @@
+"""Notices a new model in the folder that `coalray serve` or `coalray watch` was given."""
+
+import threading
+from collections.abc import Callable
+
+from coalray.errors import UserError
+from coalray.inference.card import ModelCard, find_model
+from coalray.store import layout
+from coalray.store.address import open_folder
+
+POLL_SECONDS = 2.0
+_CARD_FILES = ModelCard.FILE, f"{layout.MODEL}/{ModelCard.FILE}"
+
+
+def follow_model(
+    address: str,
+    switch_to: Callable[[ModelCard], None],
+    warn: Callable[[str], None],
+    stopping: threading.Event,
+) -> None:
+    """Call `switch_to` with the model's card at the first poll, and whenever its file changes.
+
+    A card grows with the training set to megabytes, so a poll asks only for its stamp. If the
+    switch fails it is tried again, since the model may be only half copied. `warn` is given the
+    cause once, and not at every poll.
+    """
+    last_stamps, last_cause = None, None
+    while not stopping.wait(POLL_SECONDS):
+        try:
+            folder = open_folder(address)
+            stamps = [folder.stamp(name) for name in _CARD_FILES]
+            if stamps != last_stamps:
+                _, card = find_model(folder)
+                switch_to(card)
+                last_stamps = stamps
+            last_cause = None
+        except (UserError, RuntimeError) as error:  # Ray Serve raises RuntimeError.
+            cause = str(error).partition("\n")[0]
+            if cause != last_cause:
+                warn(cause)
+            last_cause = cause
