@@ -68,7 +68,7 @@ class Refusal(BaseModel):
     detail: str
 
 
-class _NameModel:
+class _ModelHeaders:
     """Names the model in the headers of a replica's replies, apart from those that need no key."""
 
     def __init__(self, app: ASGIApp, card: ModelCard) -> None:
@@ -117,7 +117,7 @@ def create_api(
     a replica, so elsewhere each photo runs alone.
     """
     api = api_with_pages()
-    api.add_middleware(_NameModel, card=detector.card)
+    api.add_middleware(_ModelHeaders, card=detector.card)
     api.add_middleware(Gate, key_digest=key_digest)
     decoders = ThreadPoolExecutor(MAX_ONGOING_REQUESTS)
     # A few large photos at once would exhaust a replica's memory.

@@ -17,8 +17,9 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from benchmarks.endpoint import replicas_of
+from benchmarks.plant.belt import belt_frame, save_colour_model
 from coalray.data.frames.trace import Trace
-from coalray.data.images import decode, decode_resized
+from coalray.data.images import decode_resized, encode
 from coalray.data.splits.near_duplicates import make_thumbnail
 from coalray.inference.card import SeenPhotos
 from coalray.inference.detector import Detector
@@ -118,20 +119,22 @@ def test_off_loopback_only_health_and_the_pages_are_open_without_the_key(
         assert client.post(path, content=iter([b"x"])).status_code == 413
 
 
-def test_no_route_gives_away_the_thumbnails_of_training_photos(overfitted, photo):
-    detector = Detector.load(overfitted[0])
-    trace = Trace.of("a.jpg", make_thumbnail(decode(photo[0])))
-    detector.card.record_seen(SeenPhotos().with_pseudo_labelled({"a": trace}))
+def test_no_route_lists_the_training_photos_or_gives_away_their_thumbnails(tmp_path):
+    detector, picture = Detector.load(save_colour_model(tmp_path)), belt_frame(5)
+    trace = Trace.of("a.jpg", make_thumbnail(picture))
+    detector.card.record_seen(SeenPhotos().with_pseudo_labelled({"its-fingerprint": trace}))
     assert trace.thumbnail in detector.card.model_dump_json()
     api = create_api(detector, None)
     client = TestClient(api, "http://127.0.0.1")
     replies = [client.get(path) for path in (*PAGE_PATHS, "/metrics")]
     for path, methods in api.openapi()["paths"].items():
         for method in methods:
-            replies.append(client.request(method, path, content=photo[0] * (method == "post")))
+            body = encode(picture) if method == "post" else None
+            replies.append(client.request(method, path, content=body))
     for reply in replies:
         assert reply.status_code == 200
         assert trace.thumbnail not in f"{reply.headers} {reply.text}"
+        assert "its-fingerprint" not in reply.text
 
 
 def test_replies_behind_the_key_name_the_models_version(overfitted, photo):
