@@ -8,7 +8,7 @@ from coalray.inference.card import ModelCard, find_model
 from coalray.inference.detector import Detector
 from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder
-from coalray.store.manifest import find_damage, write_files
+from coalray.store.manifest import find_damage
 
 _UPLOAD_THREADS = 8
 
@@ -53,6 +53,5 @@ def upload_model(model: Folder, root: Folder) -> Folder:
     Detector.load(folder)  # This raises for a broken model before anything is uploaded.
     target = root / f"models/{fingerprint(card.model_dump(mode='json'))}"
     if not target.has(ModelCard.FILE) or find_damage(target, kind=ModelCard):
-        write_files(target, {name: card.read(folder, name) for name in card.files})
-        card.save(target)
+        card.copy_model(folder, target)
     return target

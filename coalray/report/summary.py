@@ -10,11 +10,13 @@ from coalray.gan.metrics.quality import Quality
 from coalray.report.results import BASELINE, Comparison, RunMetrics, in_words
 
 _FEW_OBJECTS = 10
+"""A class's scores are rough if fewer of its objects were held out."""
 _FEW_EXAMPLES = 30
-"""A class with fewer objects in training is not taken as learnt on the word of a few hits."""
+"""If it also has fewer objects than this in training, finding them all does not prove it learnt."""
 _FEW_CLEAR_PHOTOS = 10
 _LEAST_RECALL = 0.05
 """A generator below this covers almost none of its class. Noise has a recall of zero."""
+_EFFECTS = {"better": "helped", "worse": "did harm"}
 _ADDED = {
     "paste": "pasted cut-outs",
     "gan": "generated objects",
@@ -22,7 +24,7 @@ _ADDED = {
 }
 
 
-class ClassRow(NamedTuple):
+class ClassSummary(NamedTuple):
     name: str
     objects: int
     found: int
@@ -31,9 +33,9 @@ class ClassRow(NamedTuple):
     ap: float | None
 
 
-def class_rows(scores: Scores, data: DatasetSummary) -> list[ClassRow]:
+def class_rows(scores: Scores, data: DatasetSummary) -> list[ClassSummary]:
     return [
-        ClassRow(
+        ClassSummary(
             name=name,
             objects=row.objects,
             found=scores.confusion[name].found,
@@ -45,7 +47,7 @@ def class_rows(scores: Scores, data: DatasetSummary) -> list[ClassRow]:
     ]
 
 
-def headline(rows: list[ClassRow]) -> str:
+def headline(rows: list[ClassSummary]) -> str:
     found, objects = sum(row.found for row in rows), sum(row.objects for row in rows)
     percentage = f" ({found / objects:.0%})" if objects else ""
     return f"The model found {found} of {objects} objects{percentage}."
@@ -68,9 +70,7 @@ def on_synthesis(metrics: RunMetrics, comparison: Comparison | None) -> str:
             "Synthetic images were not compared with real photos alone. "
             "The command coalray compare does that."
         )
-    answer = {"better": "helped", "worse": "did harm"}.get(
-        in_words(gain), "made no clear difference"
-    )
+    answer = _EFFECTS.get(in_words(gain), "made no clear difference")
     return (
         f"Synthetic images {answer}. Adding {_ADDED[best]} changed AP by {gain.ap:+z.3f} on the "
         f"{where}, and the choice of photos could make that anything "
@@ -83,7 +83,7 @@ def _best_synthetic_arm(ap_by_arm: dict[str, float]) -> str | None:
     return max(synthetic, key=lambda arm: ap_by_arm[arm], default=None)
 
 
-def on_photos(rows: list[ClassRow]) -> str:
+def on_photos(rows: list[ClassSummary]) -> str:
     """Name the class that more photos would help most, among those that leave room for it."""
     candidates = [row for row in rows if row.found < row.objects or _is_unproven(row)]
     if not candidates:
@@ -104,11 +104,11 @@ def on_photos(rows: list[ClassRow]) -> str:
     return f"More photos are most needed of {row.name}. {evidence}, and {learnt}."
 
 
-def _is_unproven(row: ClassRow) -> bool:
+def _is_unproven(row: ClassSummary) -> bool:
     return row.objects < _FEW_OBJECTS and row.trained_on < _FEW_EXAMPLES
 
 
-def _need_for_photos(row: ClassRow) -> float:
+def _need_for_photos(row: ClassSummary) -> float:
     """Weigh a class's miss rate by its rarity, since a photo adds less the more there are."""
     if not row.trained_on:
         return math.inf
@@ -124,7 +124,7 @@ class GeneratorVerdict(NamedTuple):
 
 
 def on_generator(quality: Quality) -> GeneratorVerdict:
-    """Judge a generator. One that passes the run's checks is not good for that alone."""
+    """Judge a generator. Passing the run's checks is not enough to be called good."""
     if quality.fault:
         return GeneratorVerdict("Failed", f"It {quality.fault}, so its images are not used.")
     recall = quality.generated.recall
@@ -144,7 +144,7 @@ def on_generator(quality: Quality) -> GeneratorVerdict:
     return GeneratorVerdict("Passed", reason, is_good=True)
 
 
-def cautions(rows: list[ClassRow], metrics: RunMetrics, scores: Scores) -> list[str]:
+def cautions(rows: list[ClassSummary], metrics: RunMetrics, scores: Scores) -> list[str]:
     """List the reasons why the report's figures may mislead."""
     sentences = []
     if not metrics.test:

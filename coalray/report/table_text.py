@@ -108,7 +108,7 @@ def _generators(table: GeneratorTable) -> list[TextTable]:
     subject = classes[0] if len(classes) == 1 else f"{len(classes)} classes"
     method = (
         f"By {table.extractor} at {table.side} px, on {table.samples} samples of each generator "
-        "against its real training images. The last row holds one half of those against the other. "
+        "against its real training images. The last row scores half of those against the rest. "
         "Higher is better for IS and recall, and lower for FID and KID."
     )
     faults = [

@@ -20,9 +20,9 @@ class Effort(BaseModel):
     steps: int
     seconds: float
     hardware: list[str]
-    """Each kind that any of them ended on."""
+    """Each kind of hardware on which one of the trainings ended."""
     diverged: bool
-    """Whether any stopped early, and delivered its best checkpoint from before."""
+    """Whether any of them diverged, and so delivered its best checkpoint from before that."""
     folders: list[str]
     """The trainings' folders, within the run."""
 

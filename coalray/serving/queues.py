@@ -14,7 +14,7 @@ _LARGE_BYTES = 8 * 2**20
 _MAX_QUEUE_BYTES = MAX_QUEUE * _LARGE_BYTES
 _LARGE_JPEG_PIXELS = 10_000_000
 _LARGE_PIXELS = 2_500_000
-"""Other formats cannot be decoded at a fraction of their size, as a JPEG can."""
+"""The limit for other formats, which cannot be decoded at a fraction of their size as JPEG can."""
 _HEADER_BYTES = 128 * 2**10
 """Searching a whole damaged file for its header could block the event loop for seconds."""
 
@@ -42,7 +42,7 @@ class Queue:
         self._turns = asyncio.Semaphore(self.at_once)
 
     async def resize(self, at_once: int) -> None:
-        """Let so many go on at once. Only free turns are taken away, so this never waits."""
+        """Change how many go on at once. Only free turns are taken away, so this never waits."""
         while self.at_once < at_once:
             self._turns.release()
             self.at_once += 1

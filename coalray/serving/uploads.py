@@ -10,6 +10,7 @@ from starlette.types import Receive
 MAX_BODY_BYTES = 32 * 2**20
 UPLOAD_SECONDS = 30.0
 DISCONNECTED = 499, "The client has gone."
+"""No client sees this status, which is nginx's. It keeps such requests apart in the metrics."""
 _BUFFER_BYTES = 512 * 2**20
 """The memory for all the bodies that have not fully arrived."""
 
@@ -62,7 +63,7 @@ class Uploads:
         now = upload.last_heard = time.monotonic()
         while self._buffered_bytes + len(chunk) > _BUFFER_BYTES:
             others = self._arriving - {upload}
-            # This spares both a sender that is still sending and one that holds little.
+            # Size times silence spares both a sender that is still sending and a small upload.
             stalled = max(others, key=lambda other: other.size * (now - other.last_heard))
             self._remove(stalled)
             if not stalled.timeout.expired():

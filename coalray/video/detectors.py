@@ -19,7 +19,7 @@ from coalray.serving.access import API_KEY
 from coalray.serving.updates import POLL_SECONDS, follow_model
 from coalray.store.folder import StorageError
 from coalray.video.addresses import redact
-from coalray.video.rules import LOW_CONFIDENCE
+from coalray.video.rules import lowest_tracked_confidence
 
 _ATTEMPTS = 3
 _BACKOFF_SECONDS = 0.5
@@ -27,7 +27,7 @@ _TIMEOUT_SECONDS = 5
 
 
 class DetectorLostError(UserError):
-    """The endpoint or the model's store does not answer, which may pass."""
+    """The endpoint or the model's store does not answer. The outage may be temporary."""
 
 
 class ModelInfo(NamedTuple):
@@ -62,7 +62,7 @@ class LocalDetector:
     def detect(self, picture: Image.Image) -> tuple[Detections, ModelInfo]:
         detector = self._loaded()
         model = ModelInfo(detector.card.version, detector.card.thresholds)
-        return detector.detect(picture, _lowest_confidence(model)), model
+        return detector.detect(picture, lowest_tracked_confidence(model.thresholds)), model
 
     def follow(
         self,
@@ -119,8 +119,9 @@ class RemoteDetector:
 
     def detect(self, picture: Image.Image) -> tuple[Detections, ModelInfo]:
         model = self.model()
-        options = {"content": encode(picture), "params": {"confidence": _lowest_confidence(model)}}
-        reply = self._request("POST", "detect", expect="predictions", **options)
+        query = {"confidence": lowest_tracked_confidence(model.thresholds)}
+        photo = encode(picture)
+        reply = self._request("POST", "detect", expect="predictions", content=photo, params=query)
         return Detections.model_validate(reply), model
 
     def _request(self, method: str, route: str, expect: str, **options: Any) -> dict[str, Any]:
@@ -140,7 +141,3 @@ class RemoteDetector:
             except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
                 cause = f"it gives no answer ({type(error).__name__})"
         raise DetectorLostError(f"{failure}: {cause}. Is `coalray serve` there?")
-
-
-def _lowest_confidence(model: ModelInfo) -> float:
-    return LOW_CONFIDENCE * min(model.thresholds.values())

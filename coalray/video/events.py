@@ -22,6 +22,8 @@ Kind = Literal[
     "heartbeat",
 ]
 
+_ID_DIGITS = 12
+
 
 class CameraStatus(BaseModel):
     state: Literal["starting", "watching", "fault", "ended"]
@@ -78,15 +80,19 @@ class Event(BaseModel):
         if live:
             local_time = datetime.fromtimestamp(seconds).astimezone()
             fields["clock"] = local_time.isoformat(timespec="seconds")
-        always = {"camera": None, "level": "info", "model_version": None, "late": False}
-        return cls(event=kind, id=uuid.uuid4().hex[-12:], time=round(seconds, 3), **always | fields)
+        # These are given so that every event's JSON has them.
+        fields = {"camera": None, "level": "info", "model_version": None, "late": False} | fields
+        return cls(event=kind, id=uuid.uuid4().hex[-_ID_DIGITS:], time=round(seconds, 3), **fields)
 
     @classmethod
     def now(cls, kind: Kind, **fields: Any) -> Self:
         return cls.create(kind, time.time(), live=True, **fields)
 
     def as_late(self, still_holds: bool = False) -> Self:
-        """Mark the event as late. What has long passed must not stop the belt now."""
+        """Mark the event as late, and lower `stop` to `warn`: old news must not stop the belt.
+
+        A fault that `still_holds` keeps its level.
+        """
         level = "warn" if self.level == "stop" and not still_holds else self.level
         return self.model_copy(update={"late": True, "level": level, "raised_level": self.level})
 

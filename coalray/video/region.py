@@ -8,7 +8,7 @@ from coalray.data.boxes import Box
 
 Point = tuple[float, float]
 
-_TOUCHING = 1e-6
+_MIN_DOUBLE_AREA = 1e-6
 
 
 class Region:
@@ -22,7 +22,7 @@ class Region:
             raise ValueError("Its edges cross. Give the corners in order around the belt")
         x0, y0, x1, y1 = self.bounds((1, 1))
         double_area = sum(_turn((0, 0), start, end) for start, end in self._edges)
-        if x0 >= x1 or y0 >= y1 or abs(double_area) < _TOUCHING:
+        if x0 >= x1 or y0 >= y1 or abs(double_area) < _MIN_DOUBLE_AREA:
             raise ValueError("It holds no part of the frame")
 
     def scaled(self, width: float, height: float) -> "Region":

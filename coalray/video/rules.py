@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from PIL import Image
+
 from coalray.data.detections import Detection
 from coalray.data.sample import class_key
 from coalray.errors import UserError
@@ -11,6 +13,11 @@ from coalray.video.tracking.track import Observation
 
 LOW_CONFIDENCE = 0.75
 """A detection at this fraction of its class's threshold is tracked, but cannot raise an alarm."""
+_MIN_CROP_PIXELS = 2
+
+
+def lowest_tracked_confidence(thresholds: Mapping[str, float]) -> float:
+    return LOW_CONFIDENCE * min(thresholds.values())
 
 
 def class_rules(camera: CameraSettings, classes: Collection[str]) -> dict[str, ClassRule]:
@@ -37,6 +44,11 @@ class Rules:
         self._camera = camera
         self.frame_size = frame_size
         self.region = Region(camera.region).scaled(*frame_size)
+
+    def crop_to_belt(self, picture: Image.Image) -> Image.Image:
+        x0, y0, x1, y1 = self.region.bounds(picture.size)
+        right, bottom = max(x1, x0 + _MIN_CROP_PIXELS), max(y1, y0 + _MIN_CROP_PIXELS)
+        return picture.crop((x0, y0, right, bottom))
 
     def observations(
         self, detections: Sequence[Detection], thresholds: Mapping[str, float]

@@ -158,7 +158,7 @@ class Watch:
             try:
                 watcher.run(self._stopping)
                 break
-            except Exception as error:  # Whatever befalls one camera, the others must go on.
+            except Exception as error:  # No failure of one camera may stop the others.
                 if not watcher.settings.live:
                     self._failures.append(error)
                     if len(self._watchers) > 1:
@@ -173,7 +173,7 @@ class Watch:
         interval = self._plant.heartbeat
         beaten_at = marked_at = -math.inf
         while any(thread.is_alive() for thread in threads):
-            if self._dispatcher.is_unheard():
+            if self._dispatcher.all_outputs_closed():
                 self._failures.append(StageError("The watch ends, since it has no output left."))
                 return
             for watcher in self._watchers:

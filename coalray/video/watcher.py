@@ -33,8 +33,9 @@ _FAULT_KINDS: dict[Part, tuple[Kind, Kind]] = {
     "camera": ("camera-fault", "camera-ok"),
     "detector": ("detector-fault", "detector-ok"),
 }
+"""The events with which each part's fault begins and ends."""
 _RECONNECT_SECONDS = 15
-_MIN_REGION_PIXELS = 2
+"""A camera whose picture is black or frozen gets a new connection this often."""
 _CAUGHT_UP_SECONDS = 5
 """A detector that fell behind must keep up for this long before the fault is over."""
 _RATE_SECONDS = 5
@@ -133,10 +134,8 @@ class Watcher:
 
     def _check_picture(self, frame: Frame, rules: Rules) -> bool:
         """Report a black or frozen picture, and tell whether an object could be seen in it."""
-        x0, y0, x1, y1 = rules.region.bounds(frame.picture.size)
-        belt = x0, y0, max(x1, x0 + _MIN_REGION_PIXELS), max(y1, y0 + _MIN_REGION_PIXELS)
         check = self._picture_check
-        fault = check(frame.time, frame.picture.crop(belt))
+        fault = check(frame.time, rules.crop_to_belt(frame.picture))
         # A frame that looks faulty, though not yet for long, must not end an earlier fault.
         if fault or not check.suspicious or self._faults["camera"] == "damaged":
             self.set_fault("camera", frame.time, fault)
@@ -146,7 +145,7 @@ class Watcher:
             self.source.reconnect()
         if fault == "black":
             self._tracker.forget()
-        # A camera with little noise can look frozen on a bare belt, so those frames count too.
+        # A camera with little noise can look frozen on a bare belt, so frozen frames are examined.
         return fault != "black" and not check.blank
 
     def _examine(self, frame: Frame, rules: Rules) -> None:

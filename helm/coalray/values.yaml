@@ -8,14 +8,15 @@ image:
   pullPolicy: IfNotPresent
   # Names of existing Secrets for a private registry.
   pullSecrets: []
-  # The Ray in the image. KubeRay checks that it has token authentication.
+  # The version of Ray in the image. KubeRay checks by it that Ray has token authentication.
   rayVersion: 2.61.0
 
 storage:
   # s3://BUCKET or s3://BUCKET/PREFIX, which holds uploads, runs and deployed models.
   root: ""
-  # For MinIO and other compatible stores, as the pods reach it. Empty for AWS.
+  # The URL at which the pods reach MinIO or another compatible store. Leave it empty for AWS.
   endpoint: ""
+  # The bucket's region, which the pods get as AWS_DEFAULT_REGION.
   region: ""
   # An existing Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. For a role, leave it empty
   # and annotate the service account.
@@ -23,16 +24,16 @@ storage:
   # An existing ConfigMap whose key ca.crt has the authority that signed the store's certificate.
   caConfigMap: ""
 
-# These three add to every pod but a job's submitter, and are written as in a pod's spec.
-# Such as {name: NCCL_DEBUG, value: INFO}.
+# The next three lists are added to every pod but a job's submitter. Write them as in a pod's spec.
+# Environment variables, such as {name: NCCL_DEBUG, value: INFO}.
 env: []
-# Such as {name: scratch, emptyDir: {}}.
+# Volumes, such as {name: scratch, emptyDir: {}}.
 volumes: []
-# Such as {name: scratch, mountPath: /tmp}.
+# Their mounts, such as {name: scratch, mountPath: /tmp}.
 volumeMounts: []
 
 serviceAccount:
-  # Such as eks.amazonaws.com/role-arn.
+  # Annotations of the pods' service account, such as eks.amazonaws.com/role-arn.
   annotations: {}
 
 # What the scripts in jobs/ do on this cluster: the head has it as jobs/job.yaml.
@@ -47,9 +48,9 @@ job:
   unlabelled: []
   # smoke, cpu, gpu or paper. By default gpu if the workers have GPUs, else cpu.
   preset: ""
-  # A wall-clock budget. 0 trains the preset's steps.
+  # A budget of wall-clock time. With 0, training takes the preset's number of steps.
   minutes: 0
-  # As in a --config file.
+  # Settings that replace the preset's, written as in a --config file.
   settings: {}
 # A job file in place of the section above: --set-file jobFile=jobs/job.yaml
 jobFile: ""
@@ -74,20 +75,23 @@ head:
   # The ephemeral storage that it requests, for Ray's logs. Empty requests none.
   disk: 2Gi
 
+# The pods that train. Ray's autoscaler starts and stops them.
 workers:
+  # The least and the most workers of each Ray cluster.
   min: 0
   max: 6
-  # Each worker's.
+  # The GPUs, cores and memory of each worker.
   gpus: 1
   cpu: 4
   memory: 14Gi
   # The ephemeral storage that each requests, such as 10Gi. The Cluster Autoscaler may not grow an
   # empty node group for such a request, unless the group is tagged with its disk.
   disk: ""
-  # An idle worker is given back after so long.
+  # A worker that has been idle for this many seconds is stopped.
   idleSeconds: 120
+  # The labels of the nodes on which workers may run.
   nodeSelector: {}
-  # Beside that for nvidia.com/gpu.
+  # More tolerations. A worker with a GPU already tolerates nvidia.com/gpu.
   tolerations: []
 
 # The RuntimeClass of pods with a GPU, where NVIDIA's is not the nodes' default. On k3s: nvidia.
@@ -101,19 +105,20 @@ steady:
   tolerations: []
 
 serve:
-  # A model's s3:// address. Until this or `coalray cluster deploy` names one there is no
-  # RayService. Whichever named one last holds.
+  # A model's s3:// address. There is no RayService until this or `coalray cluster deploy` names a
+  # model. If both have, the one that was named last is served.
   model: ""
-  # They grow with the load, from the first to the second.
+  # The number of replicas grows with the load, from `replicas` to `maxReplicas`.
   replicas: 2
   maxReplicas: 4
-  # Each replica's pod.
+  # The cores and memory of each replica's pod.
   cpu: 1
   memory: 3Gi
   # 1 gives each replica a GPU. Build the image with --build-arg ONNXRUNTIME=onnxruntime-gpu.
   gpus: 0
   # Where the replicas run. By default steady.nodeSelector.
   nodeSelector: {}
+  # The memory of the RayService's head, which runs no replica.
   headMemory: 4Gi
   # The ephemeral storage that the head and each replica request. Empty requests none.
   disk: 1Gi
@@ -130,6 +135,7 @@ auth:
   # `helm template` need this.
   existingSecret: ""
 
+# A NetworkPolicy that lets only the release's own pods reach each other, apart from those below.
 networkPolicy:
   enabled: true
   # The KubeRay operator, which may reach the heads. Narrow it to the operator's namespace.

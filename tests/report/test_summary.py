@@ -6,7 +6,7 @@ from coalray.evaluation.coco import Evaluation
 from coalray.evaluation.scores import Scores
 from coalray.report.results import RunMetrics
 from coalray.report.summary import (
-    ClassRow,
+    ClassSummary,
     cautions,
     headline,
     on_generator,
@@ -16,8 +16,8 @@ from coalray.report.summary import (
 from tests.evaluation.made import THRESHOLDS, found
 from tests.report.made import quality
 
-WOOD, IRON = ClassRow("wood", 40, 36, 300, 0.6), ClassRow("iron", 10, 4, 25, 0.2)
-ROD = ClassRow("rod", 300, 120, 2203, 0.4)
+WOOD, IRON = ClassSummary("wood", 40, 36, 300, 0.6), ClassSummary("iron", 10, 4, 25, 0.2)
+ROD = ClassSummary("rod", 300, 120, 2203, 0.4)
 
 
 def test_the_headline_counts_all_classes():
@@ -28,12 +28,12 @@ def test_the_headline_counts_all_classes():
     "rows, words",
     [
         ([WOOD, IRON], "of iron. The model found 4 of 10, and it had 25"),
-        ([WOOD, IRON, ClassRow("bag", 0, 0, 0, None)], "most needed of bag."),
-        ([ROD, ClassRow("bag", 20, 19, 5, 0.7)], "most needed of bag."),
-        ([ROD, ClassRow("bag", 2, 2, 5, 0.7)], "Too few photos show bag"),
-        ([WOOD, ClassRow("bag", 2, 2, 40, 0.7)], "most needed of wood."),
-        ([WOOD, ClassRow("bag", 20, 20, 5, 0.7)], "most needed of wood."),
-        ([ClassRow("bag", 20, 20, 5, 0.7)], "found every object"),
+        ([WOOD, IRON, ClassSummary("bag", 0, 0, 0, None)], "most needed of bag."),
+        ([ROD, ClassSummary("bag", 20, 19, 5, 0.7)], "most needed of bag."),
+        ([ROD, ClassSummary("bag", 2, 2, 5, 0.7)], "Too few photos show bag"),
+        ([WOOD, ClassSummary("bag", 2, 2, 40, 0.7)], "most needed of wood."),
+        ([WOOD, ClassSummary("bag", 20, 20, 5, 0.7)], "most needed of wood."),
+        ([ClassSummary("bag", 20, 20, 5, 0.7)], "found every object"),
     ],
 )
 def test_photos_are_needed_of_a_class_that_is_both_missed_and_rare(rows, words):

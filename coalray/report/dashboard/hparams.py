@@ -48,7 +48,7 @@ class Place:
     def metrics(self) -> dict[str, float]:
         """Only the winner's peers have a `score`, so that sorting by it gives the ranking.
 
-        Any other trial ranks below them even if its score is lower, as after one lucky seed.
+        Any other trial ranks below them even if its score is better, as after one lucky seed.
         """
         ours, winner = self.standing, self.ranking.standings[0]
         is_peer = (ours.remark, len(ours.qualities)) == (winner.remark, len(winner.qualities))

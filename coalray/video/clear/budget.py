@@ -45,12 +45,13 @@ def keep_to_budget(
     most_alarms = _alarms_allowed(budget, stated_seconds, parts)
     own = detector.card.thresholds
     rising = class_rules(camera, own).keys() - set(budget.fixed)
-    replay = Replay(detector, camera, _candidates(own, rising), most_alarms)
+    candidates = _candidates(own, rising)
+    replay = Replay(detector, camera, candidates, most_alarms)
     replay.examine(parts, track)
 
     allowed = min(most_alarms, _alarms_allowed(budget, replay.seconds, parts, replay.omissions()))
     trials = list(reversed(replay.higher))
-    if len(trials) == len(_candidates(own, rising)) - 1:  # None was dropped on the way down.
+    if len(trials) == len(candidates) - 1:  # No trial was dropped on the way down.
         trials.append(replay.first)
     passed = list(takewhile(lambda trial: trial.alarms <= allowed, trials))
     if not passed:
@@ -59,13 +60,13 @@ def keep_to_budget(
             remedy = f"--miss keeps the threshold of {', '.join(budget.fixed)} down. {remedy}"
         raise UserError(
             f"No thresholds keep false alarms to {budget}: {duration(replay.seconds)} of clear "
-            f"film may raise {allowed}, and even the highest raise more. {remedy}"
+            f"film may raise {allowed}, and even the highest thresholds raise more. {remedy}"
         )
     return replay, passed[-1]
 
 
 def on_more_film(replay: Replay, chosen: Trial, budget: Budget) -> list[str]:
-    """Say how much film would spare the thresholds their rise, if only its shortness caused it."""
+    """If the thresholds rose only because the film is short, say how much film would avoid that."""
     if chosen is replay.first:
         return ["The thresholds need not rise."]
     rate = replay.first.alarms * HOUR / replay.seconds

@@ -12,7 +12,7 @@ from coalray.video.clear.recognition import Sightings, find_photos
 from coalray.video.sources.film import Clip, Film
 
 _MARGIN_SECONDS = 5
-"""What a frame shows is taken to be in view for so long before and after it."""
+"""What a frame shows is taken to be in view for this long before and after it."""
 
 
 class FairPart(NamedTuple):
@@ -21,6 +21,7 @@ class FairPart(NamedTuple):
     clip: Clip
     numbers: Collection[int]
     is_chosen_on: bool
+    """Whether the model or its thresholds were chosen on this clip, which flatters them."""
 
     @property
     def is_trained_on(self) -> bool:
@@ -61,7 +62,7 @@ def _fair_part(
     numbers: Collection[int] = range(len(own))
     if not seen.labelled.isdisjoint(own):
         numbers = _held_out_stretches(own, seen.trained)
-    # Pseudo-labelled frames are those on which a model fired, as `label`'s are.
+    # Its pseudo-labelled frames are sought too, since a model fired on them, as on `label`'s.
     elsewhere = seen.traces.keys() - (set(own) - seen.pseudo_labelled)
     others = {name: seen.traces[name] for name in sorted(elsewhere)}
     sightings = find_photos(clip, others, track)

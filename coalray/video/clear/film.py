@@ -43,7 +43,7 @@ def omissions(film: Film) -> list[str]:
 
 
 def split_of(number: int, frames: int) -> Split | None:
-    """Return the split of a frame of a clip that has so many."""
+    """Return the split of frame `number` in a clip of `frames` frames, or None in a gap."""
     position = (number + 0.5) / frames
     for start, end in _VALIDATION_STRETCHES:
         if start <= position < end:

@@ -18,15 +18,17 @@ from coalray.data.splits.sequences import clip_tag
 from coalray.inference.predict import Track
 from coalray.video.sources.film import Clip, ClipFrame
 
-_READ_AT = 128, 128
+_DECODED_SIZE = 128, 128
 """Frames are decoded to this size, which gives the same thumbnails in less time."""
 _MAX_DISTANCE = 2
 """Encoding a frame again changes its thumbnail by at most this many grey levels, as an RMS."""
 _MAX_RATIO = 0.5
+"""A match is at most this fraction as far from the photo as any frame of another moment."""
 _ROUNDING = 0.3
-"""Rounding alone may bring two thumbnails so much nearer to each other."""
+"""Rounding to whole grey levels may shorten the distance between two thumbnails by this much."""
 _KEPT = 4
-"""Three different seconds can lie within one of a frame, so a fourth is another moment."""
+"""How many of the clip's seconds are kept for each photo. Frames within 1 s of the best one fall
+into at most three, so the nearest four always include another moment."""
 
 
 class Sightings(NamedTuple):
@@ -42,7 +44,7 @@ def find_photos(clip: Clip, traces: Mapping[str, Trace], track: Track[int] = ite
         return Sightings({}, {})
     moments = {}
     nearest = _NearestFrames([trace.grey_levels for trace in traces.values()])
-    frames = clip.frames(range(clip.length.frames), track, _READ_AT)
+    frames = clip.frames(range(clip.length.frames), track, _DECODED_SIZE)
     for _, of_one_second in groupby(frames, key=lambda frame: int(_moment(frame))):
         times, thumbnails = [], []
         for frame in of_one_second:
@@ -94,6 +96,6 @@ class _NearestFrames:
 
 
 def _centred(thumbnails: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
-    """Take away each one's brightness, on which decoders disagree."""
+    """Subtract each thumbnail's mean, because decoders disagree on brightness."""
     levels = np.array(thumbnails, np.float32)
     return levels - levels.mean(axis=1, keepdims=True)

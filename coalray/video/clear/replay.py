@@ -23,7 +23,7 @@ from coalray.inference.predict import Track
 from coalray.video.clear.fairness import FairPart
 from coalray.video.clear.running_time import RunningTime
 from coalray.video.plant import CameraSettings
-from coalray.video.rules import LOW_CONFIDENCE, Rules, class_rules
+from coalray.video.rules import Rules, class_rules, lowest_tracked_confidence
 from coalray.video.sources.film import Clip, ClipFrame, Photos
 from coalray.video.sources.health import PictureCheck
 from coalray.video.tracking.motion import Texture
@@ -31,7 +31,6 @@ from coalray.video.tracking.tracker import Tracker
 
 _PAUSE_SECONDS = 5
 """A longer step between two frames of a video is a pause in the recording, and not film."""
-_MIN_REGION_PIXELS = 2
 _ALARMS_SHOWN, _COLUMNS = 12, 3
 _CELL = 560, 360
 
@@ -82,7 +81,11 @@ def _event(address: str, time: float | None, detection: Detection) -> FilmAlarm:
 
 
 class Replay:
-    """Trials of rising thresholds on the same film. The first is always followed to the end."""
+    """Tries sets of thresholds, in rising order, on the same film.
+
+    The `first` trial is always followed to the end. One of the `higher` trials is dropped as soon
+    as it has raised over `most_alarms`, and so are those of them with lower thresholds.
+    """
 
     def __init__(
         self,
@@ -91,7 +94,6 @@ class Replay:
         thresholds: Sequence[Mapping[str, float]],
         most_alarms: float = math.inf,
     ) -> None:
-        """A trial that raises over `most_alarms` is dropped, with those of lower thresholds."""
         class_rules(camera, detector.card.classes)  # This refuses a class that the model lacks.
         self._detector, self._camera, self._most_alarms = detector, camera, most_alarms
         self.first, *self.higher = (Trial(each) for each in thresholds)
@@ -111,9 +113,10 @@ class Replay:
                 self._examine_part(part, track)
         self._parts += parts
         if not (self.seconds or self.photos):
-            raise UserError(
+            refusal = (
                 f"{parts[0].clip} cannot be examined: it is black, still, damaged or too short."
             )
+            raise UserError(" ".join([refusal, *self.omissions()]))
 
     def omissions(self) -> list[str]:
         sentences = []
@@ -123,8 +126,9 @@ class Replay:
             )
         if self._clock.still_seconds:
             sentences.append(
-                f"For {duration(self._clock.still_seconds)} the picture stands still, as under a "
-                "hung camera or on a stopped belt. That does not count as quiet time."
+                f"For {duration(self._clock.still_seconds)} the picture stands still, as with a "
+                "hung camera, a stopped belt, or a running belt with no load or marks on it. That "
+                "does not count as quiet time."
             )
         return sentences
 
@@ -153,11 +157,11 @@ class Replay:
         return sheet(pictures, min(_COLUMNS, len(pictures)), _CELL) if pictures else None
 
     def _examine_part(self, part: FairPart, track: Track[int]) -> None:
-        lowest = LOW_CONFIDENCE * min(self.first.thresholds.values())
+        lowest = lowest_tracked_confidence(self.first.thresholds)
         check, last = PictureCheck(), None
         for frame in part.clip.frames(part.numbers, track):
             rules = Rules(self._camera, frame.picture.size)
-            belt = _belt(frame.picture, rules)
+            belt = rules.crop_to_belt(frame.picture)
             if check(frame.time or 0, belt) == "black" or check.blank:
                 self._black_frames += 1
                 continue
@@ -167,7 +171,8 @@ class Replay:
                 self._clock.add(belt, seconds=0)
                 for trial in self.first, *self.higher:
                     trial.tracker.forget()
-            self.photos += frame.time is None
+            if frame.time is None:
+                self.photos += 1
             # `predict` lets the detector decode a photo, and `watch` hands it a decoded frame.
             photo = frame.encoded if frame.encoded and frame.time is None else frame.picture
             found = self._detector.detect(photo, lowest).predictions
@@ -186,13 +191,6 @@ class Replay:
             if self.higher[index].alarms > self._most_alarms:
                 del self.higher[: index + 1]
                 break
-
-
-def _belt(picture: Image.Image, rules: Rules) -> Image.Image:
-    x0, y0, x1, y1 = rules.region.bounds(picture.size)
-    return picture.crop(
-        (x0, y0, max(x1, x0 + _MIN_REGION_PIXELS), max(y1, y0 + _MIN_REGION_PIXELS))
-    )
 
 
 def _follows(frame: ClipFrame, last: ClipFrame) -> bool:

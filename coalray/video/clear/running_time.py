@@ -11,7 +11,7 @@ from PIL import Image
 _THUMBNAIL_SIZE = 32, 32
 _MAX_GREY_DIFFERENCE = 3
 _UNCHANGED_PIXELS = 0.99
-"""The picture stands if this fraction of its thumbnail does. A clock on it may still run."""
+"""A frame is unchanged if this fraction of its thumbnail is. The rest may be a running clock."""
 _MIN_STILL_SECONDS = 2
 """A picture that stands for less is a repeated frame, or a bare piece of a running belt."""
 
@@ -37,7 +37,7 @@ class RunningTime:
         return self._standing >= _MIN_STILL_SECONDS
 
     def add(self, belt: Image.Image, seconds: float) -> None:
-        """Take in a frame that came so long after the last."""
+        """Take in a frame that came `seconds` after the last."""
         small = belt.resize(_THUMBNAIL_SIZE, Image.Resampling.BOX).convert("L")
         thumbnail = np.asarray(small, np.int16)
         if self._reference is not None and _is_unchanged(thumbnail, self._reference):

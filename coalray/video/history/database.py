@@ -38,8 +38,6 @@ CREATE TABLE IF NOT EXISTS outbox (
     PRIMARY KEY (watch, output, event)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS running (watch TEXT PRIMARY KEY, alive_at REAL NOT NULL);
-
--- Version 2 added what follows.
 CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind, raised_at);
 CREATE INDEX IF NOT EXISTS events_by_camera ON events (kind, camera, raised_at);
 CREATE TABLE IF NOT EXISTS verdicts (
@@ -176,7 +174,7 @@ class History:
                 self._database.close()
 
     def _connect(self) -> sqlite3.Connection:
-        database = sqlite3.connect(self.path, self._patience() / 1000, check_same_thread=False)
+        database = sqlite3.connect(self.path, self._busy_timeout() / 1000, check_same_thread=False)
         with ExitStack() as on_failure:
             on_failure.callback(database.close)
             (version,) = database.execute("PRAGMA user_version").fetchone()
@@ -189,13 +187,13 @@ class History:
                 # In this mode a reader never holds up a writer, and a commit survives a power cut.
                 database.execute("PRAGMA journal_mode = WAL")
                 database.execute("PRAGMA synchronous = FULL")
-            # A file of version 0 that was not to be created is some other program's.
+            # Unless it is being created, a file of version 0 belongs to some other program.
             if version < SCHEMA_VERSION and (version or self._create):
                 database.executescript(_SCHEMA)
             on_failure.pop_all()
         return database
 
-    def _patience(self) -> int:
+    def _busy_timeout(self) -> int:
         return 0 if self._is_locked_out else _BUSY_MILLISECONDS
 
     @contextmanager
@@ -208,7 +206,7 @@ class History:
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         with self.transaction() as database:
-            database.execute(f"PRAGMA busy_timeout = {self._patience()}")
+            database.execute(f"PRAGMA busy_timeout = {self._busy_timeout()}")
             yield database
             self._is_locked_out = False
 

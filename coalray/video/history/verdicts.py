@@ -56,7 +56,7 @@ class Selection(NamedTuple):
 
 
 class Verdicts:
-    """Several threads may share it."""
+    """Stores verdicts in a history, and lists its alarms. Several threads may share it."""
 
     def __init__(self, history: History) -> None:
         self._history = history

@@ -24,6 +24,7 @@ from coalray.video.sources.film import Clip, ClipFrame
 from coalray.video.sources.health import PictureCheck
 
 _CANDIDATES = 4
+"""How many frames of each interval are looked at."""
 _MIN_INTERVAL_SECONDS = 0.5
 """A photo counts as this long, so that each has an interval of its own if there are few."""
 _MIN_CONFIDENCE = 0.05

@@ -36,7 +36,7 @@ class Output(Protocol):
         """Return once the receiver has the event, or raise one of the errors above."""
 
     def beat(self, heartbeat: Event) -> None:
-        """Send a heartbeat without waiting for an answer. An error may be the last one's."""
+        """Send a heartbeat without waiting for an answer. It may raise the previous one's error."""
 
     def close(self) -> None: ...
 
@@ -79,7 +79,7 @@ class Delivery(threading.Thread):
     def resume(self) -> None:
         """Take over what an earlier watch of this name left undelivered."""
         for number, kind, camera in self._history.waiting(self._watch, self.output.key):
-            self._outbox.resume(number, kind, camera)
+            self._outbox.enqueue(number, kind, camera)
 
     def add(self, waiting: Waiting, event: Event) -> None:
         with self._changed:
@@ -158,7 +158,7 @@ class Delivery(threading.Thread):
             self.failing_since = self._last_complaint = None
         with self._changed:
             settled = self._outbox.settle(item)
-        # The event itself comes last, so that a kill cannot leave only what it has made untrue.
+        # The sent event is marked last, so that a kill cannot leave only those that it superseded.
         for done in reversed(settled):
             if isinstance(done.waiting, int):
                 with suppress(StorageError):  # The next watch then sends the event once more.

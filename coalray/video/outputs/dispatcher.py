@@ -35,7 +35,7 @@ class Dispatcher:
         if plant.mqtt:
             self._outputs.append(Mqtt(plant.mqtt, plant.name, plant.topic_name))
         # A recording that is watched again prints its events anew, and needs no old lines.
-        self._resumed = [
+        self._durable_outputs = [
             output.key for output in self._outputs if plant.live or output.key != StandardOutput.key
         ]
         self.deliveries: list[Delivery] = []
@@ -47,7 +47,7 @@ class Dispatcher:
     def open(self) -> None:
         """Open the history, and take over what an earlier watch of this name left undelivered."""
         plant = self._plant
-        with self._tolerating_storage_errors("Nothing keeps out a second watch of this name."):
+        with self._tolerating_storage_errors("A second watch of this name would not be refused."):
             self._lock_name()
         self._history = self._cleanup.enter_context(closing(History(plant.history, create=True)))
         self.deliveries = [
@@ -55,7 +55,7 @@ class Dispatcher:
             for output in self._outputs
         ]
         with self._tolerating_storage_errors(
-            "The watch goes on, but what earlier ones left waits for the next."
+            "The watch goes on. Events that earlier watches left undelivered wait for the next."
         ):
             for delivery in self.deliveries:
                 delivery.resume()
@@ -67,7 +67,9 @@ class Dispatcher:
                 last_alive = self._history.last_alive(self._plant.name)
             if last_alive:
                 detail = "it ended without being stopped, at about this time"
-                lost = Event.create("watch-lost", last_alive, True, level="warn", detail=detail)
+                lost = Event.create(
+                    "watch-lost", last_alive, live=True, level="warn", detail=detail
+                )
                 self.emit(lost.as_late())
             self.mark_alive()
             self.emit(Event.now("watch-started"))
@@ -80,7 +82,7 @@ class Dispatcher:
         waiting: Waiting
         with self._lock:
             try:
-                waiting = self._history.add(entry, self._resumed)
+                waiting = self._history.add(entry, self._durable_outputs)
                 self._storing = True
             except StorageError as error:  # a full disk must not silence the alarm
                 waiting = entry
@@ -110,7 +112,7 @@ class Dispatcher:
         with self._lock:
             return dict(self._counts)
 
-    def is_unheard(self) -> bool:
+    def all_outputs_closed(self) -> bool:
         return all(delivery.closed for delivery in self.deliveries)
 
     def drain(self) -> None:

@@ -57,10 +57,8 @@ class Mqtt:
         self.title = f"The broker at {redact(url)}"
         self._watch = watch
         level = _NOT_IN_A_TOPIC_LEVEL.sub(lambda match: quote(match[0], safe=""), topic_name)
-        self._events_topic, self._status_topic = (
-            f"{prefix}/{level}/events",
-            f"{prefix}/{level}/status",
-        )
+        self._events_topic = f"{prefix}/{level}/events"
+        self._status_topic = f"{prefix}/{level}/status"
         # With one id for all its connections, the broker drops a dead one when the next is made.
         identity = uuid.uuid5(uuid.NAMESPACE_URL, f"{socket.gethostname()}/{self._status_topic}")
         self._client_id = f"coalray-{identity.hex[:12]}"
@@ -84,8 +82,8 @@ class Mqtt:
     def beat(self, heartbeat: Event) -> None:
         client, last_id = self._connected(), self._heartbeat_id
         self._shown_alive = True
-        text = heartbeat.to_json()
-        self._heartbeat_id = client.publish(self._status_topic, text, _AT_LEAST_ONCE, True).mid
+        sent = client.publish(self._status_topic, heartbeat.to_json(), _AT_LEAST_ONCE, retain=True)
+        self._heartbeat_id = sent.mid
         self._check_answer(last_id, self._status_topic)
 
     def close(self) -> None:
@@ -145,7 +143,7 @@ class Mqtt:
             if message.is_published():
                 self._check_answer(message.mid, topic)
                 return
-        except (RuntimeError, ValueError):  # So paho says that the message never left.
+        except (RuntimeError, ValueError):  # paho raises these for a message that never left.
             pass
         raise OutageError("gives no answer")
 

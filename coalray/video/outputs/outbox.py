@@ -33,21 +33,21 @@ class Item:
 
 
 class Outbox:
-    """Threads that share it need a lock."""
+    """A queue in which live `stop` events go first. Threads that share it need a lock."""
 
     def __init__(self, late_after: float) -> None:
         self.queue: deque[Item] = deque()
         self.refused: deque[Item] = deque()
-        """These stand aside, or one event that is never taken would block all the others."""
+        """Events that the output refused. They wait apart, so that they block no others."""
         self._late_after = late_after
         self._positions = count()
         self._reoffer_at = math.inf
         self._stop_alarms: deque[tuple[float, Item]] = deque()
-        """These are in the queue too, and go first until the time given, when they become late."""
+        """The queue's alarms of the level `stop`, each with the time until which it goes first."""
         self._stop_faults: dict[Subject, Item] = {}
         """The faults of the level `stop` that still hold, and have not been delivered."""
 
-    def resume(self, waiting: Waiting, kind: Kind, camera: str | None) -> Item:
+    def enqueue(self, waiting: Waiting, kind: Kind, camera: str | None) -> Item:
         """Queue an event with no claim to go first, such as one that an earlier watch left."""
         part = kind.partition("-")[0]
         subject = (part, camera) if part in ("camera", "detector", "watch") else None
@@ -55,8 +55,8 @@ class Outbox:
         return self.queue[-1]
 
     def add(self, waiting: Waiting, event: Event) -> None:
-        item = self.resume(waiting, event.event, event.camera)
-        # Behind a backlog, such an event would come too late to stop the belt.
+        item = self.enqueue(waiting, event.event, event.camera)
+        # A live `stop` event goes first, since behind a backlog it would come too late.
         is_urgent = event.level == "stop" and event.clock is not None
         if item.subject:
             self._stop_faults.pop(item.subject, None)
@@ -87,7 +87,7 @@ class Outbox:
         self.refused.append(item)
 
     def settle(self, item: Item) -> list[Item]:
-        """Remove and return a delivered event, and the refused ones that it has made untrue."""
+        """Remove and return a delivered event, and the refused ones that it supersedes."""
         settled = [item, *(old for old in self.refused if old.must_precede(item))]
         for done in settled:
             self._remove(done)
@@ -96,7 +96,7 @@ class Outbox:
         return settled
 
     def _first_before(self, item: Item) -> Item:
-        """Return the first event that must go for this one to go, which may be itself."""
+        """Return the earliest event that must precede this one, or itself if none must."""
         first = next(other for other in self.queue if other is item or other.must_precede(item))
         return item if first is item else self._first_before(first)
 

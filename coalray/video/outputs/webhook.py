@@ -12,7 +12,7 @@ from coalray.video.events import Event
 from coalray.video.outputs.delivery import OutageError, RefusalError
 
 _TIMEOUT = httpx.Timeout(60, connect=3)
-"""A slow receiver may already be acting on an event, so it is long before that is sent again."""
+"""The wait is long, because a slow receiver may be acting on an event that a retry would repeat."""
 _TEMPORARY_CLIENT_ERRORS = httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS
 _MAX_INTERNAL_ERRORS = 8
 """If one event gets status 500 this often in a row, the event itself may be the cause."""

@@ -1,7 +1,7 @@
 const POLL_MILLISECONDS = 5000;
 const NEAR_THE_SCREEN = {rootMargin: "1000px"};
-// A close-up's side is so many times its box's longer side, and at least so many pixels.
-const CLOSE_UP_SCALE = 1.25, MIN_CLOSE_UP_PIXELS = 96;
+const CLOSE_UP_SCALE = 1.25;  // A close-up's side, as a multiple of its box's longer side.
+const MIN_CLOSE_UP_PIXELS = 96;
 const DIGIT_KEYS = 9;
 
 const $ = id => document.getElementById(id);

@@ -34,7 +34,7 @@ class Reply(NamedTuple):
         return cls(json.dumps(document).encode(), "application/json", status)
 
 
-class RefusalError(Exception):
+class RequestError(Exception):
     def __init__(self, status: HTTPStatus, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -78,7 +78,7 @@ class Routes:
             case "PUT", ["alarms", name, "verdict"]:
                 decision = _Decision.model_validate_json(body)
                 return Reply.of_json(self._decide(self._find(name), decision))
-        raise RefusalError(HTTPStatus.NOT_FOUND, "There is no such page.")
+        raise RequestError(HTTPStatus.NOT_FOUND, "There is no such page.")
 
     def _choices(self) -> dict[str, Any]:
         """List the cameras and the shifts that have alarms, and the classes."""
@@ -120,7 +120,7 @@ class Routes:
         if frame:
             return frame
         reason = "has been deleted to make room" if alarm.event.frame else "was not saved"
-        raise RefusalError(HTTPStatus.GONE, f"This alarm's picture {reason}.")
+        raise RequestError(HTTPStatus.GONE, f"This alarm's picture {reason}.")
 
     def _decide(self, alarm: Alarm, decision: _Decision) -> dict[str, Any]:
         if decision.state == "unjudged":
@@ -133,7 +133,7 @@ class Routes:
         alarm = self._verdicts.find(int(parts[1])) if parts else None
         if not (parts and alarm and alarm.event.id == parts[2]):
             reason = "This history has no such alarm. Reload the page."
-            raise RefusalError(HTTPStatus.NOT_FOUND, reason)
+            raise RequestError(HTTPStatus.NOT_FOUND, reason)
         return alarm
 
 

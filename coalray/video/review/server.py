@@ -13,7 +13,7 @@ from coalray.errors import UserError
 from coalray.serving.access import API_KEY, is_loopback, reason_to_refuse
 from coalray.store.folder import StorageError
 from coalray.video.plant import first_fault
-from coalray.video.review.routes import RefusalError, Reply, Routes
+from coalray.video.review.routes import Reply, RequestError, Routes
 
 _MAX_BODY_BYTES = 4096
 _PAGE_FILES = {
@@ -59,7 +59,7 @@ class ReviewServer(socketserver.ThreadingTCPServer):
 class _Handler(BaseHTTPRequestHandler):
     server: ReviewServer
     timeout = 30
-    """A connection that is silent for so many seconds is closed, which frees its thread."""
+    """A connection that is silent for this many seconds is closed, which frees its thread."""
 
     def handle(self) -> None:
         with suppress(ConnectionError):  # A browser drops the pictures that it no longer needs.
@@ -87,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._check_site()
             self._check_key()
             return self.server.routes.answer(self.command, path, query, body)
-        except RefusalError as error:
+        except RequestError as error:
             return _refusal(error.status, str(error))
         except ValidationError as error:
             return _refusal(HTTPStatus.BAD_REQUEST, f"Bad request: {first_fault(error)}.")
@@ -102,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if not is_loopback(name):
             reason = f"Open this page at localhost. Under any other name it needs {API_KEY} set."
-            raise RefusalError(HTTPStatus.FORBIDDEN, reason)
+            raise RequestError(HTTPStatus.FORBIDDEN, reason)
 
     def _check_site(self) -> None:
         """Refuse what another site's page asks of the operator's browser.
@@ -113,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
         is_own_origin = self.headers.get("Origin", own_origin) == own_origin
         is_own_site = self.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
         if not (is_own_origin and is_own_site):
-            raise RefusalError(HTTPStatus.FORBIDDEN, "Other sites' pages may not use the history.")
+            raise RequestError(HTTPStatus.FORBIDDEN, "Other sites' pages may not use the history.")
 
     def _check_key(self) -> None:
         # The server decodes headers as Latin-1, so this gives the bytes that were sent.
@@ -121,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
         reached_at = self.connection.getsockname()[0]
         reason = reason_to_refuse(authorization, reached_at, self.server.key_digest)
         if reason:
-            raise RefusalError(HTTPStatus.UNAUTHORIZED, reason)
+            raise RequestError(HTTPStatus.UNAUTHORIZED, reason)
 
     def _read_body(self) -> bytes:
         with suppress(ValueError):
@@ -129,7 +129,7 @@ class _Handler(BaseHTTPRequestHandler):
             if 0 <= length <= _MAX_BODY_BYTES:
                 return self.rfile.read(length)
         reason = f"A request may have at most {_MAX_BODY_BYTES} bytes."
-        raise RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)
+        raise RequestError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)
 
     def _send(self, reply: Reply) -> None:
         self.send_response(reply.status)

@@ -16,8 +16,9 @@ SILENCE_SECONDS = 5.0
 _RETRY_SECONDS = 1.0
 _KEY_FRAME_SECONDS = 60
 """How long a connection is kept that gives packets but no picture, which needs a key frame."""
-_BUSY_SECONDS, _BUSY_FRACTION = 5.0, 0.95
-"""Decoding that takes this fraction of so many seconds cannot keep up with the stream."""
+_BUSY_SECONDS = 5.0
+_BUSY_FRACTION = 0.95
+"""If decoding takes more than this fraction of `_BUSY_SECONDS`, it is not keeping up."""
 _MAX_DELAY_SECONDS = 5.0
 """A connection whose frames arrive this old is made anew."""
 _OPTIONS = {"rtsp_transport": "tcp", "analyzeduration": "500000"}
@@ -125,9 +126,7 @@ class Camera:
             if now - counting_since >= _BUSY_SECONDS:
                 # Old frames are piling up in the connection, and only a new one is rid of them.
                 if busy_seconds > _BUSY_FRACTION * (now - counting_since):
-                    return Gap(
-                        time.monotonic(), "behind", "frames come faster than they are decoded"
-                    )
+                    return Gap(now, "behind", "frames come faster than they are decoded")
                 counting_since, busy_seconds = now, 0
         return Gap(time.monotonic(), "lost", "the stream ended")
 

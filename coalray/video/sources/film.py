@@ -28,7 +28,7 @@ from coalray.video.sources.recording import DecodedFrame, Length, VideoFile, nat
 
 _FINGERPRINTED_PHOTOS = 16
 _CLOCK_TOLERANCE = 1e-4
-"""A frame's time is a sum of floats, and may fall short of a round number by so many seconds."""
+"""A frame's time is a sum of floats, and may fall short of a round number by this many seconds."""
 
 
 class Origin(NamedTuple):
@@ -76,7 +76,7 @@ class Video:
     def frames(
         self, numbers: Collection[int], track: Track[int] = iter, size: images.Size | None = None
     ) -> Iterator[ClipFrame]:
-        """Yield these frames in order. Shrinking them to a `size` is quicker than not."""
+        """Yield these frames in order. Given a `size`, it shrinks them, which saves time."""
         for number, item in zip_longest(track(range(self.length.frames)), self._decoded()):
             if item and number in numbers:
                 yield ClipFrame(self.name, number, item.time, upright(item.frame, size))
@@ -142,9 +142,10 @@ class Photos:
             name = self.names[number]
             try:
                 data = images.read(self.folder, name)
-                picture = (
-                    images.decode_resized(data, lambda _: size)[0] if size else images.decode(data)
-                )
+                if size:
+                    picture, _ = images.decode_resized(data, lambda _: size)
+                else:
+                    picture = images.decode(data)
             except (images.BadPhotoError, FileNotFoundError) as error:
                 self.faults[name] = f"Left out {name}: {error}."
                 continue
@@ -199,7 +200,7 @@ class Film:
             yield from islice(clip.frames(numbers), len(numbers))
 
     def faults(self) -> list[str]:
-        """Say what could not be read, once the clips have been."""
+        """Say what could not be read. Call it after reading the clips."""
         return [
             *(f"Left out {problem.file}: {problem.message}" for problem in self.findings.problems),
             *(f"{why} It is left out." for why in self.unreadable),

@@ -11,7 +11,10 @@ _BLACK_SECONDS, _FROZEN_SECONDS = 1, 5
 _BLACK_LEVEL = 10
 _FLAT_RANGE = 3
 """A picture whose grey levels span less than this is one flat colour, which counts as black."""
-_BLACK_PERCENTILE, _BLANK_PERCENTILE = 98, 99.9
+_BLACK_PERCENTILE = 98
+"""A frame is black if this percentage of it is. The rest may be a clock or a caption."""
+_BLANK_PERCENTILE = 99.9
+"""A frame that is black up to this percentage has no room for even a small object."""
 _SAME_PIXELS = 0.99
 """A frame repeats the last if this fraction of its pixels do. A clock on it may still run."""
 _REPEATED_FRAMES = 0.85

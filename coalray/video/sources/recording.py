@@ -28,7 +28,7 @@ _DEFAULT_FPS = 25
 _MISSING_END_SECONDS = 1
 """A file is cut short if its packets end more than this long before its stated duration."""
 _CLOCK_JUMP_SECONDS = 10
-"""In a format whose clock may restart, a longer step is such a restart, as FFmpeg has it."""
+"""In a format whose clock may restart, a longer step counts as a restart, as it does in FFmpeg."""
 _FINGERPRINTED_BYTES = 2**20
 _OPTIONS = {"protocol_whitelist": "file", "max_pixels": str(MAX_PIXELS)}
 """A file may be a playlist, and FFmpeg must not follow one onto the network."""

@@ -27,6 +27,7 @@ _MIN_CORRELATION = 0.5
 _DISTANCE_PENALTY = 0.05
 """A match at the limit of the search loses this much, so the nearer of two look-alikes wins."""
 _RENEWAL_SHIFT = 8
+"""A template is cut anew once its object has moved this far."""
 
 
 class Template(NamedTuple):
@@ -57,7 +58,7 @@ class Texture:
         left, top = max(0, x0 - _CONTEXT), max(0, y0 - _CONTEXT)
         return Template(self._pixels[top : y1 + _CONTEXT, left : x1 + _CONTEXT].copy(), left, top)
 
-    def has_left(self, shift: Vector) -> bool:
+    def needs_new_template(self, shift: Vector) -> bool:
         """Tell whether a template has moved far enough to be cut anew.
 
         Perspective changes an object's look as it moves, but each new template adds a little drift.

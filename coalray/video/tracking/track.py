@@ -12,8 +12,10 @@ from coalray.video.tracking.motion import Texture, Vector
 
 SAME_PLACE = 0.7
 """Two boxes that overlap by this much are at the same place."""
-_MAX_SPEED, _MAX_REACH = 4, 0.6
-"""A new track is sought as if it crossed the frame so often a second, up to this fraction of it."""
+_MAX_SPEED = 4
+"""A track of unknown velocity is sought as if it moved this many frame lengths a second."""
+_MAX_REACH = 0.6
+"""That search reaches no further than this fraction of the frame."""
 _SMOOTHING_SECONDS = 0.1
 """A camera's frames arrive unevenly, so no velocity is judged over less time than this."""
 _STATIONARY_SECONDS = 0.5
@@ -95,7 +97,7 @@ class Track:
         if seen.confident:
             self.confident_seconds[seen.level] += elapsed
             self.last_confident[seen.level] = seen.detection
-        if self.lost_seconds or texture.has_left(self._shift):
+        if self.lost_seconds or texture.needs_new_template(self._shift):
             self._template, self._shift = texture.template(self.box), np.zeros(2)
             self.lost_seconds = 0
 

@@ -26,10 +26,14 @@ _CONFIRM_SECONDS = 0.15
 """A track with two detections is confirmed once it has been confident for this long."""
 _ENTERING_SECONDS = 0.3
 """An alarm waits up to this long for the whole of its object to come into the frame."""
-_SPARSE_SECONDS, _SPARSE_SHIFT = 0.5, 0.3
-"""One detection is enough when frames are this far apart, in time or as a fraction of the frame."""
-_MAX_AGE_SECONDS, _MAX_AGE_SECONDS_AFTER_ALARM = 2, 30
-"""A track that is unseen for this long is deleted. The longer time needs its pixels in view."""
+_SPARSE_SECONDS = 0.5
+"""One detection is enough for an alarm when frames are this far apart."""
+_SPARSE_SHIFT = 0.3
+"""It is also enough when the belt moves by this fraction of the frame between two frames."""
+_MAX_AGE_SECONDS = 2
+"""A track that has had no detection for this long is deleted."""
+_MAX_AGE_SECONDS_AFTER_ALARM = 30
+"""One that has raised its alarm is kept for this long instead, while its pixels are still found."""
 _LONG_GAP_SECONDS = 5
 """After this long without a frame, a moving track could only be mistaken for another object."""
 _EDGE = 0.02
@@ -82,7 +86,7 @@ class Tracker:
             track = tracks[index]
             if not (seen.eligible and seen.level in track.last_confident):
                 continue
-            # A faint box may be a poor one. It does only where frames are too few to wait.
+            # A faint box may fit badly, so it is reported only if frames are too few to wait.
             if not seen.confident and elapsed < _CONFIRM_SECONDS:
                 continue
             is_ready = is_sparse or (_is_confirmed(track, seen) and not _is_entering(track, frame))
@@ -139,7 +143,7 @@ def _match_score(track: Track, in_view: Box, box: Box) -> float:
         return max(moved, unmoved) if max(moved, unmoved) >= SAME_PLACE else 0
     if moved >= _MIN_IOU and (not track.alarmed or _is_on_anchor(track, box)):
         return moved
-    # A new track that has not moved is less likely than any that has.
+    # A match with the place where a track began ranks below every match with a moved box.
     return _MIN_IOU * unmoved if unmoved >= SAME_PLACE else 0
 
 

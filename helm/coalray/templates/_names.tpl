@@ -8,7 +8,7 @@ app.kubernetes.io/instance: {{ .Release.Name }}
 {{ required "Set storage.root to s3://BUCKET or s3://BUCKET/PREFIX." .Values.storage.root | trimSuffix "/" }}
 {{- end }}
 
-{{/* Also before each lookup, whose own error would be less clear. */}}
+{{/* Fails without KubeRay. It comes before each lookup too, whose own error would be less clear. */}}
 {{- define "coalray.needsKubeRay" -}}
 {{- range list "RayCluster" "RayJob" "RayService" }}
 {{- if not ($.Capabilities.APIVersions.Has (printf "ray.io/v1/%s" .)) }}

@@ -1,3 +1,8 @@
+{{/* The size of each pod's Ray object store, which is 512 MiB. */}}
+{{- define "coalray.objectStoreBytes" -}}
+"536870912"
+{{- end }}
+
 {{/* What all three kinds of Ray cluster share. Takes root, role, cpu and memory. */}}
 {{- define "coalray.headed" -}}
 rayVersion: {{ quote .root.Values.image.rayVersion }}
@@ -8,7 +13,7 @@ headGroupSpec:
     num-cpus: "0"
     dashboard-host: 0.0.0.0
     disable-usage-stats: "true"
-    object-store-memory: "536870912"
+    object-store-memory: {{ include "coalray.objectStoreBytes" . }}
   {{- $ports := dict "gcs-server" 6379 "dashboard" 8265 }}
   {{- if eq .role "serve-head" }}{{ $_ := set $ports "serve" 8000 }}{{ end }}
   template: {{- include "coalray.pod" (merge (dict "ports" $ports) .) | nindent 4 }}
@@ -28,7 +33,7 @@ workerGroupSpecs:
     replicas: {{ int $workers.min }}
     minReplicas: {{ int $workers.min }}
     maxReplicas: {{ int $workers.max }}
-    rayStartParams: {object-store-memory: "536870912"}
+    rayStartParams: {object-store-memory: {{ include "coalray.objectStoreBytes" . }}}
     {{- $pod := merge (dict "root" .root "role" "worker") (pick $workers "cpu" "memory" "disk" "gpus") }}
     template: {{- include "coalray.pod" $pod | nindent 6 }}
 {{- end }}
@@ -95,7 +100,7 @@ spec:
         minReplicas: {{ int $serve.replicas }}
         {{- /* A new model's replicas start before the old ones stop. */}}
         maxReplicas: {{ mul 2 $most }}
-        rayStartParams: {object-store-memory: "536870912"}
+        rayStartParams: {object-store-memory: {{ include "coalray.objectStoreBytes" . }}}
         {{- $pod := dict "root" .root "role" "serve-worker" "ports" (dict "serve" 8000) }}
         {{- $pod = merge $pod (pick $serve "cpu" "memory" "disk" "gpus") }}
         template: {{- include "coalray.pod" $pod | nindent 10 }}

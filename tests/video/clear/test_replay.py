@@ -126,7 +126,7 @@ def test_a_picture_that_stands_still_is_no_quiet_time(model, tmp_path, noise):
 
 def test_a_still_is_refused_but_doubled_frames_count(model, tmp_path):
     still = write_photos(tmp_path / "still", clear_frames(1) * 30)
-    with pytest.raises(UserError, match="it is black, still"):
+    with pytest.raises(UserError, match=r"it is black, still.* a running belt with no load"):
         measured(model, "--clear", still, "--fps", FPS)
     doubled = [picture for picture in clear_frames(15) for _ in range(2)]
     photos = write_photos(tmp_path / "photos", doubled)
