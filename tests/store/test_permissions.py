@@ -7,7 +7,10 @@ from tests.store.stand_in import error, store_that_answers
 
 @pytest.mark.parametrize(
     "listed, raised",
-    [("", FileNotFoundError), ("<Contents><Key>run/a</Key></Contents>", StorageError)],
+    [
+        ("", FileNotFoundError),
+        ("<Contents><Key>run/a</Key><ETag>1</ETag></Contents>", StorageError),
+    ],
 )
 def test_a_listing_tells_an_absent_file_from_a_forbidden_one(monkeypatch, listed, raised):
     listing = f"<ListBucketResult>{listed}</ListBucketResult>"
