@@ -2,7 +2,7 @@ import pytest
 
 from coalray.config.overrides import resolve
 from coalray.errors import UserError
-from coalray.gan.metrics.quality import FidelityMetrics, Quality
+from coalray.gan.metrics.quality import UNSOUND_PENALTY, FidelityMetrics, Quality
 from coalray.gan.trials import Ranking, Standing, ranked, search_space
 
 
@@ -60,11 +60,24 @@ def test_two_seeds_rank_before_one_and_a_collapse_never_wins():
     assert [standing.number for standing in ranked(standings)] == [1, 2, 3, 4, 5, 6]
 
 
+def test_the_score_puts_learnt_before_unlearnt_and_that_before_collapsed():
+    """Checkpoints are kept, and ASHA stops trials, by this score alone."""
+    best_first = [
+        standing(1, 0.09, diversity=0.4, blurred_kid=0.3),
+        standing(2, 0.11, blurred_kid=0.3),
+        standing(3, 3.0, diversity=0.4, blurred_kid=0.3),
+        standing(4, 0.0, diversity=0.1, blurred_kid=0.3),
+    ]
+    scores = [row.qualities[0].metrics["score"] for row in best_first]
+    assert scores == sorted(scores)
+    assert scores[0] == pytest.approx(0.091 / 0.4)
+    assert scores[2] < UNSOUND_PENALTY  # It is still delivered after a divergence.
+
+
 def test_a_trial_that_has_not_learnt_its_class_wins_only_if_none_has():
     stopped = standing(3, state="stopped early")
     unlearnt = standing(2, 0.09, 0.11, blurred_kid=0.3)
     learnt = standing(1, 0.09, diversity=0.5, blurred_kid=0.3)
-    assert unlearnt.score < learnt.score
     standings = ranked([stopped, unlearnt, learnt])
     assert standings == [learnt, unlearnt, stopped]
     assert Ranking(inputs="", label="wood", standings=standings).clear

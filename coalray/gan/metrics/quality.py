@@ -9,12 +9,17 @@ GeneratorStatus = Literal["sound", "collapsed", "copying"]
 _MIN_DIVERSITY = 0.4
 _MAX_COPIES = 0.25
 _MAX_KID_OF_BLURRED = 1 / 3
-"""Generators whose samples could be recognised scored up to 0.26 of it, and others 0.4."""
+"""A generator has learnt its class if its KID is at most this fraction of blurred real images'.
+
+Generators whose samples could be recognised reached 0.26 or less, and the others 0.4.
+"""
 _GOOD_KID = 0.05
-"""This always passes. Objects of a few pixels are no more than blobs in the photos either."""
+"""A KID up to this always passes, since objects of a few pixels are blobs in the photos too."""
 _KID_NOISE = 0.001
 """Added to KID, so that diversity and copies still count when KID is near zero."""
 _MIN_NOVELTY = 0.01
+_UNLEARNT_PENALTY = 100
+"""Added to the score of a generator that has not learnt its class, so any that has beats it."""
 UNSOUND_PENALTY = 1000
 """Added to the score of a collapsed or copying generator, so that any sound one beats it."""
 
@@ -65,10 +70,15 @@ class Quality(BaseModel):
 
     @property
     def score(self) -> float:
-        """KID, made worse by collapse and by copying, which both flatter it. Lower is better."""
+        """KID, made worse by collapse and by copying, which both flatter it. Lower is better.
+
+        A generator whose images may be used scores better than any that has a `fault`.
+        """
         novelty = min(1, self.diversity) * (1 - self.copies)
         score = (max(0, self.generated.kid) + _KID_NOISE) / max(novelty, _MIN_NOVELTY)
-        return score if self.status == "sound" else score + UNSOUND_PENALTY
+        if self.status != "sound":
+            return score + UNSOUND_PENALTY
+        return score + _UNLEARNT_PENALTY if self.fault else score
 
     @property
     def metrics(self) -> dict[str, float]:
