@@ -23,13 +23,13 @@ from coalray.synth.placement import PlacementPrior
 
 PART_IMAGES = 100
 SAMPLES = "samples.jpg"
-_SAMPLES_SHOWN = 12
+SAMPLES_SHOWN = 12
 _LEAST_USABLE_FRACTION = 0.1
 """A set with less than this fraction of its requested images would fill batches with repeats."""
 
 
 def unfinished_parts(folder: Folder, parts: int) -> list[int]:
-    """List the parts of a folder of shards that are missing or damaged."""
+    """List the parts of a stage's output that are missing or damaged."""
     done = set((folder / "parts").files())
     return [
         part
@@ -106,7 +106,7 @@ class SynthJob:
         parts = [ShardManifest.load(self.folder / f"parts/{n}") for n in range(self.parts)]
         shards = [shard for part in parts for shard in part.shards]
         manifest = ShardManifest(files=checksums(shards), classes=list(self.classes), shards=shards)
-        shown = list(itertools.islice(manifest.samples(self.folder, "train"), _SAMPLES_SHOWN))
+        shown = list(itertools.islice(manifest.samples(self.folder, "train"), SAMPLES_SHOWN))
         if shown:
             picture = labelled_sheet(shown, self.classes)
             manifest.files |= write_files(self.folder, {SAMPLES: encode(picture)})

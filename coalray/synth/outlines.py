@@ -19,6 +19,7 @@ from coalray.data.sample import Instance, Sample
 from coalray.data.shards import Shards
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, write_files
+from coalray.synth.job import SAMPLES, SAMPLES_SHOWN, unfinished_parts
 from coalray.synth.sam import Outliner
 from coalray.training.distributed import DistributedContext
 from coalray.training.timm_models import load_weights
@@ -27,8 +28,6 @@ _LEAST_PER_CLASS = 16
 """Fewer outlines would be of no use to a class, once some have failed their check."""
 _LEAST_PART_OBJECTS, _MOST_PARTS = 8, 16
 """There are few parts, because each reads through the shards, and on a GPU loads SAM again."""
-SAMPLES = "samples.jpg"
-_SAMPLES_SHOWN = 12
 _MIN_SIDE = 8
 """A box with a side of fewer pixels holds no outline worth having."""
 
@@ -103,8 +102,7 @@ class OutlineJob:
         return OutlineManifest.load(self.folder)
 
     def missing_parts(self) -> list[int]:
-        done = set((self.folder / "parts").files())
-        return [part for part in range(self.parts) if f"{part}/{Manifest.FILE}" not in done]
+        return unfinished_parts(self.folder, self.parts)
 
     def outliner(self, device: torch.device) -> Outliner:
         """Load the model. A worker does this once."""
@@ -136,7 +134,7 @@ class OutlineJob:
                 outlines[photo] |= own
         manifest = OutlineManifest(files={}, model=SAM, outlines=outlines)
         if outlines:
-            wanted = set(list(outlines)[:: math.ceil(len(outlines) / _SAMPLES_SHOWN)])
+            wanted = set(list(outlines)[:: math.ceil(len(outlines) / SAMPLES_SHOWN)])
             shown = [manifest.added_to(s) for s in self.dataset.samples("train") if s.id in wanted]
             picture = labelled_sheet(shown, self.classes)
             manifest.files = write_files(self.folder, {SAMPLES: encode(picture)})

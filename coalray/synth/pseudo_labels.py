@@ -27,11 +27,10 @@ from coalray.data.shards import ShardManifest, checksums, write_shards
 from coalray.inference.detector import Detector
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, write_files
-from coalray.synth.job import SAMPLES, unfinished_parts
+from coalray.synth.job import SAMPLES, SAMPLES_SHOWN, unfinished_parts
 from coalray.synth.outlines import BoxedObject
 
 PART_FRAMES = 100
-_SAMPLES_SHOWN = 12
 _MOST_EXAMPLES = 24
 """The most objects of a rare class that join the cut-outs and the generators' examples."""
 _SUSPECTED = 0.5
@@ -168,7 +167,7 @@ class PseudoLabelJob:
         )
         manifest.files |= self._write_examples(manifest)
         if rows := manifest.rows("train"):
-            stride = math.ceil(rows / _SAMPLES_SHOWN)
+            stride = math.ceil(rows / SAMPLES_SHOWN)
             shown = itertools.islice(manifest.samples(self.folder, "train"), 0, None, stride)
             picture = labelled_sheet(shown, self.classes)
             manifest.files |= write_files(self.folder, {SAMPLES: encode(picture)})

@@ -22,7 +22,7 @@ from coalray.gan.stored import load_generator
 from coalray.inference.card import ModelCard
 from coalray.store.address import open_folder
 from coalray.store.run_file import RunFile
-from coalray.synth.outlines import choose_objects
+from coalray.synth.outlines import BoxedObject, OutlineJob, choose_objects
 from coalray.synth.sam import Outliner, trusted_outline
 from coalray.training.downloads import FILE
 from tests.backend import command
@@ -133,3 +133,14 @@ def test_a_class_that_sam_cannot_outline_gets_no_generator_and_the_run_goes_on(
 def test_other_weights_are_refused():
     with pytest.raises(UserError, match="weights are not SAM"):
         Outliner({}, torch.device("cpu"), bfloat16=False)
+
+
+def test_a_damaged_part_is_made_again(demo_shards, tmp_path):
+    photos = [sample for sample in demo_shards.samples("train") if sample.objects]
+    objects = tuple(BoxedObject(photo.id, 0) for photo in photos[:9])
+    job = OutlineJob(open_folder(tmp_path), demo_shards, (), objects, None, mixed_precision=False)
+    for part in job.missing_parts():
+        job.make(part, SimpleNamespace(outline=lambda _photo, _box: ()))
+    assert job.missing_parts() == []
+    (tmp_path / "parts/1/manifest.json").write_text("{")
+    assert job.missing_parts() == [1]
