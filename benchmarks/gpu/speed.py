@@ -91,7 +91,7 @@ def _fed_detector(bench: Bench, workers: int) -> Row:
     """Measure a training whose photos do not fit on the GPU."""
     workers = min(1, workers) if bench.is_rehearsal else workers
     with (
-        mock.patch("coalray.detector.data.image_cache._fits_on_gpu", return_value=False),
+        mock.patch("coalray.detector.data.image_cache.fits_on_gpu", return_value=False),
         mock.patch("coalray.detector.training.spare_cores", return_value=workers),
     ):
         return _detector(bench, "gpu", {})

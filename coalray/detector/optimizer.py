@@ -9,6 +9,10 @@ from coalray.config.detector import DetectorSettings
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 
 _WARMUP_FRACTION = 0.05
+_CUT_FACTOR = 0.1
+"""SGD's rate is multiplied by this at each of `detector.lr_cuts`."""
+_FINAL_RATE_FRACTION = 0.02
+"""The cosine decay ends at this fraction of the rate."""
 
 
 def build_optimizer(network: DetectorNetwork, settings: DetectorSettings) -> torch.optim.Optimizer:
@@ -45,7 +49,8 @@ def learning_rate(step: int, steps: float, settings: DetectorSettings) -> float:
     if settings.recipe == "sgd-steps":
         passed = [cut for cut in settings.lr_cuts if progress >= cut]
         warmup = min(1, (step + 1) / max(1, settings.sgd_warmup_share * steps))
-        return settings.lr * warmup * 0.1 ** len(passed)
+        return settings.lr * warmup * _CUT_FACTOR ** len(passed)
     warmup = min(1, (step + 1) / (_WARMUP_FRACTION * steps))
-    decay = 0.51 + 0.49 * math.cos(math.pi * progress)  # It falls from 1 to 0.02.
+    middle, amplitude = (1 + _FINAL_RATE_FRACTION) / 2, (1 - _FINAL_RATE_FRACTION) / 2
+    decay = middle + amplitude * math.cos(math.pi * progress)
     return settings.lr * warmup * decay

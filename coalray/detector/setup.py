@@ -20,6 +20,7 @@ from coalray.inference.tiling import Tiling
 _SIDE_MULTIPLE = 16
 _MIN_SIDE = 64
 _SMALL_QUANTILE, _TYPICAL_QUANTILE, _LARGE_QUANTILE = 0.25, 0.75, 0.97
+"""The quantiles of the objects' sizes that decide the input, a mosaic's cells and a window."""
 _LARGE_PHOTO_QUANTILE = 0.9
 _MIN_CLASS_OBJECTS = 10
 """A class with fewer objects is measured only with the others, so that no wrong box decides."""
@@ -28,12 +29,14 @@ _MAX_PASS_SIDE = 640
 _OBJECT_MARGIN = 1.1
 """A training window, and the overlap of two tiles, are this many times as long as an object."""
 _MAX_WINDOW_GROWTH = 2
+"""Large objects enlarge a training window's side to at most this many times its setting."""
 _MAX_WHOLE_INPUT = 1.2
 """An input of up to this many times a window's pixels is trained on whole."""
 _MIN_OUTLINED_FRACTION = 0.5
 _MIN_FOUND_SIDE = 8
-"""This is the finest stride of the heads."""
-_PIXELS_A_MILLISECOND = 8000
+"""Objects under this many pixels are often missed, since it is the finest stride of the heads."""
+_PIXELS_PER_MILLISECOND = 8000
+"""About how fast the cpu preset's network reads a photo on two cores."""
 
 
 class DetectorSetup(NamedTuple):
@@ -66,7 +69,7 @@ class DetectorSetup(NamedTuple):
         """Tell the user what was chosen, and what a photo will cost."""
         (width, height), tiling = self.preprocessing.size, self.preprocessing.tiling
         passes = f"{self.tiles} tiles of {tiling.width}x{tiling.height}" if tiling else "one pass"
-        milliseconds = float(f"{self.pixels / _PIXELS_A_MILLISECOND:.1g}")
+        milliseconds = float(f"{self.pixels / _PIXELS_PER_MILLISECOND:.1g}")
         lines = [
             f"The detector sees a photo at {width}x{height}, in {passes}. That is roughly "
             f"{milliseconds:g} ms a photo on two cores, for a network of the cpu preset's size."

@@ -31,6 +31,7 @@ _MAX_GRADIENT_NORM = 10.0
 _FINAL_PHASE_FRACTION = 0.15
 """This last fraction of the steps has half as many mosaics, because a camera never sends one."""
 _SYNTHETIC_IN_FINISH = 0.25
+"""The steps of `detector.real_finish` have this fraction of the usual synthetic images."""
 
 
 class _NetworkLosses(nn.Module):

@@ -20,10 +20,10 @@ from coalray.gan.models.conditioning import ClassNames
 from coalray.gan.models.growth import MAX_ELONGATION
 from coalray.gan.spec import GeneratorSpec
 from coalray.gan.spines import Spine
+from coalray.training.process import fits_on_gpu
 
 _MEASURED_OBJECTS = 200
-_MAX_GPU_MEMORY_FRACTION = 0.2
-"""The images move to a GPU if they take less than this fraction of its free memory."""
+"""The shape of a class's images is chosen from its first objects, up to this many."""
 
 
 class Classes(NamedTuple):
@@ -62,10 +62,7 @@ def load_dataset(spec: GeneratorSpec, shards: Shards, side: int) -> GanDataset:
 
 
 def on_device_if_room(images: Tensor, device: torch.device) -> Tensor:
-    if device.type != "cuda":
-        return images
-    free_bytes, _ = torch.cuda.mem_get_info(device)
-    return images.to(device) if images.nbytes < _MAX_GPU_MEMORY_FRACTION * free_bytes else images
+    return images.to(device) if fits_on_gpu(images.nbytes, device) else images
 
 
 def sample_examples(
@@ -117,5 +114,6 @@ def _elongation(spec: GeneratorSpec, samples: Iterable[Sample]) -> int:
     """Choose the power of two by which to widen and flatten a square into the median object."""
     instances = (instance for sample in samples for instance in spec.objects_in(sample))
     aspects = [_shape(spec, instance)[1] for instance in islice(instances, _MEASURED_OBJECTS)]
+    # Each doubling makes an image twice as wide and half as high, and so quarters its aspect.
     doublings = round(-math.log(statistics.median(aspects), 4))
     return int(min(2**doublings, MAX_ELONGATION))

@@ -20,6 +20,9 @@ from coalray.training.distributed import DistributedContext
 from coalray.training.history import StepMetrics
 from coalray.training.timm_models import Weights
 
+# These are added to the training's seed, whose own numbers have initialised the generator.
+_EVALUATION_SEED, _FINAL_SEED, _STATISTICS_SEED = 1, 2, 3
+
 
 class BestNetworks(nn.Module):
     """A copy of the networks with the lowest score so far. As a module, it is checkpointed."""
@@ -80,10 +83,10 @@ class EvaluatedTraining(GanTraining):
     def evaluate(self, done: int, steps: float) -> tuple[StepMetrics, bytes]:
         growth, labels = self.architecture.growth_at(done - 1, steps), self.classes.labels
         batch = self.distributed.local_batch_size(self.settings.batch)
-        self.model.refresh_statistics(labels, batch, self.seed + 3, growth)
-        # Every evaluation uses the same latents, so that only the weights differ. With the
-        # training's own seed, they would repeat the numbers that initialised the generator.
-        images = self.model.draw(self.quality.review_samples, self.seed + 1, growth, labels)
+        self.model.refresh_statistics(labels, batch, self.seed + _STATISTICS_SEED, growth)
+        # Every evaluation uses the same latents, so that only the weights differ.
+        seed = self.seed + _EVALUATION_SEED
+        images = self.model.draw(self.quality.review_samples, seed, growth, labels)
         quality = self.evaluator.evaluate(images)
         fully_grown = growth == Growth(self.settings.resolution)
         if fully_grown:
@@ -93,4 +96,4 @@ class EvaluatedTraining(GanTraining):
     def final_samples(self) -> Tensor:
         """Sample the best generator with new latents. Those that chose it would flatter it."""
         count, labels = self.quality.samples, self.classes.labels
-        return self.best.generator.draw(count, self.seed + 2, labels=labels)
+        return self.best.generator.draw(count, self.seed + _FINAL_SEED, labels=labels)

@@ -69,7 +69,9 @@ class GeneratorSpec(BaseModel):
             "outlined": self.outlined,
             "pool": self.pool,
         }
-        return identity | {"shaped": True} if self.shaped else identity
+        if self.shaped:  # Fingerprints from before this field existed must stay the same.
+            identity["shaped"] = True
+        return identity
 
     def objects_in(self, photo: Labelled) -> list[Instance]:
         """List the objects of its classes. A generator of masks needs objects with outlines."""

@@ -29,7 +29,9 @@ _GAP_COST = 4
 _SMOOTHING = 1.5
 """The centre line is blurred by this many cells, which takes the grid's steps out of it."""
 _BREADTH_QUANTILE = 0.99
-_STEPS = (0, 1), (1, 0), (1, 1), (1, -1)
+"""A spine's breadth holds this fraction of the object's pixels."""
+_NEIGHBOUR_OFFSETS = (0, 1), (1, 0), (1, 1), (1, -1)
+"""The rows and columns to four of a cell's neighbours. Edges go both ways, so these join eight."""
 
 
 class Spine(NamedTuple):
@@ -113,7 +115,7 @@ def _grid_graph(costs: NDArray[np.float64]) -> sparse.csr_array:
     height, width = costs.shape
     cells = np.arange(costs.size).reshape(costs.shape)
     starts, ends, weights = [], [], []
-    for down, right in _STEPS:
+    for down, right in _NEIGHBOUR_OFFSETS:
         start = cells[: height - down, max(0, -right) : width - max(0, right)].ravel()
         end = start + down * width + right
         starts.append(start)
@@ -138,7 +140,7 @@ def bend(strip: Image.Image, spine: Spine, margin: float) -> Image.Image:
     """
     length, breadth = margin * spine.length, margin * spine.breadth
     strip = _resize_bands(strip, (max(2, round(length)), max(2, round(breadth))))
-    # Each of many points of the strip tells the pixel that it falls in where along the spine it is.
+    # Laying the strip out at two points a pixel shows which stop on the spine each pixel is near.
     along = spine.length / 2 + _pixel_centres(2 * length) / 2
     points, tangents = spine.at(along)
     covered = points + 1j * tangents * _pixel_centres(2 * breadth)[:, None] / 2

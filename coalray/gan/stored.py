@@ -28,7 +28,7 @@ class GeneratorManifest(Trained):
     elongation: int = 1
     """Its images are this many times as wide as a square, and as many times less high."""
     aspects: list[float] = Field(default_factory=list)
-    """Its examples' heights over their widths, each as likely. The first release stored none."""
+    """Typical examples' heights over their widths. The first release stored none."""
     kept_step: int
     """The step of the evaluation that the weights are from."""
     quality: Quality
@@ -49,7 +49,7 @@ class GeneratorManifest(Trained):
 
 
 def typical_aspects(aspects: Sequence[float]) -> list[float]:
-    """Take the middle aspect of each equal part of them. Each is that of a real example."""
+    """Choose evenly spaced quantiles of the aspects. Each is the aspect of a real example."""
     middles = (np.arange(_STORED_ASPECTS) + 0.5) / _STORED_ASPECTS
     return np.quantile(aspects, middles, method="inverted_cdf").tolist()
 

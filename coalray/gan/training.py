@@ -160,7 +160,10 @@ class GanTraining(Training):
     def _update(
         self, growth: Growth, penalised: bool, real: Tensor, labels: Tensor
     ) -> dict[str, Tensor]:
-        """Each fake takes its real image's label, so WGAN-GP interpolates within one class."""
+        """Update the discriminators, and then the generator.
+
+        Each fake takes its real image's label, so that WGAN-GP interpolates within one class.
+        """
         random = self._random
         autocast = torch.autocast(random.device.type, torch.bfloat16, enabled=self.bfloat16)
         real = as_grown(real, growth)

@@ -53,12 +53,18 @@ class SearchSpace:
     ranges: dict[str, Range]
     """The settings that are drawn log-uniformly, by name."""
     controls: list[Choice]
-    """The first trials, which are never stopped early. They have the rates in force, which a
-    setting with no range keeps in every trial."""
+    """The first trials, which have the run's own rates and are never stopped early.
+
+    A setting that has no range keeps the controls' value in every trial.
+    """
 
 
 def search_space(sweep: SweepSettings, base: GeneratorSettings) -> SearchSpace:
-    """With DSAM, the controls have none and the paper's placement. Without it, there is one."""
+    """Describe what a sweep may draw, and its controls.
+
+    The first control has no DSAM. If the architecture can have DSAM, a second control has it in the
+    last three blocks, as in the paper.
+    """
     settings = *build_architecture(base).swept_settings, *_COMMON_RATES
     placements: list[tuple[int, ...]] = [()]
     controls: list[tuple[int, ...]] = [()]
@@ -184,7 +190,7 @@ class Ranking(Document):
 
 
 def ranked(standings: list[Standing]) -> list[Standing]:
-    """Sort the trials, with those that have learnt their class first, whatever their scores.
+    """Sort the trials, with those that have learnt their class first.
 
     Among equals, those that ran twice lead, so that a single lucky seed cannot pass them.
     """

@@ -32,6 +32,9 @@ _MEDIAN_TO_STD = 1.48
 _COVER_RANGE = 0.1, 0.35
 """The load covers about this fraction of a buried object."""
 _LUMP_WEIGHT = 0.8
+"""How much the belt's brightness decides what covers an object, where chance has a weight of 1."""
+_LUMP_BLUR = 2
+"""The belt is first blurred by this many pixels, so that its grain is not taken for lumps."""
 _FEATHER_SIDE = 128
 _LIGHT_SAMPLE_SIZE = 16, 16
 
@@ -79,7 +82,7 @@ def covering_load(belt: Image.Image, lump_size: float, random: Random) -> Mask:
     Lumps are brighter than the gaps between them, so the bright parts have the lumps' own edges.
     They are taken only in a few random patches.
     """
-    grey = np.asarray(belt.convert("L").filter(ImageFilter.GaussianBlur(2)), np.float32)
+    grey = np.asarray(belt.convert("L").filter(ImageFilter.GaussianBlur(_LUMP_BLUR)), np.float32)
     knots = [max(2, round(side / lump_size)) for side in grey.shape]
     patches = Image.fromarray(random.standard_normal(knots, np.float32)).resize(belt.size)
     height = np.asarray(patches) + _LUMP_WEIGHT * (grey - grey.mean()) / (grey.std() + 1)

@@ -63,19 +63,33 @@ class Canvas:
         self.photo, self.instances = photo, list(instances)
         self._original = photo.copy()
         self._uncovered = [1.0] * len(instances)
+        """The fraction of each object that the pasted ones have left in sight."""
 
     def paste(self, crop: ObjectCrop, pose: Pose, random: Random, stacked: bool = True) -> bool:
         """Paste an object. Return False, with nothing changed, if that would spoil a label.
 
         Only a `stacked` object may lie over others, and only if both have outlines.
         """
-        box = intersection(pose.bounding_box(), (0, 0, *self.photo.size))
+        box = self._clipped(pose.bounding_box())
         if area(box) < _MIN_BOX_AREA or self._collides(box, crop.outlined and stacked):
             return False
         if crop.outlined:
             return self._paste_outlined(crop, pose, random)
         self._paste_boxed(crop, pose, box, random)
         return True
+
+    def paste_decoy(self, crop: ObjectCrop, pose: Pose, random: Random) -> None:
+        """Paste a piece of plain belt as an object is pasted, with no label, if there is room."""
+        box = self._clipped(pose.bounding_box())
+        taken = any(area(intersection(box, other.box)) for other in self.instances)
+        if area(box) >= _MIN_BOX_AREA and not taken:
+            window = self._window(pose)
+            mask = _warped_mask(crop, pose, window)
+            if mask.any():
+                self._blend(crop, pose, mask, window, random)
+
+    def _clipped(self, box: Box) -> Box:
+        return intersection(box, (0, 0, *self.photo.size))
 
     def _collides(self, box: Box, stacked: bool) -> bool:
         """Say whether the box overlaps too much of an object that it cannot be stacked on."""
@@ -87,20 +101,10 @@ class Canvas:
                 return True
         return False
 
-    def paste_decoy(self, crop: ObjectCrop, pose: Pose, random: Random) -> None:
-        """Paste a piece of plain belt as an object is pasted, with no label, if there is room."""
-        box = intersection(pose.bounding_box(), (0, 0, *self.photo.size))
-        taken = any(area(intersection(box, other.box)) for other in self.instances)
-        if area(box) >= _MIN_BOX_AREA and not taken:
-            window = self._window(pose)
-            mask = np.asarray(_warp(crop.image.getchannel("A"), pose, window)) > 127
-            if mask.any():
-                self._blend(crop, pose, mask, window, random)
-
     def _paste_outlined(self, crop: ObjectCrop, pose: Pose, random: Random) -> bool:
         window = self._window(pose)
         whole_area = np.asarray(crop.image)[..., 3].mean() / 255 * math.prod(pose.crop_size)
-        mask = np.asarray(_warp(crop.image.getchannel("A"), pose, window)) > 127
+        mask = _warped_mask(crop, pose, window)
         if crop.buried:
             lump_size = _LUMP_SIZE * pose.length
             mask &= ~blending.covering_load(self.photo.crop(window), lump_size, random)
@@ -113,14 +117,14 @@ class Canvas:
         margin = crop.appearance.box_margin
         x0, y0, x1, y1 = bounds(*polygons)
         box = x0 - margin, y0 - margin, x1 + margin, y1 + margin
-        self._add_label(Instance(crop.label, intersection(box, (0, 0, *self.photo.size)), polygons))
+        self._add_label(Instance(crop.label, self._clipped(box), polygons))
         return True
 
     def _blend(
         self, crop: ObjectCrop, pose: Pose, mask: Mask, window: Window, random: Random
     ) -> None:
         """Lay the masked part of a crop on the belt, in the belt's light and with a shadow."""
-        box = intersection(pose.bounding_box(), (0, 0, *self.photo.size))
+        box = self._clipped(pose.bounding_box())
         belt = np.asarray(self.photo.crop(window), np.float32)
         gain = blending.light_gain(crop.appearance, self._original, box, random)
         colours: Pixels = _warped_colours(crop, pose, window) * gain
@@ -149,7 +153,7 @@ class Canvas:
         # A shadow is shifted by up to one standard deviation of its blur, which ends at three.
         reach = 4 * _shadow_blur(pose.breadth)
         padded = x0 - reach, y0 - reach, x1 + reach, y1 + reach
-        left, top, right, bottom = intersection(padded, (0, 0, *self.photo.size))
+        left, top, right, bottom = self._clipped(padded)
         return round(left), round(top), round(right), round(bottom)
 
     def _composite(self, colours: Pixels, belt: Pixels, alpha: Pixels, window: Window) -> None:
@@ -198,6 +202,10 @@ def _shadow_blur(thickness: float) -> float:
 
 def _opaque(alpha: Pixels) -> Mask:
     return alpha[..., 0] > _OPAQUE
+
+
+def _warped_mask(crop: ObjectCrop, pose: Pose, window: Window) -> Mask:
+    return np.asarray(_warp(crop.image.getchannel("A"), pose, window)) > 127
 
 
 def _warped_colours(crop: ObjectCrop, pose: Pose, window: Window) -> Pixels:

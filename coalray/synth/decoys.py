@@ -17,8 +17,10 @@ from coalray.synth.blending import appearance_of
 from coalray.synth.canvas import ObjectCrop
 
 _RADIUS_RANGE = 0.04, 0.16
-"""As fractions of the photo's shorter side."""
+"""A decoy's radius, as a fraction of the photo's shorter side."""
 _CORNERS = 9
+_CORNER_RANGE = 0.8, 1
+"""Each corner is drawn in towards the centre by a factor in this range, for an uneven outline."""
 _MAX_ASPECT = 2
 
 
@@ -27,7 +29,8 @@ def sample_decoy(photo: Sample, random: Random) -> tuple[ObjectCrop, Pose] | Non
     radius = random.uniform(*_RADIUS_RANGE) * min(photo.width, photo.height)
     angles = (np.arange(_CORNERS) + random.random(_CORNERS)) * math.tau / _CORNERS
     corners = np.cos(angles) + 1j * np.sin(angles) / random.uniform(1, _MAX_ASPECT)
-    corners *= radius * random.uniform(0.8, 1, _CORNERS) * np.exp(1j * random.uniform(0, math.tau))
+    radii = radius * random.uniform(*_CORNER_RANGE, _CORNERS)
+    corners *= radii * np.exp(1j * random.uniform(0, math.tau))
     corners += complex(*random.uniform(radius, np.array([photo.width, photo.height]) - radius))
     polygon = tuple(np.stack([corners.real, corners.imag], axis=1).ravel().tolist())
     piece = Instance("", bounds(polygon), (polygon,))

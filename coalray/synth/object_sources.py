@@ -33,8 +33,9 @@ _VARIED_SCALE = 1.3
 """The largest further factor on the size of a varied object."""
 _MIN_LONG_ASPECT = 3.5
 """An object that is this many times as long as broad may be broken or bent."""
-_BROKEN_FRACTION = 0.4
+_BREAK_PROBABILITY = 0.4
 _MAX_DUST = 0.7
+"""Half of the varied objects get dust, which moves their colours up to this far to the belt's."""
 
 _REFERENCE_OBJECTS = 48
 _TRAIT_SIZE = 16, 16
@@ -42,8 +43,9 @@ _TRAIT_TOLERANCE = 0.15
 """A generated object's trait may lie outside the real objects' range by this fraction of it."""
 _MIN_TRAIT_RANGE = 0.2
 """A narrower range counts as this wide, or a uniform class would tolerate nothing."""
-_MAX_PARTS, _MIN_MAIN_PARTS = 2, 0.9
-"""A generated mask is whole if its largest parts, so many, are more than this fraction of it."""
+_MAIN_PARTS = 2
+_MIN_MAIN_FRACTION = 0.9
+"""A generated mask is whole if its `_MAIN_PARTS` largest parts hold over this fraction of it."""
 
 _DRAWN_AT_ONCE = 32
 
@@ -52,7 +54,7 @@ class Drawer(Protocol):
     """A generator, or something that hands out a generator's images."""
 
     def draw(self, count: int, seed: int) -> Tensor:
-        """Return uint8 images of shape (count, channels, side, side)."""
+        """Return uint8 images of shape (count, channels, height, width)."""
 
 
 class BatchedDrawer:
@@ -110,7 +112,7 @@ class ObjectSource(ABC):
             bent = bend(crop.image, spine_along(directions, pose.length, pose.breadth), MARGIN)
             crop = crop._replace(image=bent)
             pose = pose._replace(length=bent.width / MARGIN, breadth=bent.height / MARGIN, angle=0)
-        # Under an oblique camera an object stays as it lay, but for a mirroring that it could show.
+        # A mirror image is left out if sizes change from left to right, as no camera would show it.
         if random.random() < 0.5 and not perspective.rightwards:
             crop = crop._replace(image=ImageOps.mirror(crop.image))
             pose = pose._replace(angle=-pose.angle)
@@ -177,7 +179,7 @@ def _varied(crop: ObjectCrop, pose: Pose, random: Random) -> tuple[ObjectCrop, P
     image = elastic_warp(crop.image, random)
     scale = _VARIED_SCALE ** random.uniform(-1, 1)
     length, breadth = scale * pose.length, scale * pose.breadth
-    if length > _MIN_LONG_ASPECT * breadth and random.random() < _BROKEN_FRACTION:
+    if length > _MIN_LONG_ASPECT * breadth and random.random() < _BREAK_PROBABILITY:
         image = broken_off(image, random)
         length *= image.width / crop.image.width
     dust = max(0, random.uniform(-_MAX_DUST, _MAX_DUST))
@@ -258,4 +260,4 @@ def _is_whole(image: Image.Image) -> bool:
         return True
     parts, _ = ndimage.label(np.asarray(image.getchannel("A")) > 127, np.ones((3, 3)))
     areas = np.sort(np.bincount(parts.ravel())[1:])
-    return bool(areas[-_MAX_PARTS:].sum() > _MIN_MAIN_PARTS * areas.sum())
+    return bool(areas[-_MAIN_PARTS:].sum() > _MIN_MAIN_FRACTION * areas.sum())

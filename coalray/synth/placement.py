@@ -33,8 +33,10 @@ _DEPTH_JITTER = 0.5, 1.2
 """A truncated object reaches this many times as far into the photo as the real one did."""
 _MAX_NEIGHBOUR_IN_CROP = 0.2
 """An object is alone if its crop holds at most this fraction of any other object's box."""
-_ENOUGH_OUTLINES, _BOXED_PER_OUTLINED = 8, 4
-"""A class is pasted by its outlines if it has so many, or one for so many of its bare boxes."""
+_ENOUGH_OUTLINES = 8
+"""A class that has this many outlines is pasted by them."""
+_BOXED_PER_OUTLINED = 4
+"""A class with fewer is too, unless it has over this many bare boxes for each outline."""
 _DIRECTIONS = np.array([(math.cos(a), math.sin(a)) for a in np.arange(16) * math.tau / 16])
 """The unit normals of the polygon that stands in for the convex hull of the real objects."""
 

@@ -33,15 +33,15 @@ from coalray.synth.outlines import BoxedObject
 PART_FRAMES = 100
 _MOST_EXAMPLES = 24
 """The most objects of a rare class that join the cut-outs and the generators' examples."""
-_SUSPECTED = 0.5
+_SUSPECTED_FRACTION = 0.5
 """From this fraction of its class's threshold, a detection may be an object."""
 _SAME_OBJECT_IOU = 0.5
-_WITHIN = 0.5
+_PART_OVERLAP = 0.5
 """A box with this fraction of its area inside a surer label is taken for a part of that object."""
 
 
-class Judged(NamedTuple):
-    """A label or an ignored region, with the teacher's mean confidence over both views."""
+class ScoredInstance(NamedTuple):
+    """A label or an ignored region, with the teacher's confidence in it."""
 
     instance: Instance
     confidence: float
@@ -57,44 +57,43 @@ class PseudoLabelManifest(ShardManifest):
     labels: list[PseudoLabel]
 
 
-def pseudo_labels(teacher: Detector, picture: Image.Image) -> list[Judged]:
+def pseudo_labels(teacher: Detector, picture: Image.Image) -> list[ScoredInstance]:
     """List a picture's labels, the surest first, and then its ignored regions."""
     thresholds = teacher.card.thresholds
-    least = _SUSPECTED * min(thresholds.values())
+    least = _SUSPECTED_FRACTION * min(thresholds.values())
     direct = teacher.detect(picture, least).predictions
     mirrored = [
         found.model_copy(update={"x": picture.width - found.x})
         for found in teacher.detect(ImageOps.mirror(picture), least).predictions
     ]
-    labels: list[Judged] = []
-    agreed = sorted(_agreed(direct, mirrored), key=lambda judged: -judged.confidence)
-    for judged in agreed:
-        is_sure = judged.confidence >= thresholds[judged.instance.label]
-        if is_sure and not _lies_within(judged.instance.box, labels):
-            labels.append(judged)
+    labels: list[ScoredInstance] = []
+    for agreed in sorted(_agreed(direct, mirrored), key=lambda each: -each.confidence):
+        is_sure = agreed.confidence >= thresholds[agreed.instance.label]
+        if is_sure and not _lies_within(agreed.instance.box, labels):
+            labels.append(agreed)
     unsure = [
-        Judged(Instance(found.label, found.box, ignored=True), found.confidence)
+        ScoredInstance(Instance(found.label, found.box, ignored=True), found.confidence)
         for found in (*direct, *mirrored)
-        if found.confidence >= _SUSPECTED * thresholds[found.label]
+        if found.confidence >= _SUSPECTED_FRACTION * thresholds[found.label]
         and all(iou(found.box, label.instance.box) < _SAME_OBJECT_IOU for label in labels)
     ]
     return labels + unsure
 
 
-def _agreed(direct: Sequence[Detection], mirrored: Sequence[Detection]) -> Iterator[Judged]:
+def _agreed(direct: Sequence[Detection], mirrored: Sequence[Detection]) -> Iterator[ScoredInstance]:
     """Yield the mean of each detection and the surest one like it in the other view."""
     for found in direct:
         for twin in mirrored:
             if twin.label == found.label and iou(twin.box, found.box) >= _SAME_OBJECT_IOU:
                 x0, y0, x1, y1 = np.mean([found.box, twin.box], axis=0).tolist()
                 confidence = (found.confidence + twin.confidence) / 2
-                yield Judged(Instance(found.label, (x0, y0, x1, y1)), confidence)
+                yield ScoredInstance(Instance(found.label, (x0, y0, x1, y1)), confidence)
                 break
 
 
-def _lies_within(box: Box, labels: Sequence[Judged]) -> bool:
+def _lies_within(box: Box, labels: Sequence[ScoredInstance]) -> bool:
     overlaps = (area(intersection(box, label.instance.box)) for label in labels)
-    return any(overlap >= _WITHIN * area(box) for overlap in overlaps)
+    return any(overlap >= _PART_OVERLAP * area(box) for overlap in overlaps)
 
 
 def _sample_id(frame: Photo) -> str:
@@ -138,14 +137,12 @@ class PseudoLabelJob:
         def samples() -> Iterator[Sample]:
             photos = self.frames.photos[first : first + PART_FRAMES]
             for photo, frame in zip(photos, self.frames.samples(photos), strict=True):
-                judged = pseudo_labels(teacher, decode(frame.image))
-                instances = tuple(each.instance for each in judged)
+                scored = pseudo_labels(teacher, decode(frame.image))
+                instances = tuple(each.instance for each in scored)
                 sample = replace(frame, id=_sample_id(photo), instances=instances)
                 for position, item in enumerate(sample.objects):
-                    where, confidence = (
-                        BoxedObject(sample.id, position),
-                        judged[position].confidence,
-                    )
+                    where = BoxedObject(sample.id, position)
+                    confidence = scored[position].confidence
                     labels.append(PseudoLabel(where=where, label=item.label, confidence=confidence))
                 if sample.objects:
                     yield sample
@@ -166,7 +163,8 @@ class PseudoLabelJob:
             labels=[label for part in parts for label in part.labels],
         )
         manifest.files |= self._write_examples(manifest)
-        if rows := manifest.rows("train"):
+        rows = manifest.rows("train")
+        if rows:
             stride = math.ceil(rows / SAMPLES_SHOWN)
             shown = itertools.islice(manifest.samples(self.folder, "train"), 0, None, stride)
             picture = labelled_sheet(shown, self.classes)

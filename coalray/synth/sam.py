@@ -24,10 +24,14 @@ _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _MASK_SIDE = 256
 """Masks are checked and traced at this size, which the lengths below are in."""
-_MIN_PART = 0.05
+_MIN_PART_FRACTION = 0.05
+"""A part of a mask is left out if it has less than this fraction of the mask's area."""
 _UNSURE_LOGIT = 0.5
+"""SAM is unsure of a pixel whose logit is nearer to zero than this."""
 _MAX_UNSURE_BAND = 7
+"""Spread along the outline, the unsure pixels may make a band at most this wide."""
 _MAX_UNSURE_PER_THICKNESS = 0.5
+"""The band may also be at most this fraction of the object's mean thickness."""
 _MIN_BOX_IOU = 0.6
 
 
@@ -62,7 +66,7 @@ class Outliner:
 
     @torch.no_grad()
     def _logits(self, crop: Image.Image, box: NDArray[np.float64]) -> NDArray[np.float32]:
-        """Take the corners of the box as fractions of the crop."""
+        """Predict the mask in a box, whose corners are given as fractions of the crop."""
         pixels = torch.from_numpy((np.asarray(crop) / 255 - _MEAN) / _STD).float().movedim(-1, 0)
         with torch.autocast(self._device.type, torch.bfloat16, self._bfloat16):
             maps = self._model.get_image_embeddings(pixels[None].to(self._device))
@@ -78,7 +82,7 @@ def trusted_outline(logits: NDArray[np.float32], box: Box) -> tuple[Polygon, ...
     """Trace a mask's main parts, if its edge is sharp and it spans the box that it was given."""
     parts, _ = ndimage.label(logits > 0, np.ones((3, 3)))
     areas = np.bincount(parts.ravel())[1:]
-    kept = 1 + np.flatnonzero(areas >= _MIN_PART * areas.sum())
+    kept = 1 + np.flatnonzero(areas >= _MIN_PART_FRACTION * areas.sum())
     if not kept.size:
         return ()
     mask = np.isin(parts, kept)

@@ -44,11 +44,13 @@ def broken_off(crop: Image.Image, random: Random) -> Image.Image:
 
 
 def blended_bend(bends: Sequence[Angles], aspect: float, random: Random) -> Angles:
-    """Blend two of the class's bends into a new one, for an object `aspect` times its breadth."""
+    """Blend two of the class's bends into one for an object `aspect` times as long as broad."""
     blend, weight = np.zeros(SEGMENTS), random.beta(0.5, 0.5)
     for fraction in weight, 1 - weight:
         bend = bends[int(random.integers(len(bends)))]
-        blend += fraction * random.choice([-1, 1]) * (bend - bend.mean())[:: random.choice([-1, 1])]
+        side = random.choice([-1, 1])
+        direction = random.choice([-1, 1])
+        blend += fraction * side * (bend - bend.mean())[::direction]
     noise = ndimage.gaussian_filter1d(random.normal(size=SEGMENTS), _BEND_NOISE_SEGMENTS)
     blend = blend * random.uniform(*_BEND_GAIN_RANGE) + _BEND_NOISE * noise / noise.std()
     limit = _MAX_CURVATURE * aspect / SEGMENTS

@@ -20,6 +20,7 @@ TrainingState = Mapping[str, nn.Module | Optimizer]
 
 _NAME = re.compile(r"(?P<step>\d{9})-(?P<checksum>[0-9a-f]{16})\.safetensors")
 _KEPT = 2
+_HISTORY_KEY = "journal"
 
 
 def serialize(tensors: Mapping[str, Tensor]) -> bytes:
@@ -57,17 +58,16 @@ class Checkpoints:
                 continue
             tensors = safetensors.torch.load(data)
             for name, part in state.items():
-                own = {k: v for k, v in tensors.items() if k.startswith(f"{name}/")}
-                _load_into(part, {k.removeprefix(f"{name}/"): v for k, v in own.items()})
-            text = tensors["journal"].numpy().tobytes()
-            return Restored(
-                int(match["step"]), History.parse(text, f"{self.folder}/{match[0]}"), damaged
-            )
+                _load_into(part, _with_prefix(tensors, f"{name}/"))
+            text = tensors[_HISTORY_KEY].numpy().tobytes()
+            history = History.parse(text, f"{self.folder}/{match[0]}")
+            return Restored(int(match["step"]), history, damaged)
         return Restored(0, History(), damaged)
 
     def _stored(self) -> list[re.Match[str]]:
         """List the checkpoints, the newest first."""
-        return [match for name in self.folder.files()[::-1] if (match := _NAME.fullmatch(name))]
+        matches = map(_NAME.fullmatch, reversed(self.folder.files()))
+        return [match for match in matches if match]
 
 
 class BackgroundSaver:
@@ -102,7 +102,7 @@ class BackgroundSaver:
 
 def _serialize_state(state: TrainingState, history: History) -> bytes:
     text = bytearray(history.model_dump_json().encode())
-    tensors = {"journal": torch.frombuffer(text, dtype=torch.uint8)}
+    tensors = {_HISTORY_KEY: torch.frombuffer(text, dtype=torch.uint8)}
     for name, part in state.items():
         tensors |= {f"{name}/{key}": value for key, value in _tensors_of(part).items()}
     return serialize(tensors)
@@ -114,6 +114,11 @@ def _tensors_of(part: nn.Module | Optimizer) -> dict[str, Tensor]:
     # The learning rates are not stored, because they follow from the settings and the step.
     state = part.state_dict()["state"]
     return {f"{index}.{key}": value for index in state for key, value in state[index].items()}
+
+
+def _with_prefix(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """Take the tensors whose names start with a prefix, and remove it from their names."""
+    return {key.removeprefix(prefix): tensors[key] for key in tensors if key.startswith(prefix)}
 
 
 def _load_into(part: nn.Module | Optimizer, tensors: dict[str, Tensor]) -> None:

@@ -36,14 +36,17 @@ def standard_inception(folder: str | None) -> bytes | None:
     """Look in the user's weights folder, and in torch-fidelity's cache. Nothing is downloaded."""
     cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "torch")
     hub = Path(os.environ.get("TORCH_HOME", cache), "hub/checkpoints")
-    for place in map(open_folder, filter(None, (folder, str(hub)))):
+    addresses = [folder, str(hub)] if folder else [str(hub)]
+    for place in map(open_folder, addresses):
         if place.has(STANDARD_INCEPTION_FILE):
             return place.read(STANDARD_INCEPTION_FILE)
     return None
 
 
 def _cached(repository: str, announce: Callable[[str], None]) -> str:
-    if isinstance(path := huggingface_hub.try_to_load_from_cache(repository, FILE), str):
+    """Return the path of a repository's weights in the hub's cache, downloading them if need be."""
+    path = huggingface_hub.try_to_load_from_cache(repository, FILE)
+    if isinstance(path, str):
         return path
     announce(f"Downloading pretrained weights, once, from huggingface.co/{repository}")
     try:

@@ -58,12 +58,12 @@ class Job(ABC, Generic[T]):
     def run(self, distributed: DistributedContext, attempt: Attempt | None = None) -> None:
         training = self.prepare(distributed)
         record = fit(training, self.folder, replace(attempt or Attempt(), seconds=self.seconds))
-        if distributed.rank:
+        if distributed.rank > 0:
             return
         if record.diverged_after is not None and not training.has_fallback:
             raise DivergedError(
                 f"training diverged after step {record.diverged_after} (a loss is not finite): "
-                "lower its rates"
+                "lower its learning rates"
             )
         self.finish(training, record)
         (self.folder / CHECKPOINTS).clear()

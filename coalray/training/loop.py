@@ -93,14 +93,9 @@ def _train(
     first, history, damaged = restored
     for metrics in history.evaluations:
         attempt.on_evaluation(metrics)
+    seconds, rushed = _time_allowed(attempt, fraction_left=1 - history.fraction)
     schedule: Schedule = StepSchedule(training.steps, first)
-    seconds, deadline, rushed = None, None, False
-    if attempt.seconds is not None:
-        seconds = attempt.seconds * (1 - history.fraction)
-    elif attempt.deadline is not None:
-        seconds = attempt.deadline - time.monotonic()
-        least = attempt.least_seconds * (1 - history.fraction)
-        rushed, seconds = seconds < least, max(seconds, least)
+    deadline = None
     if seconds is not None:
         deadline = time.monotonic() + seconds
         schedule = ClockSchedule(seconds, history.fraction, training.steps, distributed)
@@ -178,6 +173,17 @@ def _train(
         worker_checksums=checksums,
         diverged_after=last_finite if distributed.diverged else None,
     )
+
+
+def _time_allowed(attempt: Attempt, fraction_left: float) -> tuple[float | None, bool]:
+    """Return the seconds for the rest of a training by the clock, and whether it is rushed."""
+    if attempt.seconds is not None:
+        return attempt.seconds * fraction_left, False
+    if attempt.deadline is None:
+        return None, False
+    to_deadline = attempt.deadline - time.monotonic()
+    least = attempt.least_seconds * fraction_left
+    return max(to_deadline, least), to_deadline < least
 
 
 def _numbers(losses: dict[str, Tensor]) -> dict[str, float]:

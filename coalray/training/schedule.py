@@ -14,7 +14,8 @@ SYNC_EVERY = 8
 """The steps between two checks that make the host wait for the device and the other workers."""
 _LEAST_STEPS = 8
 """A training takes this many steps however short its time, so that it has something to deliver."""
-_PARTS = 10**9
+_RESOLUTION = 10**9
+"""Workers agree on an integer, so a fraction is sent as a count of so many parts."""
 
 
 class Schedule(Protocol):
@@ -66,4 +67,4 @@ class ClockSchedule:
             fraction = self._fraction_at_start + left_at_start * elapsed / self._seconds
         fraction = min(fraction, done / _LEAST_STEPS)
         # The workers' clocks differ, and they must all use the same rates and stop together.
-        self.fraction = self._distributed.all_reduce_max(int(fraction * _PARTS)) / _PARTS
+        self.fraction = self._distributed.all_reduce_max(int(fraction * _RESOLUTION)) / _RESOLUTION

@@ -13,6 +13,9 @@ from coalray.training.downloads import FILE
 
 Weights = dict[str, Tensor]
 
+_INDEX_OF_STRIDE = {4: -4, 8: -3, 16: -2, 32: -1}
+"""The indices count from the last map, since some networks have one more at stride 2."""
+
 
 def load_weights(folder: Folder | None) -> Weights | None:
     try:
@@ -34,11 +37,11 @@ def classifier(name: str, weights: Weights | None, **options: Any) -> Any:
 
 def feature_network(name: str, weights: Weights | None, strides: Sequence[int]) -> Any:
     """Build a network that gives a map at each of the strides, which may be 4, 8, 16 and 32."""
-    # The indices count from the last map, since some networks have one more at stride 2.
-    indices = tuple((4, 8, 16, 32).index(stride) - 4 for stride in strides)
+    indices = tuple(_INDEX_OF_STRIDE[stride] for stride in strides)
     logging.getLogger("timm").setLevel(logging.ERROR)  # It would list the unused weights.
     network = classifier(name, weights, features_only=True, out_indices=indices)
-    if (found := network.feature_info.reduction()) != list(strides):
+    found = network.feature_info.reduction()
+    if found != list(strides):
         raise UserError(
             f"{name} has maps at strides {found}, not {list(strides)}. Choose a convolutional "
             "network, such as resnet18.a1_in1k."

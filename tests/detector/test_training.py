@@ -30,7 +30,7 @@ def test_real_and_synthetic_images_share_a_batch_however_many_sets_fit_on_the_gp
         free[0] -= size
         return free[0] >= 0
 
-    monkeypatch.setattr("coalray.detector.data.image_cache._fits_on_gpu", fits)
+    monkeypatch.setattr("coalray.detector.data.image_cache.fits_on_gpu", fits)
     training = replace(job, synthetic=demo_shards).prepare(DistributedContext(META))
     images, targets = training.batch(0, training.steps)
     assert images.device == targets.boxes.device == META

@@ -103,6 +103,7 @@ def _targets(
     window_sizes = windows[:, 2:] - windows[:, :2]
     boxes, labels = transform_boxes([sample.labels for sample in samples], affine, window_sizes)
     window, index = np.nonzero(labels != BACKGROUND)
+    # From here on, each array has one entry for each object that is shown.
     boxes, labels, image = boxes[window, index], labels[window, index], image_of_window[window]
     row = np.zeros_like(image)
     for number in np.unique(image):

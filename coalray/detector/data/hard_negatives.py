@@ -4,6 +4,8 @@ A few times in a training, the detector looks over windows of the training photo
 shows it the places of its stray boxes more often.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -21,7 +23,9 @@ _MINED_PER_TRAINED = 0.12
 """A round looks at so many windows for each one trained on since the last, for 3% of the time."""
 _BATCH = 16
 _CAPACITY = 512
+"""The most places that are kept."""
 _CANDIDATES = 30
+"""A stray box is sought among this many of a window's most confident boxes."""
 _MIN_CONFIDENCE = 0.1
 _FADING = 0.5
 """Each round multiplies the weights of the earlier rounds' places by this."""
@@ -46,7 +50,7 @@ class HardNegatives(nn.Module):
         return [Place(int(row[1]), row[2:], row[0]) for row in rows[rows[:, 0] > 0]]
 
     def windows_due(self, step: int, steps: float, batch: int) -> int:
-        """Return how many windows to mine before this step, which is mostly none."""
+        """Return how many windows to mine before this step. For most steps that is none."""
         rounds, last_step = self.progress.tolist()
         if rounds == len(_ROUND_FRACTIONS) or step < _ROUND_FRACTIONS[rounds] * steps:
             return 0
@@ -62,30 +66,37 @@ class HardNegatives(nn.Module):
         random: np.random.Generator,
     ) -> None:
         """Add the most confident stray box of each of so many random windows."""
-        cache, size = sampler.cache, np.array(network.size)
-        rows = [row * (_FADING, 1, 1, 1, 1, 1) for row in self.table.numpy()]
+        self.table[:, 0] *= _FADING
+        rows = list(self.table.numpy())
         for start in range(0, windows, _BATCH):
             places = sampler.background_places(min(_BATCH, windows - start), random)
-            samples = [sampler.sample_at(place) for place in places]
-            filled = np.array([sample.labels.filled for sample in samples])
-            margins = np.minimum(size, filled) / 2
-            centres = np.array([place.focus[:2] for place in places]).clip(
-                margins, filled - margins
-            )
-            unchanged = Affine(np.tile(np.eye(2), (len(places), 1, 1)), centres)
-            outputs = network.detect(warp(samples, unchanged, network.size, cache.device))
-
-            confidences, indices = outputs.scores.amax(dim=2).topk(_CANDIDATES, dim=1)
-            fractions = outputs.boxes.take_along_dim(indices[..., None], dim=1).cpu().numpy()
-            boxes = (fractions - 0.5) * np.tile(size, 2) + np.tile(centres, 2)[:, None]
-            for place, own, scores in zip(places, boxes, confidences.cpu().numpy(), strict=True):
-                strays = _is_stray(own, cache.labels[place.image]) & (scores >= _MIN_CONFIDENCE)
-                if strays.any():
-                    best = strays.argmax()
-                    rows.append(np.array([scores[best], place.image, *own[best]]))
+            for stray in _stray_boxes(network, sampler, places):
+                rows.append(np.array([stray.weight, stray.image, *stray.focus]))
         rows.sort(key=lambda row: -row[0])
         self.table.copy_(torch.from_numpy(np.array(rows[:_CAPACITY])))
         self.progress.copy_(torch.tensor([int(self.progress[0]) + 1, step]))
+
+
+def _stray_boxes(
+    network: DetectorNetwork, sampler: ClassBalancedSampler, places: list[Place]
+) -> Iterator[Place]:
+    """Yield the most confident stray box around each place, with its confidence as its weight."""
+    size = np.array(network.size)
+    samples = [sampler.sample_at(place) for place in places]
+    filled = np.array([sample.labels.filled for sample in samples])
+    margins = np.minimum(size, filled) / 2
+    centres = np.array([place.focus[:2] for place in places]).clip(margins, filled - margins)
+    unchanged = Affine(np.tile(np.eye(2), (len(places), 1, 1)), centres)
+    outputs = network.detect(warp(samples, unchanged, network.size, sampler.cache.device))
+
+    confidences, indices = outputs.scores.amax(dim=2).topk(_CANDIDATES, dim=1)
+    fractions = outputs.boxes.take_along_dim(indices[..., None], dim=1).cpu().numpy()
+    boxes = (fractions - 0.5) * np.tile(size, 2) + np.tile(centres, 2)[:, None]
+    for place, own, scores in zip(places, boxes, confidences.cpu().numpy(), strict=True):
+        strays = _is_stray(own, sampler.cache.labels[place.image]) & (scores >= _MIN_CONFIDENCE)
+        if strays.any():
+            best = strays.argmax()
+            yield Place(place.image, own[best], scores[best])
 
 
 def _is_stray(boxes: NDArray[np.float64], labels: ImageLabels) -> NDArray[np.bool_]:

@@ -11,12 +11,12 @@ from torch import Tensor
 from coalray.data.sample import Sample
 from coalray.detector.data.image_labels import ImageLabels, image_labels
 from coalray.inference.preprocessing import Preprocessing
+from coalray.training.process import fits_on_gpu
 
 BORDER = 1
 """Each image is surrounded by this many pixels of its mean colour. Augmentation extends them."""
 _OVERSAMPLING = 1.25
 """Images are kept larger than the network's input, so that zooming and rotating blur them less."""
-_MAX_GPU_MEMORY_FRACTION = 0.2
 
 
 class ImageCache:
@@ -60,7 +60,7 @@ class ImageCache:
 
 def move_to_gpu_if_room(caches: Sequence[ImageCache], device: torch.device) -> bool:
     """Move all the caches or none, since one batch draws on them all. Return whether they moved."""
-    if not _fits_on_gpu(sum(cache._pixels.nbytes for cache in caches), device):
+    if not fits_on_gpu(sum(cache._pixels.nbytes for cache in caches), device):
         return False
     for cache in caches:
         cache._pixels = cache._pixels.to(device)
@@ -79,10 +79,3 @@ def _with_border(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     bordered[:] = pixels[::4, ::4].mean(axis=(0, 1))  # One pixel in sixteen is enough for a mean.
     bordered[BORDER:-BORDER, BORDER:-BORDER] = pixels
     return bordered
-
-
-def _fits_on_gpu(size: int, device: torch.device) -> bool:
-    if device.type != "cuda":
-        return False
-    free_bytes, _ = torch.cuda.mem_get_info(device)
-    return size < _MAX_GPU_MEMORY_FRACTION * free_bytes

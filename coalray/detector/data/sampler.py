@@ -22,6 +22,7 @@ _HARD_FRACTION = 0.5
 """This much of the background's draws goes to hard negatives, once there are enough of them."""
 _ENOUGH_HARD_NEGATIVES = 50
 _POINT_TRIES = 8
+"""A place in the background is the first of so many random points that lies on no object."""
 _NEW_PHOTO_WEIGHT = 3
 """A continued detector sees the photos that are new to it this many times as often."""
 
@@ -37,6 +38,8 @@ class TrainingSample(NamedTuple):
 
 
 class Place(NamedTuple):
+    """A box in one of the cache's images, and its relative chance of being drawn."""
+
     image: int
     focus: NDArray[np.float64]
     weight: float = 1
@@ -103,15 +106,14 @@ class ClassBalancedSampler:
             labels = self.cache.labels[image]
             points = random.random((_POINT_TRIES, 1, 2)) * labels.filled
             boxes = labels.object_boxes
-            on_object = (
-                ((boxes[:, :2] <= points) & (points <= boxes[:, 2:])).all(axis=2).any(axis=1)
-            )
+            in_box = ((boxes[:, :2] <= points) & (points <= boxes[:, 2:])).all(axis=2)
+            on_object = in_box.any(axis=1)
             places.append(Place(int(image), np.tile(points[on_object.argmin(), 0], 2)))
         return places
 
     def _negative(self, random: np.random.Generator) -> Place:
-        plenty = min(1, len(self.hard_negatives) / _ENOUGH_HARD_NEGATIVES)
-        if random.random() >= _HARD_FRACTION * plenty:
+        hard_fraction = _HARD_FRACTION * min(1, len(self.hard_negatives) / _ENOUGH_HARD_NEGATIVES)
+        if random.random() >= hard_fraction:
             return self.background_places(1, random)[0]
         bounds = _bounds([place.weight for place in self.hard_negatives])
         return self.hard_negatives[int(np.searchsorted(bounds, random.random()))]

@@ -16,7 +16,7 @@ from coalray.inference.outlines import BASES_STRIDE
 _POINTS_PER_OBJECT = 3
 _MASKS_PER_IMAGE = 32
 """This bounds a step's cost. In a crowd each object gets one point, and the last ones get none."""
-_WEIGHT = 3.0
+_MASK_LOSS_WEIGHT = 3.0
 
 
 class MaskSamples(NamedTuple):
@@ -59,7 +59,7 @@ def mask_loss(bases: Tensor, attention: Tensor, samples: MaskSamples) -> Tensor:
     logits = blend(bases, attention, samples.boxes, size=samples.masks.shape[-1])
     errors = F.binary_cross_entropy_with_logits(logits, samples.masks, reduction="none")
     total = (errors.mean(dim=(2, 3)) * samples.is_used).sum()
-    return _WEIGHT * total / samples.is_used.sum().clamp(min=1)
+    return _MASK_LOSS_WEIGHT * total / samples.is_used.sum().clamp(min=1)
 
 
 def blend(bases: Tensor, attention: Tensor, boxes: Tensor, size: int) -> Tensor:

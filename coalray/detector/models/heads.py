@@ -125,7 +125,7 @@ class AnchorHeads(Heads):
 
 
 class PointHeads(Heads):
-    """Anchor-free heads on three maps. A cell has distances to four sides, and a logit a class."""
+    """Anchor-free heads on three maps. A cell has distances to four sides, and class logits."""
 
     postprocessing = Postprocessing(box_voting=True)
     points: Tensor

@@ -19,7 +19,7 @@ def conv_bn_relu(
 
 
 def conv_bn_leaky(inputs: int, outputs: int, kernel: int = 1) -> nn.Sequential:
-    """Darknet's layer."""
+    """Build the layer that Darknet and YOLOv3 are made of."""
     return nn.Sequential(*conv_bn(inputs, outputs, kernel), nn.LeakyReLU(0.1, inplace=True))
 
 

@@ -13,7 +13,9 @@ from torch.nn import functional as F
 
 _LAYOUT_SIDE = 8
 _CHROMA_WEIGHT = 3
+"""A colour's distance from grey is multiplied by this, so that hue counts beside brightness."""
 _MIN_REAL_DISTANCE = 0.01
+"""The loss divides by the real images' mean distance, which is zero if they are all alike."""
 
 
 def descriptors(images: Tensor, features: Sequence[Tensor] = ()) -> list[Tensor]:

@@ -18,6 +18,7 @@ FLIPS: tuple[tuple[int, ...], ...] = ((), (-1,), (-2,), (-1, -2))
 _THUMBNAIL_SIDE = 32
 _IMAGES_AT_ONCE = 256
 _COPY_RATIO = 1 / 3
+"""A sample is a copy if its `NearestImages.ratio` is under this."""
 _NEIGHBOUR_RANK = 4
 """The ratio divides by the distance to the fourth nearest image, as one or two may be alike."""
 _DUPLICATE_DISTANCE = 0.2

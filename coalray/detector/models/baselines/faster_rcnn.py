@@ -32,6 +32,7 @@ _MAX_TRUE_FRACTION = 0.25
 _VALUES = 5
 """A region has four offsets and a logit, for the background and for each class."""
 _BACKGROUND_PRIOR = 3.0
+"""A region's background starts this many logits ahead of its classes."""
 
 
 class FasterRCNN(Network):

@@ -6,6 +6,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from coalray.detector.models.layers import crop_like
 
+_SQUEEZE_RATIO, _MIN_SQUEEZED_CHANNELS = 16, 8
+
 
 class AFM(nn.Module):
     """Adds the next coarser CLFF map to a map (B, C, H, W), and keeps that shape.
@@ -18,7 +20,7 @@ class AFM(nn.Module):
         super().__init__()
         self.deconv = nn.ConvTranspose2d(coarser_channels, channels, 2, stride=2, bias=False)
         self.norm = nn.BatchNorm2d(channels)
-        squeezed = max(8, channels // 16)
+        squeezed = max(_MIN_SQUEEZED_CHANNELS, channels // _SQUEEZE_RATIO)
         self.excite = nn.Sequential(
             nn.Conv2d(channels, squeezed, 1),
             nn.ReLU(inplace=True),

@@ -30,6 +30,11 @@ from coalray.detector.targets import Targets
 from coalray.inference.postprocessing import Postprocessing
 from coalray.training.timm_models import Weights
 
+_BRANCH_GAIN = 0.1
+"""With the anchor-free heads, each added branch starts at this fraction of its usual size."""
+_UPSAMPLING_GAIN = 0.2
+"""An AFM's deconvolution then starts as nearest-neighbour upsampling times this, plus noise."""
+
 
 class TMRCSSD(OneStageNetwork):
     """A backbone, extra layers with MDCS, a neck of CLFF and AFM, heads, and perhaps BlendMask."""
@@ -190,8 +195,8 @@ def _initialise_near_identity(network: nn.Module) -> None:
     for module in network.modules():
         if isinstance(module, MDCS | ResidualBlock):
             norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm2d)]
-            norms[-1].weight.fill_(0.1)
+            norms[-1].weight.fill_(_BRANCH_GAIN)
         elif isinstance(module, AFM):
             weight = module.deconv.weight
             nearest_upsampling = torch.eye(*weight.shape[:2])[..., None, None]
-            weight.mul_(0.1).add_(0.2 * nearest_upsampling)
+            weight.mul_(_BRANCH_GAIN).add_(_UPSAMPLING_GAIN * nearest_upsampling)
