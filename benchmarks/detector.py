@@ -3,7 +3,6 @@
     python -m benchmarks.detector DATA --accuracy --minutes 20 [--peer PYTHON]
     python -m benchmarks.detector DATA --speed --model MODEL --peer PYTHON [--json]
     python -m benchmarks.detector DATA --runtimes --model MODEL
-    python -m benchmarks.detector DATA --gpu
 
 Results are kept in --work, so a stopped benchmark goes on where it was.
 """
@@ -11,8 +10,6 @@ Results are kept in --work, so a stopped benchmark goes on where it was.
 import argparse
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from benchmarks import detector_quality, detector_speed
 from benchmarks.figures import print_figures, shared_options
@@ -30,18 +27,15 @@ def _arguments() -> argparse.Namespace:
     add("--accuracy", action="store_true", help="train for --minutes, and score on test")
     add("--speed", action="store_true", help="JPEG bytes to boxes, against YOLO11n")
     add("--runtimes", action="store_true", help="ONNX Runtime, OpenVINO and fewer bits")
-    add("--gpu", action="store_true", help="the paper's network's speed, and the gpu preset")
     add("--minutes", type=float, default=20)
     add("--model", help="for --speed and --runtimes; by default that of --accuracy")
     add("--peer", metavar="PYTHON", help="of an environment with ultralytics and onnx")
     add("--peer-weights", type=Path, metavar="FILE", help="such as yolo11n.pt")
     given = parser.parse_args()
-    if not (given.accuracy or given.speed or given.runtimes or given.gpu):
+    if not (given.accuracy or given.speed or given.runtimes):
         parser.error("name at least one benchmark")
     if given.speed and not given.peer:
         parser.error("--speed needs --peer")
-    if given.gpu and not torch.cuda.is_available():
-        parser.error("--gpu needs a CUDA GPU")
     return given
 
 
@@ -55,17 +49,10 @@ def main() -> None:
         figures["accuracy"] = detector_quality.accuracy(data, given.minutes, overrides, peer, run)
     if given.speed or given.runtimes:
         folder, card = find_model(open_folder(given.model or run))
-        graph = card.read(folder, ONNX)
     if given.speed and peer:
         figures |= detector_speed.against_yolo(folder, card, peer, data, given.work)
     if given.runtimes:
-        figures["runtimes"] = detector_speed.runtimes(card, graph, data)
-    if given.gpu:
-        device = torch.device("cuda")
-        figures |= detector_speed.paper_network(device) | detector_speed.paper_model(
-            data, given.work
-        )
-        figures["gpu_preset"] = [detector_quality.gpu_preset(data, overrides, device, given.work)]
+        figures["runtimes"] = detector_speed.runtimes(card, card.read(folder, ONNX), data)
     print_figures(figures, given.json)
 
 

@@ -16,14 +16,10 @@ from coalray.data.ingest import ingest
 from coalray.detector.job import DetectorJob
 from coalray.evaluation.scores import Scores
 from coalray.inference.detector import Detector
-from coalray.inference.scorer import evaluate
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.planning.weight_copies import copy_pretrained_models
 from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
-from coalray.training.distributed import DistributedContext
-from coalray.training.history import Trained
-from coalray.training.process import tune_torch
 
 
 def _row(title: str, scores: Scores) -> dict[str, Any]:
@@ -71,21 +67,3 @@ def outline_here(plan: Plan) -> None:
         for part in job.missing_parts():
             job.make(part, outliner)
         job.finish()
-
-
-def _train(job: DetectorJob, threads: int, device: str) -> None:
-    tune_torch(threads)
-    if not job.finished:
-        job.run(DistributedContext(torch.device(device)))
-
-
-def gpu_preset(
-    data: DatasetIndex, overrides: Overrides, device: torch.device, work: Path
-) -> dict[str, Any]:
-    job = detector_job(data, "gpu", overrides, work)
-    _train(job, torch.get_num_threads(), device.type)
-    record = Trained.load(job.folder).training
-    images = (record.steps - record.resumed_from) * job.batch
-    scores = evaluate(Detector.load(job.model), data, data.split("test")).scores()
-    pace = round(images / (record.ended - record.started), 1)
-    return _row("gpu preset", scores) | {"training images per second": pace}

@@ -1,11 +1,10 @@
-"""The time from JPEG bytes to boxes: beside YOLO's, on each runtime, and on a GPU."""
+"""The time from JPEG bytes to boxes: beside YOLO's, and on each runtime."""
 
 import math
 import os
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,23 +13,19 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
-import torch
 
 from benchmarks.peer import Peer
 from coalray.config.detector import NetworkSettings
-from coalray.config.overrides import resolve
 from coalray.data.detections import Detections
 from coalray.data.index import DatasetIndex
-from coalray.detector.export import export, to_onnx
+from coalray.detector.export import to_onnx
 from coalray.detector.models.build import build_detector
-from coalray.detector.models.protocol import as_module
 from coalray.inference.card import ONNX, ONNX_INPUT, WEIGHTS, ModelCard
 from coalray.inference.detector import Detector, open_session
 from coalray.inference.postprocessing import Candidates, Postprocessing
 from coalray.inference.preprocessing import Preprocessing
 from coalray.inference.scorer import evaluate
 from coalray.inference.timing import time_in_turns
-from coalray.store.address import open_folder
 from coalray.store.folder import Folder
 from coalray.store.snapshots import restore
 
@@ -96,7 +91,7 @@ def against_yolo(
     models["as stored"] = card, card.read(model, ONNX)
 
     figures: dict[str, Any] = {"input": preprocessing.size}
-    for threads, suffix in (0, ""), (1, "_on_one_thread"):
+    for threads, suffix in (0, ""), (1, "_on_one_thread"):  # 0 stands for every core.
         detectors: dict[str, Callable[[bytes], object]] = {
             name: Detector(*files, threads).detect for name, files in models.items()
         }
@@ -185,56 +180,3 @@ def _run_openvino(request: Any, output_names: list[str], inputs: dict[str, Any])
     """Stand in for ONNX Runtime's `InferenceSession.run`."""
     outputs = request.infer(inputs)
     return [outputs[name] for name in output_names]
-
-
-@torch.inference_mode()
-def paper_network(device: torch.device) -> dict[str, Any]:
-    """Time the untrained network in PyTorch at float16 and batch 1, with the copies both ways."""
-    network = build_detector(resolve("paper").detector, class_count=5, size=(300, 300))
-    as_module(network).eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    photo = torch.randint(256, (1, 300, 300, 3), dtype=torch.uint8)
-    held = photo.to(device)
-    outputs: list[torch.Tensor] = []
-
-    def run() -> None:
-        with torch.autocast(device.type, torch.float16, cache_enabled=False):
-            outputs[:] = network.detect(held.permute(0, 3, 1, 2).float())
-
-    def rate(detect: Callable[[], None], frames: int) -> float:
-        started = time.perf_counter()
-        for _ in range(frames):
-            held.copy_(photo)
-            detect()
-            for output in outputs:
-                output.cpu()
-        return round(frames / (time.perf_counter() - started), 1)
-
-    rate(run, 10)
-    eager = rate(run, 200)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        run()
-    return {
-        "device": torch.cuda.get_device_name(),
-        "paper_network_fps": eager,
-        "paper_network_fps_with_a_cuda_graph": rate(graph.replay, 1000),
-    }
-
-
-def paper_model(data: DatasetIndex, work: Path) -> dict[str, Any]:
-    """Time the exported network from JPEG bytes to boxes. A GPU needs onnxruntime-gpu."""
-    settings, folder = resolve("paper").detector, open_folder(work / "paper")
-    preprocessing = Preprocessing(width=300, height=300, fit="stretch")
-    network = build_detector(settings, len(data.classes), preprocessing.size)
-    card = export(
-        network,
-        settings,
-        classes=data.classes,
-        preprocessing=preprocessing,
-        examples=[data.read(data.photos[0])],
-        folder=folder,
-    )
-    detector = Detector(card, card.read(folder, ONNX))
-    times = milliseconds({"paper": detector.detect}, data)["paper"]
-    provider = detector._session.get_providers()[0]
-    return {"paper_fps": round(1000 / statistics.median(times), 1), "provider": provider}

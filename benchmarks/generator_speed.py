@@ -2,7 +2,6 @@
 
 import resource
 import statistics
-import sys
 import time
 from typing import Any
 
@@ -78,37 +77,3 @@ def step_ratio(side: int, overrides: Overrides) -> dict[str, Any]:
         "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 1),
         "parameters": {n: parameters(resolve("paper", o).generator) for n, o in VARIANTS.items()},
     }
-
-
-def on_a_gpu(side: int, overrides: Overrides) -> list[dict[str, Any]]:
-    """Time the speed-ups for a GPU. Each row adds one to those above it."""
-    if not torch.cuda.is_available():
-        sys.exit("--gpu needs a CUDA GPU.")
-    tune_torch(torch.get_num_threads())
-    rows, settings = [], dict(overrides)
-    speed_ups: dict[str, dict[str, object]] = {
-        "TF32": {"generator.mixed_precision": False},
-        "bfloat16 (the paper preset)": {"generator.mixed_precision": True},
-        "penalty every 16 steps": {"generator.penalty_every": 16},
-        "torch.compile": {"generator.compile": True},
-    }
-    for name, change in speed_ups.items():
-        settings |= change
-        training = _paper(side, settings, torch.device("cuda"))
-        training.step(
-            training.steps // 2, training.steps
-        )  # This also tries a step at which a block fades in.
-        _step_seconds(training, 2)
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
-        step = _step_seconds(training, 32 // training.settings.penalty_every)
-        rows.append(
-            {
-                "with": name,
-                "seconds per 1,000 images": round(1000 * step / training.settings.batch, 1),
-                "GB": round(torch.cuda.max_memory_reserved() / 1e9, 1),
-                "finite": not training.distributed.diverged,
-            }
-        )
-        print(rows[-1], file=sys.stderr, flush=True)
-    return rows

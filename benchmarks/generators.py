@@ -1,7 +1,6 @@
 """The generators' published figures. Only --overhead needs Ray.
 
     python -m benchmarks.generators --speed [--resolution 512] [--json]
-    python -m benchmarks.generators --gpu
     python -m benchmarks.generators --recipes DATA:CLASS [DATA:CLASS ...] --work DIR
     python -m benchmarks.generators --overhead DATA:CLASS
 
@@ -19,10 +18,9 @@ def main() -> None:
     parser = shared_options(__doc__)
     add = parser.add_argument
     add("--speed", action="store_true", help="step time of DSAD against plain StyleGAN")
-    add("--gpu", action="store_true", help="seconds per thousand images of the paper's networks")
     add("--recipes", nargs="+", metavar="DATA:CLASS", help="the recipes at equal time")
     add("--overhead", metavar="DATA:CLASS", help="Ray Train against the bare loop")
-    add("--resolution", type=int, default=512, help="image side for --speed and --gpu")
+    add("--resolution", type=int, default=512, help="image side for --speed")
     add("--seconds", type=float, default=75, help="training time for each recipe")
     add("--only", nargs="+", choices=generator_quality.RECIPES, help="run only these recipes")
     add("--steps", type=int, default=300, help="training steps for --overhead")
@@ -32,8 +30,6 @@ def main() -> None:
     figures: dict[str, Any] = {}
     if given.speed:
         figures |= generator_speed.step_ratio(given.resolution, overrides)
-    if given.gpu:
-        figures["gpu"] = generator_speed.on_a_gpu(given.resolution, overrides)
     if given.recipes:
         figures["recipes"] = generator_quality.recipes(
             given.recipes, given.only, given.seconds, given.work, overrides

@@ -11,9 +11,9 @@ from unittest import mock
 
 import torch
 
-from benchmarks.detector_speed import paper_network
 from benchmarks.generator_speed import VARIANTS
 from benchmarks.gpu.bench import Bench, Measurement, Row, without_graphs
+from benchmarks.gpu.inference import frame_rates
 from coalray.config.overrides import Overrides
 from coalray.gan.models.build import build_architecture
 from coalray.pipeline.doctor.rehearsal import detector_training, generator_training
@@ -100,7 +100,7 @@ def _fed_detector(bench: Bench, workers: int) -> Row:
 def _inference(bench: Bench) -> Row:
     if bench.is_rehearsal:
         return {"passed": True, "skipped": "it needs a CUDA graph"}
-    return paper_network(_context(bench).device) | {"passed": True}
+    return frame_rates(_context(bench).device) | {"passed": True}
 
 
 def _drawing(bench: Bench, images: int) -> Row:
