@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from benchmarks.figures import print_figures, shared_options
+from benchmarks.figures import figure_options, print_figures
 from benchmarks.trackers import RECORDED_FPS, Alarm, alarms_of
 from coalray.data.boxes import Box, area, intersection, iou
 from coalray.data.images import decode
@@ -161,7 +161,7 @@ def _clear_bands(photo: Image.Image, boxes: Sequence[Box]) -> list[Image.Image]:
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = figure_options(__doc__)
     add = parser.add_argument
     add("data")
     add("model")

@@ -3,11 +3,11 @@
 python -m benchmarks.compare DATA --out RUN [--photos 300] --set detector.steps=400
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.figures import plain_parser
 from benchmarks.watching import watch
 from coalray.data.formats.writing import INDEX, write_dataset
 from coalray.data.index import index_dataset
@@ -15,7 +15,7 @@ from coalray.store.address import open_folder
 
 
 def cut_down(source: str, photos: int, target: Path) -> None:
-    """To training photos that are spread evenly by name. Validation and test stay whole."""
+    """Copy a dataset with only some training photos, spread evenly by name, and the rest whole."""
     if not (target / INDEX).exists():
         data = index_dataset(open_folder(source))
         train = data.split("train")
@@ -25,7 +25,7 @@ def cut_down(source: str, photos: int, target: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = plain_parser(__doc__)
     parser.add_argument("data")
     parser.add_argument("--out", required=True)
     parser.add_argument("--photos", type=int)

@@ -5,9 +5,9 @@
 The training photos whose paths match REGEX are the first days. Finished trainings are not repeated.
 """
 
-import argparse
 import re
 
+from benchmarks.figures import plain_parser
 from benchmarks.watching import watch
 from coalray.data.formats.writing import INDEX, write_dataset
 from coalray.data.index import index_dataset
@@ -17,7 +17,7 @@ from coalray.store.address import open_folder
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = plain_parser(__doc__)
     parser.add_argument("data")
     parser.add_argument("--earlier", required=True, type=re.compile)
     parser.add_argument("--out", required=True)

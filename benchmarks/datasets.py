@@ -11,7 +11,7 @@ from coalray.store.address import open_folder
 
 
 def draw_one_class(folder: Path) -> None:
-    """The demo with one piece of wood labelled in a photo at most, so a run has one generator."""
+    """Draw the demo and label at most one piece of wood in a photo, so a run has one generator."""
     draw_demo(open_folder(folder), photos=60)
     document = json.loads((folder / LABELS).read_text())
     (wood,) = (kind["id"] for kind in document["categories"] if kind["name"] == "wood")
@@ -20,7 +20,7 @@ def draw_one_class(folder: Path) -> None:
 
 
 def draw_many(folder: Path, photos: int) -> None:
-    """Blotches of 320x240 with two boxes each, in YOLO's format and with no splits."""
+    """Draw 320x240 photos of blotches with two boxes each, in YOLO's format and with no splits."""
     random = np.random.default_rng(0)
     folder.mkdir(parents=True)
     (folder / "classes.txt").write_text("wood\niron\n")

@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.datasets import draw_one_class
+from benchmarks.figures import print_header, print_row
 from benchmarks.testbed import Testbed, kill_tree, wait_for
 from coalray.config.overrides import resolve
 from coalray.data.index import index_dataset
@@ -41,17 +42,16 @@ SETTINGS = {
     "synth.images": 800,
 }
 _OUTAGE_SECONDS = 30
+_INTERRUPTED = 128 + signal.SIGINT
+"""The exit status after Ctrl-C."""
 
 
-class Victim:
-    """`coalray generate`, and the things that are done to it."""
+class RunUnderTest:
+    """A running `coalray generate`, and the failures that it can be put through."""
 
     def __init__(self, testbed: Testbed) -> None:
-        self.testbed, self.data, self.out = (
-            testbed,
-            testbed.work / "data",
-            open_folder("s3://plant/run"),
-        )
+        self.testbed = testbed
+        self.data, self.out = testbed.work / "data", open_folder("s3://plant/run")
         draw_one_class(self.data)
         self.start()
 
@@ -73,7 +73,9 @@ class Victim:
         ]
         return [found for name in folders if (found := Progress.find(scratch / name))]
 
-    def passes(self, step: int) -> Progress:
+    def wait_past(self, step: int) -> Progress:
+        """Wait until the training reports a later step than this."""
+
         def beyond() -> Progress | None:
             if self.driver.poll() is not None:
                 sys.exit(f"The run ended early:\n{self.log.read_text()}")
@@ -81,8 +83,8 @@ class Victim:
 
         return wait_for(beyond)
 
-    def ends(self, status: int, saying: str = "") -> None:
-        """And leaves no trainer behind."""
+    def expect_end(self, status: int, saying: str = "") -> None:
+        """Wait for the command to end with this status and text, and to leave no trainer behind."""
         if self.driver.wait(300) != status or saying not in self.log.read_text():
             sys.exit(f"Expected status {status} and '{saying}':\n{self.log.read_text()}")
         wait_for(lambda: not self.testbed.trainers(), 60)
@@ -95,7 +97,7 @@ class Victim:
 
     def kill_driver(self) -> None:
         self.driver.kill()
-        self.ends(-signal.SIGKILL)
+        self.expect_end(-signal.SIGKILL)
         self.start()
 
     def stop_store(self) -> None:
@@ -108,19 +110,19 @@ class Victim:
         with suppress(OSError), filler.open("wb", buffering=0) as file:
             while True:
                 file.write(bytes(2**20))
-        self.ends(1, "the store is full")
+        self.expect_end(1, "the store is full")
         filler.unlink()
-        time.sleep(2)  # MinIO remembers the free space for a second
+        time.sleep(2)  # MinIO remembers the free space for a second.
         self.start()
 
     def interrupt(self) -> None:
         self.driver.send_signal(signal.SIGINT)
-        self.ends(130, "The same command continues")
+        self.expect_end(_INTERRUPTED, "The same command continues")
         self.start()
 
     def truncate_checkpoint(self) -> None:
         self.driver.send_signal(signal.SIGINT)
-        self.ends(130)
+        self.expect_end(_INTERRUPTED)
         checkpoints = self.output("generators/wood") / "checkpoints"
         _truncate(checkpoints, checkpoints.files()[-1])
         self.start()
@@ -133,50 +135,45 @@ def _truncate(folder: Folder, name: str) -> None:
     folder.write(name, folder.read(name)[:-100])
 
 
-def _row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def _during_training(victim: Victim) -> None:
+def _during_training(run: RunUnderTest) -> None:
     faults: dict[str, Callable[[], None]] = {
-        "Worker killed": victim.kill_worker,
-        "Node killed": victim.kill_node,
-        "Driver killed": victim.kill_driver,
-        f"S3 stopped for {_OUTAGE_SECONDS} s": victim.stop_store,
-        "Disk filled": victim.fill_disk,
-        "Ctrl-C": victim.interrupt,
-        "Checkpoint truncated": victim.truncate_checkpoint,
+        "Worker killed": run.kill_worker,
+        "Node killed": run.kill_node,
+        "Driver killed": run.kill_driver,
+        f"S3 stopped for {_OUTAGE_SECONDS} s": run.stop_store,
+        "Disk filled": run.fill_disk,
+        "Ctrl-C": run.interrupt,
+        "Checkpoint truncated": run.truncate_checkpoint,
     }
     for name, fault in faults.items():
-        victim.passes(0)
+        run.wait_past(0)
         time.sleep(4)
-        seen = max(found.step for found in victim.progress())
-        before, driver, started = victim.passes(seen), victim.driver, time.monotonic()
-        worker = victim.worker()
+        seen = max(found.step for found in run.progress())
+        before, driver, started = run.wait_past(seen), run.driver, time.monotonic()
+        worker = run.worker()
         fault()
         # The report that was on its way when the fault came proves nothing.
-        after = victim.passes(max([before.step, *(found.step for found in victim.progress())]))
-        lost = 0 if victim.worker() == worker else max(0, before.step - after.resumed_from)
-        how = "yes, by itself" if driver is victim.driver else "yes, started again"
-        _row(name, how, round(time.monotonic() - started), lost)
+        after = run.wait_past(max([before.step, *(found.step for found in run.progress())]))
+        lost = 0 if run.worker() == worker else max(0, before.step - after.resumed_from)
+        how = "yes, by itself" if driver is run.driver else "yes, started again"
+        print_row(name, how, round(time.monotonic() - started), lost)
 
 
-def _after_training(victim: Victim) -> None:
-    victim.ends(0, "passed over the damaged checkpoint")
-    synthetic = victim.output("synthetic")
+def _after_training(run: RunUnderTest) -> None:
+    run.expect_end(0, "passed over the damaged checkpoint")
+    synthetic = run.output("synthetic")
     shard = ShardManifest.load(synthetic).shards[3].name
     _truncate(synthetic, shard)
     started = time.monotonic()
-    victim.start()
-    victim.ends(0, f"{shard} does not match its checksum")
-    _row("Shard truncated", "yes, started again", round(time.monotonic() - started), 0)
+    run.start()
+    run.expect_end(0, f"{shard} does not match its checksum")
+    print_row("Shard truncated", "yes, started again", round(time.monotonic() - started), 0)
 
     ids = [sample.id for sample in Shards(synthetic).samples("train")]
     print(f"\n{len(ids)} rows, {len(set(ids))} distinct, of {SETTINGS['synth.images']} asked for.")
-    (job,) = Plan(
-        victim.out, index_dataset(open_folder(victim.data)), resolve("smoke", SETTINGS)
-    ).generators
-    unbroken = replace(job, folder=open_folder(victim.testbed.work / "unbroken"))
+    data = index_dataset(open_folder(run.data))
+    (job,) = Plan(run.out, data, resolve("smoke", SETTINGS)).generators
+    unbroken = replace(job, folder=open_folder(run.testbed.work / "unbroken"))
     tune_torch(1)
     unbroken.run(DistributedContext())
     ours, theirs = (GeneratorManifest.load(one.folder) for one in (job, unbroken))
@@ -192,11 +189,10 @@ def main() -> None:
     if os.geteuid():
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as work, Testbed(Path(work)) as testbed:
-        _row("Failure", "Survived", "Seconds to recover", "Steps lost")
-        _row(*["---"] * 4)
-        victim = Victim(testbed)
-        _during_training(victim)
-        _after_training(victim)
+        print_header("Failure", "Survived", "Seconds to recover", "Steps lost")
+        run = RunUnderTest(testbed)
+        _during_training(run)
+        _after_training(run)
 
 
 if __name__ == "__main__":

@@ -7,24 +7,46 @@ from pathlib import Path
 from typing import Any
 
 
-def shared_options(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def plain_parser(description: str | None) -> argparse.ArgumentParser:
+    """Make a parser whose help keeps the lines of a module's docstring."""
+    return argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"))
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+
+
+def figure_options(description: str | None) -> argparse.ArgumentParser:
+    """Make the parser of a benchmark that ends with `print_figures`."""
+    parser = plain_parser(description)
     parser.add_argument("--json", action="store_true")
     return parser
 
 
+def shared_options(description: str | None) -> argparse.ArgumentParser:
+    """Make the parser of a benchmark that also trains, and keeps what it has trained."""
+    parser = figure_options(description)
+    parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"))
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    return parser
+
+
 def print_figures(figures: Mapping[str, Any], as_json: bool) -> None:
-    """Lists of rows become Markdown tables."""
+    """Print each figure on a line, and each list of rows as a Markdown table, or all as JSON."""
     if as_json:
         print(json.dumps(figures, indent=1))
         return
     for name, value in figures.items():
         if isinstance(value, list) and isinstance(value[0], dict):
-            for row in [list(value[0]), ["---"] * len(value[0]), *(r.values() for r in value)]:
-                print("|", " | ".join(map(str, row)), "|")
+            print_header(*value[0])
+            for row in value:
+                print_row(*row.values())
         else:
             print(f"{name}: {value}")
+
+
+def print_header(*titles: str) -> None:
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

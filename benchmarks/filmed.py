@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.figures import print_figures, shared_options
+from benchmarks.figures import figure_options, print_figures
 from benchmarks.trackers import Alarm, alarms_of
 from coalray.inference.detector import Detector
 
@@ -47,7 +47,7 @@ def _place_on_belt(alarm: Alarm, truth: dict[str, Any]) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = figure_options(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("model")
     parser.add_argument("--bytetrack", action="store_true", help="also measure ByteTrack")

@@ -29,7 +29,6 @@ from coalray.store.address import open_folder
 from coalray.store.manifest import Manifest
 from coalray.training.distributed import DistributedContext
 from coalray.training.downloads import fetch_weights
-from coalray.training.process import tune_torch
 
 EXTRACTOR, EXTRACTOR_SIDE, SAMPLES = "densenet121.ra_in1k", 96, 256
 _RESULT_FILE = "judged.json"
@@ -51,6 +50,7 @@ RECIPES: dict[str, dict[str, object]] = {
 """How each recipe departs from the `cpu` preset."""
 _TIMED_RECIPES = "default", "paper", "no-feature-critic"
 """A step of any other recipe takes as long as one of the default."""
+_TIMED_STEPS = 24
 
 
 def _say(text: str) -> None:
@@ -76,13 +76,13 @@ def jobs_for(spec: str, work: Path, overrides: Overrides) -> list[GeneratorJob]:
 
 
 def _pace(job: GeneratorJob) -> float:
-    tune_torch(1)
-    training, steps = job.prepare(DistributedContext()), 24
+    """Measure the seconds of a step, after a warm-up."""
+    training = job.prepare(DistributedContext())
     for _ in "warm-up", "timed":
         started = time.perf_counter()
-        for step in range(steps):
-            training.step(step, steps)
-    return (time.perf_counter() - started) / steps
+        for step in range(_TIMED_STEPS):
+            training.step(step, _TIMED_STEPS)
+    return (time.perf_counter() - started) / _TIMED_STEPS
 
 
 def _seconds_for_one_class(job: GeneratorJob) -> float:
@@ -109,7 +109,6 @@ def _evaluate(jobs: list[GeneratorJob]) -> dict[str, Any]:
 
 def _trained(jobs: list[GeneratorJob]) -> dict[str, Any]:
     """Train and evaluate whatever is not stored yet, and return the last job's row."""
-    tune_torch(1)
     for job in jobs:
         if not job.finished:
             job.run(DistributedContext())
@@ -128,6 +127,8 @@ def recipes(
     work: Path,
     overrides: Overrides,
 ) -> list[dict[str, Any]]:
+    """Train each recipe on each `DATA:CLASS` for about `seconds`, and return a row for each."""
+
     def jobs(spec: str, recipe: str, **more: object) -> list[GeneratorJob]:
         changes = {f"generator.{name}": value for name, value in (RECIPES[recipe] | more).items()}
         return jobs_for(spec, work, {**overrides, **changes})

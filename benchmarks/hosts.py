@@ -22,6 +22,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.datasets import draw_one_class
+from benchmarks.figures import plain_parser
 from benchmarks.namespaces import Host, Network
 from benchmarks.testbed import wait_for
 from coalray.data.demo import draw_demo
@@ -152,9 +153,7 @@ def cut(cluster: Cluster) -> str:
 
 def main() -> None:
     scenarios = {"doctor": doctor, "classes": classes, "cut": cut}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = plain_parser(__doc__)
     parser.add_argument("scenarios", nargs="*", default=list(scenarios))
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()

@@ -3,13 +3,13 @@
 python -m benchmarks.input_pipeline [--preset gpu] [--workers 0 1 2] [--seconds 10]
 """
 
-import argparse
 import os
 import sys
 import time
 
 import torch
 
+from benchmarks.figures import plain_parser
 from coalray.config.overrides import resolve
 from coalray.detector.data.prefetching import Prefetcher
 from coalray.detector.training import DetectorTraining
@@ -31,7 +31,7 @@ def images_per_second(training: DetectorTraining, seconds: float) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = plain_parser(__doc__)
     parser.add_argument("--preset", default="gpu")
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 1, 2], help="0 is in line")
     parser.add_argument("--seconds", type=float, default=10)

@@ -3,13 +3,13 @@
 python -m benchmarks.minutes DATA --out NEW_FOLDER [--minutes 6] [--only idle]
 """
 
-import argparse
 import os
 import subprocess
 import sys
 import threading
 import time
 
+from benchmarks.figures import plain_parser
 from coalray.report.results import RunMetrics
 from coalray.store.address import open_folder
 
@@ -29,7 +29,7 @@ def _occupy_cores(start: float, end: float, finished: threading.Event) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = plain_parser(__doc__)
     parser.add_argument("data")
     parser.add_argument("--out", required=True)
     parser.add_argument("--minutes", type=float, default=6)

@@ -5,7 +5,6 @@ It also measures the CPU time of `check`, on tiny photos, where decoding hides n
 python -m benchmarks.scale [--photos 2000] [--images 10000] [--checked 6000]
 """
 
-import argparse
 import json
 import resource
 import subprocess
@@ -17,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.datasets import draw_many, draw_one_class
+from benchmarks.figures import plain_parser
 from benchmarks.watching import watch
 
 _FRAMES_PER_CLIP = 100
@@ -82,7 +82,7 @@ def _report_check(photos: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = plain_parser(__doc__)
     parser.add_argument("--photos", type=int, default=2000, help="0 leaves ingest out")
     parser.add_argument("--images", type=int, default=10_000, help="0 leaves generation out")
     parser.add_argument("--checked", type=int, default=6000, help="0 leaves check out")
@@ -98,22 +98,12 @@ def main() -> None:
             _report("photos", sizes, measured)
         if given.images:
             draw_one_class(Path(work, "wood"))
-            run = (
-                f"{work}/wood",
-                "--out",
-                f"{work}/run",
-                "--preset",
-                "smoke",
-                "--set=synth.max_side=128",
-                "--set=synth.objects_per_image=1",
-            )
+            small = "--preset=smoke", "--set=synth.max_side=128", "--set=synth.objects_per_image=1"
+            run = f"{work}/wood", f"--out={work}/run", *small
             watch("train-generators", *run)
             sizes = given.images, 10 * given.images
-            _report(
-                "images",
-                sizes,
-                [watch("generate", *run, "--set", f"synth.images={n}") for n in sizes],
-            )
+            measured = [watch("generate", *run, f"--set=synth.images={size}") for size in sizes]
+            _report("images", sizes, measured)
 
 
 if __name__ == "__main__":

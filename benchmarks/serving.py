@@ -6,14 +6,14 @@ python -m benchmarks.serving DATA MODEL [--http] [--large] [--clips] [--split te
 from typing import Any
 
 from benchmarks import clips, endpoint
-from benchmarks.figures import print_figures, shared_options
+from benchmarks.figures import figure_options, print_figures
 from coalray.data.index import index_dataset
 from coalray.inference.detector import Detector
 from coalray.store.address import open_folder
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = figure_options(__doc__)
     add = parser.add_argument
     add("data")
     add("model")

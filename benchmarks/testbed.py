@@ -36,7 +36,7 @@ def kill_tree(root: psutil.Process) -> None:
 
 
 def node_command(address: str, cpus: int) -> list[str]:
-    """A further node on loopback. `ray start` joins only with its ports on every interface."""
+    """Return the command of a further node on loopback. `ray start` listens on every interface."""
     code = f"""
 import signal
 from ray._private import node, parameter
@@ -100,8 +100,9 @@ class Testbed:
         subprocess.run(["umount", "--lazy", self.disk], check=True)
 
     def start(self, *command: str, **options: Any) -> tuple[psutil.Popen, Path]:
-        """A process in a folder of its own, and its log."""
-        (folder := self.work / f"process-{len(self._started)}").mkdir()
+        """Start a process in a folder of its own, and return it with the path of its log."""
+        folder = self.work / f"process-{len(self._started)}"
+        folder.mkdir()
         with (folder / "log").open("w") as log:
             self._started.append(
                 psutil.Popen(command, cwd=folder, stdout=log, stderr=log, **options)
@@ -119,14 +120,14 @@ class Testbed:
         self.store, _ = self.start(
             "minio", "server", f"{self.disk}/minio", address, env=os.environ | settings
         )
-        with suppress(StorageError):  # after an outage, the bucket is there already
+        with suppress(StorageError):  # After an outage, the bucket is there already.
             s3.S3Folder("plant", "").request("make", "create_bucket")
 
     def add_node(self) -> None:
         self.nodes.append(self._ray(*node_command(os.environ["RAY_ADDRESS"], cpus=1)))
 
     def trainers(self) -> dict[psutil.Process, str]:
-        """Ray Train's processes, with their titles."""
+        """Find Ray Train's processes, with their titles."""
         titles, kinds = {}, ("RayTrainWorker", "TrainController", "Synchronization", "Cleaner")
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):

@@ -32,7 +32,7 @@ def _bare(job: GeneratorJob, checkpoint_seconds: float) -> None:
 
 
 def overhead(spec: str, steps: int, overrides: Overrides) -> dict[str, Any]:
-    """With a training on every core, so that Ray's own processes have no idle core to hide on."""
+    """Train on every core at once, so that Ray's own processes have no idle core to hide on."""
     cores, cluster = os.cpu_count() or 1, resolve("cpu", overrides).cluster
     os.environ.update(WORKER_ENVIRONMENT)
     with tempfile.TemporaryDirectory() as work:

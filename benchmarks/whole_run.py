@@ -3,11 +3,11 @@
 python -m benchmarks.whole_run DATA --out NEW_RUN --minutes 20
 """
 
-import argparse
 import json
 import os
 import sys
 
+from benchmarks.figures import plain_parser
 from benchmarks.watching import watch
 from coalray.data.shards import ShardManifest
 from coalray.report.results import RunMetrics
@@ -17,7 +17,7 @@ from coalray.training.history import Trained
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = plain_parser(__doc__)
     parser.add_argument("data")
     parser.add_argument("--out", required=True)
     arguments, others = parser.parse_known_args()

@@ -7,7 +7,6 @@ Beside torch, torchvision and timm it needs numpy, pillow, pyarrow, pydantic, py
 contourpy, pyyaml, safetensors, huggingface-hub, onnx and onnxruntime.
 """
 
-import argparse
 import gc
 import json
 import signal
@@ -17,6 +16,7 @@ import traceback
 
 import torch
 
+from benchmarks.figures import plain_parser
 from benchmarks.gpu import parity, speed
 from benchmarks.gpu.bench import Bench, Measurement
 
@@ -57,9 +57,7 @@ def _run(measurements: dict[str, Measurement]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = plain_parser(__doc__)
     parser.add_argument("--only", default="", metavar="WORD", help="rows whose names hold this")
     parser.add_argument("--rehearse", action="store_true", help="run on the CPU, at tiny sizes")
     given = parser.parse_args()

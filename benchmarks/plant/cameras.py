@@ -20,7 +20,7 @@ from typing import Any
 import psutil
 from PIL import Image
 
-from benchmarks.figures import print_figures, shared_options
+from benchmarks.figures import figure_options, print_figures
 from benchmarks.plant.receivers import Json, WebhookReceiver
 from benchmarks.plant.streams import RtspCamera, RtspServer, write_camera_clip
 from coalray.data.images import decode
@@ -82,7 +82,7 @@ def _row(camera: str, events: list[Json]) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = figure_options(__doc__)
     parser.add_argument("data")
     parser.add_argument("model", type=Path)
     parser.add_argument("--cameras", type=int, default=4)

@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 from PIL import Image
 
-from benchmarks.figures import print_figures, shared_options
+from benchmarks.figures import figure_options, print_figures
 from benchmarks.plant.belt import belt_frame, save_colour_model
 from benchmarks.plant.receivers import WebhookReceiver
 from benchmarks.plant.streams import write_camera_clip
@@ -52,7 +52,7 @@ def measure(work: Path, frames: int) -> list[dict[str, Any]]:
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = figure_options(__doc__)
     parser.add_argument("--frames", type=int, default=100_000)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:

@@ -16,7 +16,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.figures import print_figures, shared_options
+from benchmarks.figures import figure_options, print_figures
 from benchmarks.plant.belt import belt_frame, save_colour_model
 from benchmarks.plant.receivers import Broker, Json, WebhookReceiver
 from benchmarks.plant.streams import MjpegCamera
@@ -141,7 +141,7 @@ def _row(output: str, failures: int, stored: set[str], events: list[Json]) -> di
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = figure_options(__doc__)
     parser.add_argument("--failures", type=int, default=24)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:

@@ -38,7 +38,7 @@ class WebhookReceiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _WebhookHandler)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
         self.answer: Callable[[Json], int] = lambda _: 204
-        """It gives the status for an event, and may take its time."""
+        """This gives the status for an event, and may take its time."""
         self.events: list[Json] = []
         """The events that were accepted, each with the time of that as `received`."""
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
