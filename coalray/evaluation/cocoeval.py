@@ -4,6 +4,7 @@ import contextlib
 import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +15,7 @@ from pycocotools.cocoeval import COCOeval
 
 from coalray.data.boxes import Box, area, corners
 from coalray.data.detections import MAX_DETECTIONS, Detections, ImageSize
+from coalray.data.formats.drafts import IGNORE
 from coalray.data.masks import pixels_inside, run_lengths
 from coalray.data.sample import Instance
 from coalray.evaluation.scores import AveragePrecision, ObjectSize
@@ -67,8 +69,9 @@ class CocoResults:
         self._labelled: list[_Annotation] = []
         self._detected: list[_Annotation] = []
         for photo, (instances, detections) in enumerate(zip(truth, found, strict=True)):
-            self._add_labels(photo, instances)
-            self._add_detections(photo, detections, {item.label for item in instances})
+            labels = _with_regions_for_each_class(instances, classes)
+            self._add_labels(photo, labels)
+            self._add_detections(photo, detections, {item.label for item in labels})
         self._coco = self._evaluate("pixels", [_ANY_AREA])
 
     @property
@@ -165,6 +168,19 @@ class CocoResults:
         }
         coco.createIndex()
         return coco
+
+
+def _with_regions_for_each_class(
+    instances: Sequence[Instance], classes: Sequence[str]
+) -> list[Instance]:
+    """Repeat an ignored region that has no class, since COCO ignores only within a class."""
+    repeated = []
+    for item in instances:
+        if item.ignored and item.label == IGNORE:
+            repeated += [replace(item, label=name) for name in classes]
+        else:
+            repeated.append(item)
+    return repeated
 
 
 def _width_and_height(size: ImageSize) -> tuple[int, int]:

@@ -7,13 +7,17 @@ from typing import NamedTuple, get_args
 
 from coalray.data.boxes import area, intersection, iou
 from coalray.data.detections import Detection, Detections
+from coalray.data.formats.drafts import IGNORE
 from coalray.data.sample import Instance
 from coalray.evaluation.scores import ClassConfusion, FalseAlarmKind, FalseAlarms
 from coalray.evaluation.strays import is_stray
 
 _MATCH_IOU = 0.5
 _IGNORED_FRACTION = 0.5
-"""A detection is no false alarm if this fraction of it lies in an ignored region of its class."""
+"""A detection is no false alarm if this fraction of it lies in an ignored region.
+
+The region must be of the detection's class, or of no class.
+"""
 
 
 class Match(NamedTuple):
@@ -121,7 +125,8 @@ def _highest_confidence(item: Instance, detections: Sequence[Detection]) -> floa
 
 
 def _in_ignored_region(detection: Detection, instances: Sequence[Instance]) -> bool:
-    regions = [item.box for item in instances if item.ignored and item.label == detection.label]
+    labels = detection.label, IGNORE
+    regions = [item.box for item in instances if item.ignored and item.label in labels]
     enough = _IGNORED_FRACTION * area(detection.box)
     return any(area(intersection(detection.box, region)) >= enough for region in regions)
 

@@ -82,3 +82,15 @@ def test_false_alarms_are_told_apart_and_each_kind_is_among_the_worst():
     stray, others = on_false_alarms(scores)
     assert stray.startswith("The model drew 1 stray box, or 50.0 per hundred photos.")
     assert others.endswith("2 loose boxes, 1 doubled box, 2 wrong-class boxes.")
+
+
+@pytest.mark.parametrize(
+    "region, ap, false_alarms", [("__ignore__", 1, 0), ("wood", 1, 0), ("iron", 0.5, 1)]
+)
+def test_a_region_of_no_class_is_ignored_for_every_class(region, ap, false_alarms):
+    truth = [[WOOD, Instance(region, ELSEWHERE, ignored=True)]]
+    detections = found(detection("wood", ELSEWHERE, 0.9), detection("wood", BOX, 0.8))
+    evaluation = Evaluation(truth, [detections], THRESHOLDS)
+    scores = evaluation.scores()
+    assert (scores.ap, scores.false_alarms("wood")) == (ap, false_alarms)
+    assert max(evaluation.calibration().curves["wood"].false_alarms) == false_alarms
