@@ -2,12 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from coalray.config.section import Fraction, ModelName, Section
 
@@ -150,7 +145,7 @@ class DetectorSettings(NetworkSettings):
     """The fraction of the draws that show a place with no object, in a clear photo or any other.
     Unset, clear photos are drawn as often as they occur."""
     hard_negatives: bool = False
-    """Whether half of those draws go to the places where the detector gives stray boxes."""
+    """Whether half of the background draws go to places where the detector gives stray boxes."""
     follow_camera: bool = False
     """Whether photos stay upright if the labels show that the camera looks along the belt."""
     synthetic_share: Annotated[float, Field(gt=0, le=1)] = 0.5

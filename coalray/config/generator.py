@@ -2,13 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from coalray.config.section import Fraction, ModelName, Section
 
@@ -131,7 +125,7 @@ class SweepSettings(Section):
     """What `coalray sweep` searches. A range is sampled log-uniformly."""
 
     trials: Annotated[int, Field(ge=2)] = 16
-    """The number of trials, including the controls, which keep the rates in force."""
+    """The number of trials, including the controls, which keep the current learning rates."""
     steps: PositiveInt = 4000
     """The steps of the shared warm start, and of each trial that is not stopped early."""
     dsam_blocks: tuple[int, ...] | None = None
@@ -147,7 +141,7 @@ class SweepSettings(Section):
 
     @field_validator("lr_mapping", "lr_synthesis", "lr_discriminator", "penalty_weight")
     @classmethod
-    def _rises(cls, bounds: Range | None) -> Range | None:
+    def _refuse_reversed_ranges(cls, bounds: Range | None) -> Range | None:
         if bounds and bounds[0] > bounds[1]:
             raise ValueError("a range is [least, greatest]")
         return bounds

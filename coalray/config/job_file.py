@@ -15,7 +15,7 @@ class JobFile(Section):
     clear: list[str] = Field(default_factory=list)
     """The videos and folders that `--clear` would name."""
     unlabelled: list[str] = Field(default_factory=list)
-    """Those that `--unlabelled` would name."""
+    """The videos and folders that `--unlabelled` would name."""
     preset: str | None = None
     minutes: PositiveFloat | None = None
     settings: dict[str, Any] | None = None

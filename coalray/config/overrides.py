@@ -64,7 +64,7 @@ def resolve(preset: str, overrides: Overrides | None = None) -> Settings:
 
 
 def _over_preset(preset: str, overrides: Overrides) -> dict[str, Any]:
-    """Lay the overrides over a preset, with its blocks for the chosen architectures between."""
+    """Merge a preset, its blocks for the chosen architectures, and the overrides. The last wins."""
     tree = yaml.safe_load((files("coalray.config") / "presets" / f"{preset}.yaml").read_bytes())
     chosen: dict[str, Any] = {}
     for section in "generator", "detector":
@@ -124,6 +124,7 @@ def described(settings: BaseModel, indent: str = "") -> Iterator[str]:
             yield f"\n{name}:"
             yield from described(section, "  ")
         else:
+            # With None, PyYAML writes a list on one line, but a lone value in braces.
             flow = None if isinstance(values[name], list) else False
             for line in (field.description or "").splitlines():
                 yield f"{indent}# {line.strip()}"

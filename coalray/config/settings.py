@@ -7,13 +7,7 @@ the behaviour from before it existed, because fingerprints leave it out at that 
 import re
 from typing import Annotated
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 
 from coalray.config import variants
 from coalray.config.detector import DetectorSettings
@@ -37,7 +31,7 @@ class DataSettings(Section):
     test_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.15
     """The fraction of the photos that is held out for the test, if the dataset has no splits."""
     split_seed: Annotated[int, Field(ge=0)] = 0
-    """The seed of the splits. It is apart from `seed`, so that runs stay comparable."""
+    """The seed of the splits. It is separate from `seed`, so that runs stay comparable."""
     group_pattern: re.Pattern[str] | None = None
     """Photos whose paths give the same match of this regular expression share a split."""
     labels: str | None = None
@@ -80,7 +74,7 @@ class CompareSettings(Section):
     generators: tuple[str, ...] = ()
     """Compare these generators, or `all`, in place of the kinds of training data."""
     classes: tuple[str, ...] = ()
-    """The classes on which those generators are compared. Empty, they are all."""
+    """The classes on which those generators are compared. An empty list means every class."""
 
     @field_validator("detectors", "generators", mode="before")
     @classmethod
@@ -104,7 +98,7 @@ class ClusterSettings(Section):
     checkpoint_seconds: PositiveFloat = 60
     """The time between two checkpoints."""
     retries: Annotated[int, Field(ge=0)] = 2
-    """How often a failed trainer is restarted without its reaching a new checkpoint."""
+    """How often a failed trainer is restarted. The count begins again at each new checkpoint."""
 
 
 class Settings(Section):
@@ -128,7 +122,7 @@ class Settings(Section):
     @field_validator("generator", "detector")
     @classmethod
     def _pass_precision_on(cls, section: Section, info: ValidationInfo) -> Section:
-        """Put the switch into the sections, which are all that a job and its fingerprint see."""
+        """Copy `mixed_precision` into the sections, since a job and its fingerprint see no more."""
         if info.data.get("mixed_precision", True):
             return section
         return section.model_copy(update={"mixed_precision": False})

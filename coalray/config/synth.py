@@ -2,10 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-    PositiveInt,
-)
+from pydantic import Field, PositiveInt
 
 from coalray.config.section import Fraction, Section
 
@@ -39,7 +36,8 @@ class SynthSettings(Section):
     buried_share: Fraction = 0
     """The probability that the belt's load covers parts of an outlined object."""
     decoys: Annotated[int, Field(ge=0)] = 0
-    """The most pieces of plain belt that are pasted into one image as objects are, unlabelled."""
+    """The most pieces of plain belt that are pasted into one image. They get no label, so that the
+    detector does not learn to look for pasted edges."""
     scene_share: Fraction = 0.1
     """The fraction of generated images that are tried as whole scenes, with pseudo-labels."""
     filter: bool = True

@@ -8,7 +8,8 @@ from coalray.data.boxes import Box, Polygon
 
 MAX_DETECTIONS = 300
 """The most detections that are reported for one photo."""
-_LEAST_CORNERS = 3
+MIN_CORNERS = 3
+"""An outline with fewer corners encloses nothing."""
 
 
 # Scoring holds millions of these, and a pydantic model would take five times the memory.
@@ -41,7 +42,7 @@ class Detection(BaseModel):
     @property
     def polygons(self) -> tuple[Polygon, ...]:
         """The outline in the form that labels have. It is empty if `points` encloses nothing."""
-        if not self.points or len(self.points) < _LEAST_CORNERS:
+        if not self.points or len(self.points) < MIN_CORNERS:
             return ()
         return (tuple([value for point in self.points for value in (point.x, point.y)]),)
 

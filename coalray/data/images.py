@@ -24,6 +24,8 @@ _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _JPEG_FORMATS = ("JPEG", "MPO")
 """Pillow reports a JPEG that holds further pictures, as many cameras write them, as MPO."""
 _ILLUSTRATION = b"Drawn by coalray"
+"""The JPEG comment that marks a picture with labels drawn on it."""
+_JPEG_QUALITY = 95
 _WHITE_PERCENTILE = 99.9
 UPRIGHT = 1
 """The EXIF orientation of a photo that is stored as it is shown."""
@@ -115,14 +117,14 @@ def swaps_sides(orientation: int) -> bool:
 
 def encode(image: Image.Image, kind: str = "JPEG") -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, kind, quality=95, subsampling=0, compress_level=3)
+    image.save(buffer, kind, quality=_JPEG_QUALITY, subsampling=0, compress_level=3)
     return buffer.getvalue()
 
 
 def encode_illustration(image: Image.Image) -> bytes:
     """Encode a picture with labels drawn on it as a JPEG that is never taken for a photo."""
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=95, subsampling=0, comment=_ILLUSTRATION)
+    image.save(buffer, "JPEG", quality=_JPEG_QUALITY, subsampling=0, comment=_ILLUSTRATION)
     return buffer.getvalue()
 
 

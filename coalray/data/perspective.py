@@ -61,6 +61,7 @@ def learn_perspective(photos: Iterable[LabelledPhoto]) -> Perspective:
                 x0, y0, x1, y1 = place
                 log_side = math.log(area(place)) / 2
                 by_class[instance.label].append(((x0 + x1) / 2, (y0 + y1) / 2, log_side))
+    # The fit has a mean for each class, and two slopes.
     degrees_of_freedom = sum(len(rows) - 1 for rows in by_class.values()) - 2
     if degrees_of_freedom < _MIN_OBJECTS:
         return Perspective()

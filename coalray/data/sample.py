@@ -8,6 +8,7 @@ from coalray.data.boxes import Box, Polygon
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+HELD_OUT: tuple[Split, ...] = "val", "test"
 Source = Literal["real", "paste", "gan-object", "gan-scene"]
 PSEUDO_LABELLED = "pseudo-labelled/"
 """The ids of the unlabelled frames that a run's own detector has labelled start with this."""

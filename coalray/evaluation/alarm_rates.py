@@ -55,7 +55,10 @@ def seconds_needed(per_hour: float, true_per_hour: float = 0) -> float | None:
 
 
 def _upper_bound(cdf: Callable[[float], float], high: float) -> float:
-    """Find the parameter at which no more than the observed count is just too unlikely."""
+    """Bisect for the parameter, up to `high`, at which `cdf` has fallen to 1 - `CERTAINTY`.
+
+    `cdf` gives the probability of the observed count or a lower one.
+    """
     low = 0.0
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2

@@ -17,7 +17,7 @@ from coalray.evaluation.cocoeval import CocoResults
 from coalray.evaluation.thresholds import DEFAULT_THRESHOLD
 from coalray.evaluation.weighted_ap import resampled_ap_by_class
 
-_LEAST_LOSS = 0.02
+_MIN_LOSS = 0.02
 """A class's AP differs by about this much between two seeds, however many objects it has."""
 
 
@@ -43,7 +43,8 @@ class Change(BaseModel):
         The bootstrap sees no noise among one or two objects, so the loss must also be worth half
         an object.
         """
-        return self.high < 0 and self.other_ap - self.ap > max(_LEAST_LOSS, 0.5 / self.objects)
+        half_an_object = 0.5 / self.objects
+        return self.high < 0 and self.other_ap - self.ap > max(_MIN_LOSS, half_an_object)
 
 
 class Changes(BaseModel):

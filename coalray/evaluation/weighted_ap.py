@@ -17,7 +17,7 @@ def resampled_ap(results: CocoResults, weights: NDArray[np.int64]) -> NDArray[np
 
 
 def resampled_ap_by_class(results: CocoResults, weights: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Compute the same as (classes, rows). It is NaN where a row leaves a class no object."""
+    """Compute each class's AP as (classes, rows). It is NaN where a row leaves it no object."""
     return np.array([_class_ap(photos, weights) for photos in results.by_class.values()])
 
 

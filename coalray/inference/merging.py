@@ -26,7 +26,7 @@ class Merged(NamedTuple):
 
     most_confident: int
     parts: list[int]
-    """The boxes that make up its own. There is only one if some tile sees the whole object."""
+    """The boxes whose bounds are its box. There is only one if some tile sees the whole object."""
 
 
 def merge_tiles(
@@ -75,9 +75,10 @@ def _views(tiles: NDArray[np.intp]) -> NDArray[np.float64]:
 def _is_seen_better(
     clearances: NDArray[np.float64], own_clearances: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
-    """Tell which boxes are cut where another tile, which loses nothing of them, sees further.
+    """Tell which boxes their own tile cuts, while another tile sees all of them and further.
 
-    That tile's verdict stands, because a piece of an object is often taken for something else.
+    Such a box is dropped in favour of what that tile found, because a piece of an object is often
+    taken for something else.
     """
     # Without the doubled margin, two tiles that disagree a little could each defer to the other.
     is_clear = clearances > 2 * _MARGIN

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coalray.data.boxes import Box
+from coalray.data.detections import MIN_CORNERS
 
 Mask = NDArray[np.float32]
 
@@ -21,7 +22,10 @@ _CORNERS = np.array([(0.0, 0), (1, 0), (1, 1), (0, 1)])
 
 
 def blend(bases: NDArray[np.float32], attention: NDArray[np.float32], box: Box, size: int) -> Mask:
-    """Weigh the bases (K, H, W) within a box, in the input's pixels, by its attention (K, M, M)."""
+    """Crop the bases (K, H, W) to a box, and blend them by the box's attention (K, M, M).
+
+    The box is in the pixels of the network's input.
+    """
     x0, y0, x1, y1 = (side / BASES_STRIDE for side in box)
     _, height, width = bases.shape
     crops = _bilinear(y0, y1, size, height) @ bases @ _bilinear(x0, x1, size, width).T
@@ -66,7 +70,7 @@ def outline(mask: Mask) -> NDArray[np.float64]:
     contour = np.asarray(lines[0]) if len(lines) == 1 else max(map(np.asarray, lines), key=_area)
     points = contour.view(complex).ravel().tolist()
     corners = _simplified(points)
-    if len(corners) < 3:  # The part is thinner than the tolerance.
+    if len(corners) < MIN_CORNERS:  # The part is thinner than the tolerance.
         corners = points[:-1]
     return np.array(corners).view(float).reshape(-1, 2) / size
 
@@ -96,20 +100,20 @@ def _bilinear(start: float, end: float, count: int, cells: int) -> NDArray[np.fl
     return np.maximum(1 - distances, 0)
 
 
-def _area(ring: NDArray[np.float64]) -> float:
-    x, y = ring.T
+def _area(contour: NDArray[np.float64]) -> float:
+    x, y = contour.T
     return abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1])) / 2
 
 
-def _simplified(ring: list[complex]) -> list[complex]:
+def _simplified(contour: list[complex]) -> list[complex]:
     """Keep the points that shape a closed line, in one pass (Wall and Danielsson, 1984).
 
     A side grows until the area between it and the line is too large for its length, or the line
     turns back. Points are complex numbers, because on so few plain Python is quicker than NumPy.
     """
-    corners = [ring[0]]
+    corners = [contour[0]]
     twice_area = length = 0.0
-    for last, point in pairwise(ring):
+    for last, point in pairwise(contour):
         side = point - corners[-1]
         twice_area += (side.conjugate() * (point - last)).imag
         if abs(side) < length or abs(twice_area) > 2 * _TOLERANCE * abs(side):

@@ -65,7 +65,7 @@ def predict_frames(
     out: Folder,
     confidence: float | None = None,
 ) -> list[int]:
-    """Do as `predict` does for a video's named frames, of which one at a time is in memory."""
+    """Write the same results as `predict` for a video's named frames, holding one at a time."""
     results = _Results(out)
     for name, picture in frames:
         results.add(name, picture, detector.detect(picture, confidence))
@@ -76,7 +76,7 @@ class _Results:
     """An output folder that is being filled."""
 
     def __init__(self, out: Folder, names: Sequence[str] = ()) -> None:
-        """Claim the folder. With `names` known beforehand, a refusal comes before any change."""
+        """Claim the folder, and refuse it at once if a picture of `names` would replace a file."""
         claim(out, outputs.PREDICTIONS)
         self._out = out
         listed = {_picture_name(name) for name in json.loads(out.read(outputs.PREDICTIONS))}

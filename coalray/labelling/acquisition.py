@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from coalray.data.detections import Detection
 
 _DETECTIONS_PER_CLASS = 3
-"""Only so many count in a picture, or a few cluttered ones would beat all others."""
+"""Only this many detections of a class count, or cluttered pictures would beat all others."""
 _SHARPNESS = 2
 """The odds that a detection is an object grow about as this power of its confidence's odds."""
 _BASE_VALUE = 0.02
@@ -37,7 +37,7 @@ class Evidence(NamedTuple):
     objects: NDArray[np.float64]
     """The expected number of objects."""
     entropy: NDArray[np.float64]
-    """In bits, summed over the detections."""
+    """The uncertainty in bits, summed over the detections."""
 
 
 class Description(NamedTuple):
@@ -68,7 +68,7 @@ def _chance(confidence: float, threshold: float) -> float:
 
 
 def rank(pool: Sequence[Description], held: Sequence[Description], count: int) -> list[int]:
-    """Return the indices of the pool's best pictures, which are fewer if the rest are copies."""
+    """Return the indices of the `count` best pictures, or of fewer if the rest are near-copies."""
     if not pool:
         return []
     novelty = _Novelty(pool)
@@ -110,6 +110,7 @@ class _Novelty:
         self.scores: NDArray[np.float64] = 1 / (1 + np.sqrt(self._squares) / self._usual_distance)
 
     def take(self, taken: Description) -> None:
+        """Lower the scores of the pictures that look like this one, or were filmed near it."""
         features = (taken.features - self._mean) / self._scale
         squares = self._squares + features @ features - 2 * self._features @ features
         scores = np.sqrt(squares.clip(min=0)) / self._usual_distance

@@ -22,7 +22,7 @@ Embed = Callable[[Image.Image, Box | None], NDArray[np.float32]]
 _SHORTLIST = 1000
 """Whenever twice this many pictures have been seen, only the best half of them is kept."""
 _THUMBNAIL_SIZE = 32, 32
-_LEAST_CONFIDENCE = 0.25
+_MIN_FRACTION_OF_THRESHOLD = 0.25
 """Detections count from this fraction of the lowest of the model's thresholds."""
 
 
@@ -31,7 +31,7 @@ class Held(NamedTuple):
 
     picture: Image.Image
     source: str | None = None
-    """The fingerprint of the pixels that it was saved from, if those were others."""
+    """The fingerprint of its pixels before it was saved as a JPEG, if `label` saved it."""
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,17 @@ def choose(
     detector: Detector | None = None,
     held: Iterable[Held] = (),
 ) -> list[Candidate[Key]]:
-    """Choose up to `count` pictures, the best first. Each comes with any key, in filming order.
+    """Choose up to `count` pictures, the best first.
 
-    None is a near-copy of another or of a `held` one, or a photo that the detector has seen.
+    `pictures` come in filming order, each with a key of the caller's. No chosen one is a near-copy
+    of another or of a `held` one, or a photo that the detector has seen.
     """
     known = set(detector.card.seen.labelled | detector.card.seen.validated) if detector else set()
     earlier = []
     for picture, source in held:
         known.update(filter(None, (source, pixel_fingerprint(picture))))
-        earlier.append(_describe(picture, None, embed, detector)[1])
+        _, description = _describe(picture, None, embed, detector)
+        earlier.append(description)
 
     def best(pool: list[Candidate[Key]], how_many: int) -> list[Candidate[Key]]:
         ranking = acquisition.rank([each.description for each in pool], earlier, how_many)
@@ -70,7 +72,8 @@ def choose(
         picture = as_rgb(given)
         pixels = pixel_fingerprint(picture)
         if pixels not in known:
-            pool.append(Candidate(key, pixels, *_describe(picture, place, embed, detector)))
+            detections, description = _describe(picture, place, embed, detector)
+            pool.append(Candidate(key, pixels, detections, description))
         if len(pool) == 2 * shortlist:
             pool = best(pool, shortlist)
     return best(pool, count)
@@ -83,7 +86,7 @@ def _describe(
     thresholds = {}
     if detector:
         thresholds = detector.card.thresholds
-        confidence = _LEAST_CONFIDENCE * min(thresholds.values())
+        confidence = _MIN_FRACTION_OF_THRESHOLD * min(thresholds.values())
         detections = detector.detect(picture, confidence).predictions
     thumbnail = picture.resize(_THUMBNAIL_SIZE, Image.Resampling.BOX)
     description = acquisition.Description(

@@ -97,5 +97,6 @@ def _proposals(
 
 
 def _as_fractions(box: Box, size: images.Size) -> Box:
-    x0, y0, x1, y1 = (round(value / side, 5) for value, side in zip(box, size * 2, strict=True))
-    return x0, y0, x1, y1
+    x0, y0, x1, y1 = box
+    width, height = size
+    return round(x0 / width, 5), round(y0 / height, 5), round(x1 / width, 5), round(y1 / height, 5)

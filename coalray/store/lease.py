@@ -18,7 +18,9 @@ from coalray.store.layout import LOCK
 from coalray.store.s3 import PreconditionError, S3Folder
 
 BEAT_SECONDS = 2.0
+"""The holder rewrites the object this often."""
 SILENCE_SECONDS = 15.0
+"""A holder that has not rewritten it for this long is taken to be dead."""
 
 
 @contextmanager
@@ -42,7 +44,8 @@ def lease(folder: S3Folder, say: Callable[[str], None]) -> Iterator[None]:
 def _wait_out(folder: S3Folder, say: Callable[[str], None]) -> str | None:
     """Wait until any holder is known to be dead. Return its object's ETag, or None if absent."""
     try:
-        etag, deadline = folder.get(LOCK)["ETag"], time.monotonic() + SILENCE_SECONDS
+        etag = folder.get(LOCK)["ETag"]
+        deadline = time.monotonic() + SILENCE_SECONDS
         say(f"Waiting up to {SILENCE_SECONDS:g} s, to see whether another command still runs here.")
         while time.monotonic() < deadline:
             time.sleep(BEAT_SECONDS / 2)
@@ -54,9 +57,13 @@ def _wait_out(folder: S3Folder, say: Callable[[str], None]) -> str | None:
 
 
 class _Holder(threading.Thread):
+    """Renews the lease, and interrupts the main thread if another command has taken it."""
+
     def __init__(self, folder: S3Folder) -> None:
         super().__init__(daemon=True)
-        self._folder, self._etag, self._released = folder, "", threading.Event()
+        self._folder = folder
+        self._etag = ""
+        self._released = threading.Event()
         self._mark = uuid.uuid4().hex.encode()
         self.lost = False
 
@@ -66,9 +73,10 @@ class _Holder(threading.Thread):
         try:
             self._etag = self._folder.put(LOCK, self._mark + b" %d" % time.time_ns(), **condition)
         except (PreconditionError, FileNotFoundError):
-            # A write whose reply was lost is sent again, and then loses to itself.
+            # A write whose reply was lost is sent again, and fails because the first one arrived.
             with suppress(FileNotFoundError):
-                if (found := self._folder.get(LOCK))["Body"].startswith(self._mark):
+                found = self._folder.get(LOCK)
+                if found["Body"].startswith(self._mark):
                     self._etag = found["ETag"]
                     return True
             return False

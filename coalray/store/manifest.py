@@ -20,9 +20,10 @@ class DamagedError(UserError):
     def __init__(self, finding: str, remedy: str = _REDO) -> None:
         super().__init__(finding, remedy)
         self.finding = finding
+        self.remedy = remedy
 
     def __str__(self) -> str:
-        return "{}. {}".format(*self.args)
+        return f"{self.finding}. {self.remedy}"
 
 
 class _Header(BaseModel):

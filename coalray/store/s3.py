@@ -6,6 +6,7 @@ import random
 import time
 from dataclasses import dataclass, replace
 from functools import cache
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,9 +17,11 @@ from botocore.config import Config
 from coalray.store.folder import Folder, Scan, StorageError, check_size
 
 _OUTAGE_SECONDS = 120
-_READ_SECONDS, _FIRST_READ_SECONDS = 60, 5
-_LONGEST_PAUSE = 5
-_NOT_IMPLEMENTED, _FULL = 501, 507
+"""A request is retried for this long."""
+_READ_SECONDS = 60
+_REACH_SECONDS, _REACH_READ_SECONDS = 1, 5
+"""The check that a store can be reached is retried, and waits for a reply, only for this long."""
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
 _AWS_DOMAINS = ".amazonaws.com", ".amazonaws.com.cn"
 
 
@@ -57,8 +60,15 @@ class S3Folder(Folder):
         return replace(self, prefix=self._key(name))
 
     def check_reachable(self) -> "S3Folder":
-        """Wait only a second, so that a wrong address fails now. Later requests outlast outages."""
-        self.request("reach", "list_objects_v2", patience=1, Prefix=self._key(""), MaxKeys=1)
+        """Retry only briefly, so that a wrong address fails now. Later requests outlast outages."""
+        self.request(
+            "reach",
+            "list_objects_v2",
+            retry_seconds=_REACH_SECONDS,
+            read_seconds=_REACH_READ_SECONDS,
+            Prefix=self._key(""),
+            MaxKeys=1,
+        )
         return self
 
     def read(self, name: str, max_bytes: float = math.inf) -> bytes:
@@ -126,25 +136,29 @@ class S3Folder(Folder):
         self,
         action: str,
         operation: str,
-        patience: float = _OUTAGE_SECONDS,
+        retry_seconds: float = _OUTAGE_SECONDS,
+        read_seconds: float = _READ_SECONDS,
         max_bytes: float = math.inf,
         **fields: Any,
     ) -> dict[str, Any]:
-        """Call the store, retrying with exponential backoff for `patience` seconds."""
-        give_up, pause = time.monotonic() + patience, 0.25
+        """Call a boto3 operation, and retry it with exponential backoff.
+
+        `action` is what an error says cannot be done, such as "write to".
+        """
+        give_up = time.monotonic() + retry_seconds
+        pause = _FIRST_PAUSE_SECONDS
         while True:
             try:
-                store = client(
-                    _READ_SECONDS if patience == _OUTAGE_SECONDS else _FIRST_READ_SECONDS
-                )
-                reply = getattr(store, operation)(Bucket=self.bucket, **fields)
+                reply = getattr(client(read_seconds), operation)(Bucket=self.bucket, **fields)
                 check_size(reply.get("ContentLength", 0), max_bytes)
-                return reply | ({"Body": reply["Body"].read()} if "Body" in reply else {})
+                if "Body" in reply:
+                    return reply | {"Body": reply["Body"].read()}
+                return reply
             except (exceptions.ClientError, exceptions.BotoCoreError, ValueError) as error:
                 if not _is_transient(error) or time.monotonic() > give_up:
                     raise self._explained(error, action, fields) from error
             time.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def _key(self, name: str) -> str:
         return f"{self.prefix}/{name}" if self.prefix else name
@@ -165,22 +179,23 @@ class S3Folder(Folder):
             cause = f"'{self.bucket}' cannot be a bucket's name."
         elif code == "NoSuchBucket":
             cause = f"the bucket '{self.bucket}' does not exist. Create it, or check its name."
-        elif status == _FULL:
+        elif status == HTTPStatus.INSUFFICIENT_STORAGE:
             cause = "the store is full. Free some space, and run the same command again."
-        elif status == _NOT_IMPLEMENTED and fields.keys() & {"IfMatch", "IfNoneMatch"}:
+        elif status == HTTPStatus.NOT_IMPLEMENTED and fields.keys() & {"IfMatch", "IfNoneMatch"}:
             cause = (
                 "the store has no conditional writes, which keep two commands out of one run "
                 "folder. Upgrade the store, or give --out another store or a shared disk."
             )
-        elif status == _NOT_IMPLEMENTED:
+        elif status == HTTPStatus.NOT_IMPLEMENTED:
             cause = "the store does not implement this request. Upgrade it, or use another."
+        elif code and status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            cause = f"the store answered {code}. Try again later."
         elif code:
-            advice = "Try again later" if status >= 500 else "Check the credentials and permissions"
-            cause = f"the store answered {code}. {advice}."
+            cause = f"the store answered {code}. Check the credentials and permissions."
         message = f"Cannot {action} {self}: {cause}"
-        if status in (409, 412):
+        if status in (HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED):
             return PreconditionError(message)
-        return _DeniedError(message) if status == 403 else StorageError(message)
+        return _DeniedError(message) if status == HTTPStatus.FORBIDDEN else StorageError(message)
 
 
 def _status_and_code(error: Exception) -> tuple[int, str]:
@@ -192,9 +207,10 @@ def _status_and_code(error: Exception) -> tuple[int, str]:
 
 def _is_transient(error: Exception) -> bool:
     status, code = _status_and_code(error)
-    if status in (_NOT_IMPLEMENTED, _FULL):
+    if status in (HTTPStatus.NOT_IMPLEMENTED, HTTPStatus.INSUFFICIENT_STORAGE):
         return False
     if status:
-        return status == 429 or code == "RequestTimeout" or status >= 500
+        is_busy = status == HTTPStatus.TOO_MANY_REQUESTS or code == "RequestTimeout"
+        return is_busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR
     lost = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
     return isinstance(error, lost)

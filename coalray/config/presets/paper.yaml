@@ -1,4 +1,4 @@
-# The papers' own sizes and settings, which are the defaults in settings.py.
+# The papers' own sizes and settings. Most are the settings' defaults, and so are not repeated here.
 generator:
   kind: object  # `scene` is as published, but only objects give labelled images.
 generator_by_architecture:  # The published widths of the baselines, at 512 px.

@@ -230,5 +230,5 @@ def _report_unlabelled(entries: list[Entry], listing: Listing) -> None:
     labelled = {entry.photo for entry in entries}
     for photo in listing.photos:
         if photo not in labelled and photo not in listing.findings.left_out:
-            message = "It has no labels, so it is left out. If it shows no object, say so in them."
+            message = "It has no labels, so it is left out. Give a clear belt empty labels."
             listing.findings.leave_out(photo, "unlabelled", message)

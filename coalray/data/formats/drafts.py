@@ -24,7 +24,7 @@ CVAT_LABELS = "cvat-labels.json"
 CVAT_COMMENT = "Drafted by coalray. Upload this file to a CVAT task."
 
 IGNORE = "__ignore__"
-"""The label that LabelMe reserves for an ignored region."""
+"""The label of an ignored region that has no class, and so holds for all. It is LabelMe's."""
 
 _START_OF_IMAGE = b"\xff\xd8"
 _COMMENT = b"\xff\xfe"

@@ -87,11 +87,11 @@ def is_video(file: str) -> bool:
 
 def why_not_a_photo(file: str) -> str | None:
     """Say what to do with an archive, a video or a picture that is not read. Otherwise None."""
+    if is_video(file):
+        return "It is a video. `coalray label` picks frames from it."
     findings = Findings()
     _leave_out_by_suffix(file, findings)
-    if findings.problems:
-        return findings.problems[0].message
-    return "It is a video. `coalray label` picks frames from it." if findings.left_out else None
+    return findings.problems[0].message if findings.problems else None
 
 
 def stem(path: str) -> str:

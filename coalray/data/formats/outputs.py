@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 
 from coalray.data.detections import Detections
 from coalray.data.formats.drafts import CVAT_COMMENT, CVAT_DRAFTS, CVAT_LABELS
+from coalray.data.sample import SPLITS
 from coalray.store import layout
 from coalray.store.folder import FileTooLargeError, Folder
 
@@ -38,7 +39,7 @@ _EXPORTED_IMAGE = re.compile(
 _EXPORTED_LABELS = (
     EXPORT_TABLE,
     "data.yaml",
-    *(f"annotations/instances_{split}.json" for split in ("train", "val", "test")),
+    *(f"annotations/instances_{split}.json" for split in SPLITS),
 )
 _ALARM_SNAPSHOT = re.compile(r"alarm-\d{8}T\d{12}Z-[0-9a-f]{12}\.jpg")
 
@@ -79,7 +80,8 @@ def _outputs_shown_by(folder: Folder, file: str, files: Collection[str]) -> Iter
         yield file
     elif name == INDEX_CACHE:  # A run that was stopped early has this, but no run.json yet.
         yield file
-        yield f"{parent.removesuffix('index/')}{layout.PRETRAINED}/"
+        run = parent.removesuffix(f"{layout.INDEX}/")
+        yield f"{run}{layout.PRETRAINED}/"
     elif name == layout.RUN_FILE and _json_object(folder, file).keys() >= _RUN_KEYS:
         yield from (parent + inner for inner in layout.FILES)
         yield from (f"{parent}{inner}/" for inner in layout.FOLDERS)

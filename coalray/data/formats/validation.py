@@ -60,7 +60,7 @@ def validate_labels(
         if not any(instance.box):
             continue  # Several tools write a deleted shape as four zeros.
         if _is_just_past_the_edge(instance.box, size):
-            report("box-outside-image", f"The box {box} is off the photo: dropped.")
+            report("box-outside-image", f"The box {box} is off the photo, so it is dropped.")
         elif fault := _find_fault(instance, size):
             label = _CONTROL_CHARACTER.sub("?", instance.label.strip())
             faults.append(f"the {label} box {box} {fault}")
@@ -169,8 +169,11 @@ def _clip_instance(instance: Instance, size: Size, report: ReportProblem) -> Ins
     box = _clip_box(instance.box, size)
     overhang = max(abs(new - old) for new, old in zip(box, instance.box, strict=True))
     if _is_mostly_outside(instance.box, size):
-        # So little may not be recognisable, but it is not background either.
-        message = f"The box {_format_box(instance.box)} is mostly off the photo: an ignored region."
+        # So little of an object may not be recognisable, but it is not background either.
+        message = (
+            f"The box {_format_box(instance.box)} is mostly off the photo, so it becomes an "
+            "ignored region."
+        )
         report("box-outside-image", message)
         instance = replace(instance, polygons=(), ignored=True)
     elif overhang > _EDGE_TOLERANCE:
@@ -181,7 +184,8 @@ def _clip_instance(instance: Instance, size: Size, report: ReportProblem) -> Ins
         _clip_polygon(polygon, size) for polygon in instance.polygons if _is_well_formed(polygon)
     )
     if polygons and not _overlap_enough(bounds(*polygons), box):
-        report("outline-off-box", f"The outline is not on its box {_format_box(box)}: box only.")
+        message = f"The outline is not on its box {_format_box(box)}, so only the box is used."
+        report("outline-off-box", message)
         polygons = ()
     # Converters write a box's four corners when a format asks for a polygon.
     if len(polygons) == 1 and _is_upright_rectangle(polygons[0]):

@@ -9,7 +9,7 @@ from coalray.data.frames.kept import KeptFrames
 from coalray.data.frames.trace import Trace
 from coalray.data.index import DatasetIndex
 from coalray.data.photo import Photo
-from coalray.data.sample import Split
+from coalray.data.sample import HELD_OUT, Split
 from coalray.data.splits.model_labelled import safe_to_train_on
 from coalray.data.splits.near_duplicates import copies_among, find_near_duplicates
 from coalray.data.splits.sequences import clip_tag, frame_name
@@ -17,9 +17,9 @@ from coalray.store.folder import Folder
 
 
 def stored_frames(home: Folder, names: Sequence[str]) -> tuple[list[Photo], list[Photo]]:
-    """List the frames in these subfolders under the names that `label` gives, and under their own.
+    """List the frames in these subfolders twice: as `label` would name them, and as they came.
 
-    A dataset may know a frame's neighbours by either.
+    Neighbours are found by their names, and a dataset's photos may be named in either way.
     """
     as_labelled, as_given = {}, {}
     for name in names:
@@ -31,7 +31,10 @@ def stored_frames(home: Folder, names: Sequence[str]) -> tuple[list[Photo], list
 
 
 def traced_frames(traces: Mapping[str, Trace]) -> list[Photo]:
-    """List what a model has seen as frames, with only their looks and their places in videos."""
+    """Turn a model's traces into frames, which have only a thumbnail and a name.
+
+    The name tells the frame's place in its video, if the trace records one.
+    """
     frames = []
     for pixels, trace in traces.items():
         if trace.place:
@@ -73,9 +76,11 @@ def usable_frames(
     namings = stored_frames(home, names)
     frames = {frame.pixels: frame for frame in namings[0]}
     new = frames.keys() - {photo.pixels for photo in data.photos}
-    safe = new.intersection(*(_safe(data, naming, settings, earlier) for naming in namings))
-    # Splits take many photos that look alike for a fixed camera's view, and not for copies.
-    scored = [photo for photo in data.photos if photo.objects and photo.split in ("val", "test")]
+    safe = set(new)
+    for naming in namings:
+        safe &= _apart_from_held_out(data, naming, settings, earlier)
+    # That rule misses a held-out photo with many copies, which it takes for a fixed camera's view.
+    scored = [photo for photo in data.photos if photo.objects and photo.split in HELD_OUT]
     safe -= {frame.pixels for frame in copies_among(list(frames.values()), scored)}
 
     note = f"{len(safe)} unlabelled frames are to be labelled by the detector."
@@ -87,9 +92,10 @@ def usable_frames(
     return DatasetIndex([home], "unlabelled", photos, set(), Findings(notes=[note]))
 
 
-def _safe(
+def _apart_from_held_out(
     data: DatasetIndex, frames: list[Photo], settings: DataSettings, earlier: Mapping[str, Split]
 ) -> set[str]:
+    """Return the `pixels` of the frames that give no held-out photo away."""
     checked = [photo for photo in data.photos if not photo.model_labelled]
     splits = {position: photo.split for position, photo in enumerate(checked) if photo.split}
     both = [*checked, *frames]

@@ -41,6 +41,6 @@ def _rename_classes(photo: Photo, names: dict[str, str], findings: Findings) -> 
         name = names[class_key(instance.label)]
         distinct.setdefault((name, instance.box), replace(instance, label=name))
     if len(distinct) < len(photo.instances):
-        findings.report(photo.path, "duplicate-box", "A box stands twice, and is kept once.")
+        findings.report(photo.path, "duplicate-box", "A box appears twice, and is kept once.")
     category = names[class_key(photo.category)] if photo.category else None
     return replace(photo, instances=tuple(distinct.values()), category=category)

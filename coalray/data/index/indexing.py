@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from coalray.config.settings import DataSettings
 from coalray.data.formats import discovery
+from coalray.data.formats.drafts import IGNORE
 from coalray.data.formats.inventory import Inventory, take_inventory
 from coalray.data.formats.no_labels import USE_FOLDERS
 from coalray.data.formats.problems import Findings
@@ -16,7 +17,7 @@ from coalray.data.index.dataset_index import DatasetIndex, UnsavedCache
 from coalray.data.index.reading import photos_of, read_folder
 from coalray.data.photo import Photo, folder_prefix
 from coalray.data.sample import Split
-from coalray.data.splits.assignment import History, assign_splits
+from coalray.data.splits.assignment import EarlierChoices, assign_splits
 from coalray.data.splits.near_duplicates import Pair, find_near_duplicates, find_turned_copies
 from coalray.errors import UserError
 from coalray.store.folder import Folder
@@ -75,7 +76,8 @@ def index_dataset(
     turned_copies = find_turned_copies(photos)
     deduplication.report_augmented_copies(photos, turned_copies, findings)
     alike = turned_copies + near_duplicates
-    photos = assign_splits(photos, alike, settings, History(earlier, in_gaps, unlabelled), findings)
+    choices = EarlierChoices(earlier, in_gaps, unlabelled)
+    photos = assign_splits(photos, alike, settings, choices, findings)
     deduplication.report_near_copies(photos, near_duplicates, findings)
 
     # A model-labelled photo is placed afresh once a person has checked it.
@@ -96,7 +98,10 @@ def index_dataset(
 def _when_all_are_held_out(
     photos: list[Photo], earlier: Mapping[str, Split], findings: Findings
 ) -> list[Photo]:
-    """Take a name such as `dev/` for no split if the run has trained on photos under it."""
+    """Handle a dataset whose names, such as `dev/`, put every photo in one held-out split.
+
+    If the run has trained on some of them, the name means no split. Otherwise the user is told.
+    """
     if any(earlier.get(photo.pixels) == "train" for photo in photos):
         return [replace(photo, split=None) for photo in photos]
     findings.notes.append(
@@ -155,7 +160,7 @@ def _check_objects(photos: Sequence[Photo], folder: Folder, findings: Findings) 
         raise UserError(f"{folder} has no labelled object. {_why_no_objects(regions, findings)}")
     counts = Counter(item.label for _, item in regions)
     examples = {item.label: photo.path for photo, item in regions}
-    for label in sorted(counts.keys() - classes - {"__ignore__"}):
+    for label in sorted(counts.keys() - classes - {IGNORE}):
         message = (
             f"All {counts[label]} boxes of {label} are ignored regions, so the class is not "
             "learnt. If they are single objects that are marked `iscrowd`, set that to 0."

@@ -18,7 +18,7 @@ from coalray.data.formats.problems import Findings
 from coalray.data.formats.validation import validate_labels
 from coalray.data.index.cache import DecodedPhoto, FolderReading, PhotoFile, PhotoLabels
 from coalray.data.photo import Photo, folder_prefix, pixel_fingerprint, read_photo
-from coalray.data.sample import Instance
+from coalray.data.sample import HELD_OUT, Instance
 from coalray.data.splits.near_duplicates import make_thumbnail
 from coalray.errors import UserError
 from coalray.store.fingerprints import checksum, fingerprint
@@ -143,7 +143,8 @@ def _validate(entry: Entry, file: PhotoFile, findings: Findings) -> PhotoLabels 
         if instances is not None and _is_unchecked(entry, instances, photo):
             unchecked = True
             instances = _as_draft(entry, instances, photo, findings)
-        if instances is not None and (unchecked or entry.model_labelled) and _is_held_out(entry):
+        is_model_labelled = unchecked or entry.model_labelled
+        if instances is not None and is_model_labelled and entry.split in HELD_OUT:
             message = f"It is model-labelled, so it cannot be in {entry.split}. It is left out."
             findings.report(entry.photo, "unchecked", message)
             instances = None
@@ -161,10 +162,6 @@ def _validate(entry: Entry, file: PhotoFile, findings: Findings) -> PhotoLabels 
         split=entry.split,
         model_labelled=unchecked or entry.model_labelled,
     )
-
-
-def _is_held_out(entry: Entry) -> bool:
-    return entry.split in ("val", "test")
 
 
 def _is_unchecked(entry: Entry, instances: tuple[Instance, ...], photo: DecodedPhoto) -> bool:

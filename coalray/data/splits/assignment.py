@@ -8,7 +8,7 @@ from typing import NamedTuple
 from coalray.config.settings import DataSettings
 from coalray.data.formats.problems import Findings
 from coalray.data.photo import Photo
-from coalray.data.sample import SPLITS, Split
+from coalray.data.sample import HELD_OUT, SPLITS, Split
 from coalray.data.splits import grouping
 from coalray.data.splits.blocks import BlockMaker, Kind
 from coalray.data.splits.gaps import beside_training_frames, leave_gaps
@@ -33,11 +33,12 @@ _BLOCK_NAMES: dict[Kind, str] = {
 }
 
 
-class History(NamedTuple):
+class EarlierChoices(NamedTuple):
     """What a run has already decided, by `Photo.pixels`."""
 
     splits: Mapping[str, Split]
     held_back: Collection[str]
+    """The photos that it has left as gaps between two splits."""
     frames: Sequence[Sequence[Photo]] = ()
     """Lists of the frames that it has stored, or that its starting model has seen. Those that
     were trained on keep their neighbours in train, as drafts do."""
@@ -47,15 +48,15 @@ def assign_splits(
     photos: Sequence[Photo],
     near_duplicates: Sequence[Pair],
     settings: DataSettings,
-    history: History,
+    earlier: EarlierChoices,
     findings: Findings,
 ) -> list[Photo]:
     """Give each photo a split, or None if it is held back as a gap between two splits.
 
     Each DATA folder is judged by itself. A missing validation split is taken from its train, and a
     test split is made only if it gives no split at all. Only the dataset's own splits override
-    the run's history. Model-labelled photos are never held out. They have no say in this until the
-    run has trained on them, and then keep new photos of their blocks in train.
+    the run's earlier choices. Model-labelled photos are never held out. They affect the other
+    photos only once the run has trained on them, and then keep new ones of their blocks in train.
     """
     checked = [position for position, photo in enumerate(photos) if not photo.model_labelled]
     renumbered = {position: index for index, position in enumerate(checked)}
@@ -64,21 +65,22 @@ def assign_splits(
         for a, b in near_duplicates
         if a in renumbered and b in renumbered
     ]
-    beside = beside_trained_drafts(photos, near_duplicates, settings, history.splits)
-    for frames in filter(None, history.frames):
+    beside = beside_trained_drafts(photos, near_duplicates, settings, earlier.splits)
+    for frames in filter(None, earlier.frames):
         both = [*photos, *frames]
-        beside |= beside_trained_drafts(both, find_near_duplicates(both), settings, history.splits)
+        beside |= beside_trained_drafts(both, find_near_duplicates(both), settings, earlier.splits)
     chosen = _split_checked(
         [photos[position] for position in checked],
         pairs,
         {renumbered[position] for position in beside},
         settings,
-        history,
+        earlier,
         findings,
     )
     splits = {checked[index]: split for index, split in chosen.items()}
-    if drafts := len(photos) - len(checked):
-        safe = safe_to_train_on(photos, splits, near_duplicates, settings, history.splits)
+    drafts = len(photos) - len(checked)
+    if drafts:
+        safe = safe_to_train_on(photos, splits, near_duplicates, settings, earlier.splits)
         splits |= dict.fromkeys(safe, "train")
         note = f"{drafts} photos are model-labelled, so they are never validation or test truth."
         if len(safe) < drafts:
@@ -92,17 +94,17 @@ def _split_checked(
     near_duplicates: Sequence[Pair],
     beside_drafts: Collection[int],
     settings: DataSettings,
-    history: History,
+    earlier: EarlierChoices,
     findings: Findings,
 ) -> dict[int, Split]:
     if not photos:
         return {}
     in_blocks = len(photos) >= _MIN_PHOTOS_FOR_BLOCKS
     splitter = _Splitter(photos, near_duplicates, beside_drafts, settings, in_blocks)
-    splitter.split(history)
+    splitter.split(earlier)
     if in_blocks and "val" not in splitter.splits.values():
         splitter = _Splitter(photos, near_duplicates, beside_drafts, settings, in_blocks=False)
-        splitter.split(history)
+        splitter.split(earlier)
     splitter.explain(findings)
     return splitter.splits
 
@@ -132,7 +134,8 @@ class _Splitter:
         frames = find_frames([photo.path for photo in self.photos])
         self.frames = {index: frame for index, frame in frames.items() if index not in self.named}
 
-    def split(self, history: History) -> None:
+    def split(self, earlier: EarlierChoices) -> None:
+        """Keep the splits that are given or were chosen earlier, and choose the others."""
         given_by_folder = defaultdict(set)
         for photo in self.photos:
             given_by_folder[photo.folder_index].add(photo.split)
@@ -140,16 +143,21 @@ class _Splitter:
         lacking_all: list[int] = []
         pinned: dict[int, Split] = {}
         for position, photo in enumerate(self.photos):
-            given, before = given_by_folder[photo.folder_index], history.splits.get(photo.pixels)
+            given = given_by_folder[photo.folder_index]
+            before = earlier.splits.get(photo.pixels)
             if "val" in given or photo.split == "test":
                 self.splits[position] = photo.split or before or "train"
                 self.given.add(position)
                 continue
-            if not before and photo.pixels in history.held_back:
+            if not before and photo.pixels in earlier.held_back:
                 continue
-            (lacking_all if given == {None} else lacking_val).append(position)
+            if given == {None}:
+                lacking_all.append(position)
+            else:
+                lacking_val.append(position)
             if before:
-                # A folder called train takes back a test photo, but not one that we took from it.
+                # A test photo that is now in a folder called train goes to train. A validation
+                # photo stays, because validation is taken from such a folder.
                 pinned[position] = "train" if photo.split and before == "test" else before
         self.kept = len(pinned)
 
@@ -246,7 +254,7 @@ class _Splitter:
         found = set()
         for a, b in self.near_duplicates:
             for copy, other in (a, b), (b, a):
-                if copy in new and splits.get(other) in ("val", "test"):
+                if copy in new and splits.get(other) in HELD_OUT:
                     pair = self.photos[copy], self.photos[other]
                     if look_the_same(*pair) and have_same_objects(*pair):
                         found.add(copy)

@@ -44,7 +44,7 @@ class Block:
 
 @dataclass(frozen=True)
 class BlockMaker:
-    """Photos are referred to by their positions in `photos`."""
+    """Makes the blocks of some photos, which are referred to by their positions in `photos`."""
 
     photos: Sequence[Photo]
     frames: Mapping[int, Frame]
@@ -72,6 +72,7 @@ class BlockMaker:
         return blocks
 
     def _can_be_split(self, blocks: list[Block], label: str, total: int) -> bool:
+        """Tell whether whole blocks can fill every held-out split with this class's photos."""
         available = [
             block.counts[label]
             for block in blocks
@@ -85,18 +86,24 @@ class BlockMaker:
         return block.counts[label] <= limit and "train" not in block.fixed_splits
 
     def _is_worth_dividing(self, blocks: list[Block], kind: str, label: str, total: int) -> bool:
+        """Tell whether a class has enough runs or photos to gain from smaller blocks."""
         runs: set[object] = set()
         for block in blocks:
-            for position in block.positions if label in block.counts else ():
+            if label not in block.counts:
+                continue
+            for position in block.positions:
                 if label in strata(self.photos[position]):
                     frame = self.frames.get(position)
                     runs.add(frame.run if frame else self.photos[position].path)
         has_enough_runs = len(runs) >= _MIN_RUNS
         if kind in ("day", "clip"):
             return has_enough_runs or total >= _MIN_PHOTOS_TO_CUT
-        return total >= (_MIN_PHOTOS_TO_CUT_SEVERAL_RUNS if has_enough_runs else _MIN_PHOTOS_TO_CUT)
+        if has_enough_runs:
+            return total >= _MIN_PHOTOS_TO_CUT_SEVERAL_RUNS
+        return total >= _MIN_PHOTOS_TO_CUT
 
     def _divide_all(self, blocks: list[Block], kind: str, label: str, total: int) -> list[Block]:
+        """Divide each block of this kind that shows the class and cannot be held out whole."""
         result = []
         for block in blocks:
             is_needed = label in block.counts and not self._can_be_held_out(block, label, total)

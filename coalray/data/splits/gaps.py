@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from coalray.data.sample import SPLITS, Split
+from coalray.data.sample import HELD_OUT, SPLITS, Split
 from coalray.data.splits.grouping import Group
 from coalray.data.splits.sequences import Frame
 
@@ -56,11 +56,11 @@ def leave_gaps(
         placed.add(position, split)
     later_copies = {position for group in copies for position in group[1:]}
 
-    def turn(position: int) -> tuple[bool, int]:
+    def order(position: int) -> tuple[bool, int]:
         return position in later_copies, SPLITS.index(proposed[position])
 
     in_the_way = []
-    for position in sorted(proposed, key=turn):
+    for position in sorted(proposed, key=order):
         if placed.splits_of_neighbours(position) <= {proposed[position]}:
             placed.add(position, proposed[position])
         else:
@@ -80,6 +80,6 @@ def beside_training_frames(splits: Mapping[int, Split], frames: Mapping[int, Fra
     return [
         position
         for position, frame in sorted(frames.items())
-        if splits.get(position) in ("val", "test")
+        if splits.get(position) in HELD_OUT
         and placed.has_frame_near(frame, "train", _ONE_STEP * frame.step)
     ]

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from coalray.config.settings import DataSettings
 from coalray.data.photo import Photo
-from coalray.data.sample import Split
+from coalray.data.sample import HELD_OUT, Split
 from coalray.data.splits import grouping
 from coalray.data.splits.gaps import leave_gaps
 from coalray.data.splits.near_duplicates import Pair
 from coalray.data.splits.sequences import Frame, day_in, find_frames
-
-_HELD_OUT = "val", "test"
 
 
 def beside_trained_drafts(
@@ -20,10 +18,11 @@ def beside_trained_drafts(
     settings: DataSettings,
     earlier: Mapping[str, Split],
 ) -> set[int]:
-    """Find the checked photos that stand for the drafts that a run has trained on.
+    """Find the checked photos that may not be held out, because of drafts that were trained on.
 
-    They are each draft's copies, its named group and its neighbouring frames. The nearest frame of
-    its clip and a photo of its day are among them too, and keep those blocks out of validation.
+    A draft is a model-labelled photo. These are its copies, its named group and its neighbouring
+    frames. The nearest frame of its clip and one photo of its day are among them too, which keeps
+    that clip and that day from being held out whole.
     """
     checked = [position for position, photo in enumerate(photos) if not photo.model_labelled]
     trained = {
@@ -77,14 +76,14 @@ def safe_to_train_on(
     unsafe = _nearest_to_held_out(drafts, splits, frames) | _on_held_out_days(photos, splits)
     if settings.group_pattern:
         for group in grouping.group_by_pattern(photos, settings.group_pattern):
-            if any(splits.get(position) in _HELD_OUT for position in group):
+            if any(splits.get(position) in HELD_OUT for position in group):
                 unsafe.update(group)
     return [
         position
         for position in drafts
         if beside.get(position) == "train"
         and position not in unsafe
-        and earlier.get(photos[position].pixels) not in _HELD_OUT
+        and earlier.get(photos[position].pixels) not in HELD_OUT
     ]
 
 
@@ -101,7 +100,7 @@ def _nearest_to_held_out(
         frame = frames.get(position)
         if frame and placed[frame.clip]:
             _, split = min((abs(n - frame.number), split) for n, split in placed[frame.clip])
-            if split in _HELD_OUT:
+            if split in HELD_OUT:
                 found.add(position)
     return found
 

@@ -86,8 +86,9 @@ class _Assignment:
             group.split = split or self._first_choice(group)
             self._count(group, +1)
             self.groups.append(group)
-            for label in counts if split is None else ():
-                self.movable[label].append(group)
+            if split is None:
+                for label in counts:
+                    self.movable[label].append(group)
 
     def candidates(self, label: str, held_out: Split, served: set[str]) -> list[_Group]:
         """List a class's groups in the order in which a held-out split takes them."""
@@ -100,6 +101,7 @@ class _Assignment:
         return sorted(self.movable[label], key=order)
 
     def fill(self, label: str, held_out: Split, candidates: list[_Group]) -> None:
+        """Move groups out of train until a held-out split has enough photos of the class."""
         for group in candidates:
             held = self.photos_in[held_out][label]
             if held >= self._minimum(label, held_out):
@@ -113,6 +115,7 @@ class _Assignment:
     def give_back(
         self, label: str, held_out: Split, candidates: list[_Group], served: set[str]
     ) -> None:
+        """Return groups to train if a held-out split has too much of a class, or train has none."""
         maximum = self.fractions[held_out] * self.totals[label] * (1 + SIZE_TOLERANCE)
         for group in candidates:
             if group.split != held_out:

@@ -72,14 +72,16 @@ def backgrounds(listing: Listing, entries: list[Entry]) -> list[Entry]:
     labelled_splits = {each.split for each in named if not labelled.isdisjoint(each.photos)}
     found = {}
     for yaml_file, split, photos in named:
-        for photo in photos if split in labelled_splits else ():
+        if split not in labelled_splits:
+            continue
+        for photo in photos:
             in_doubt = photo in listing.labelled_otherwise or stem(photo).casefold() in unused_names
             if photo not in labelled and not in_doubt:
                 found[photo] = Entry(photo, label_file=yaml_file)
     if found:
         listing.findings.notes.append(
             f"{len(found)} photos in the splits of data.yaml have no label file, and count as "
-            f"clear belts, as Ultralytics has it. One is {min(found)}."
+            f"clear belts, as they do in Ultralytics. One is {min(found)}."
         )
     return list(found.values())
 
@@ -89,7 +91,10 @@ def _is_named_like_a_photo(file: str, listing: Listing) -> bool:
 
 
 def _is_a_list_or_note(file: str) -> bool:
-    """Any other text file among the labels counts as one, so that its lost photo is reported."""
+    """Recognise a split list, a class list or a README.
+
+    Any other text file among the labels counts as labels, so that its missing photo is reported.
+    """
     return bool(split_in_name(file) or _README.match(stem(file)) or _OTHER_CLASS_LIST.search(file))
 
 
@@ -116,7 +121,8 @@ def _with_photos(listing: Listing, label_files: list[str]) -> Iterator[Entry]:
 def _folders_named_as_data(listing: Listing) -> tuple[set[str], set[str]]:
     """Return the photo folders that `data.yaml` names, and the other photos below its folder.
 
-    A split's folder that lies just as a named one does, such as a `test` that it omits, is data.
+    A folder is data too if its path differs from a named one's only in the split, as `images/test`
+    does from `images/train`.
     """
     named = [each for each in named_splits(listing) if each.photos]
     folders = {parent(photo) for each in named for photo in each.photos}
