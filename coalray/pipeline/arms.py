@@ -53,13 +53,8 @@ def compared(settings: CompareSettings, training_photos: int) -> list[Arm]:
         no_real_photos = {"synthetic_share": 1.0, "scarce_objects": None, "hard_negatives": False}
         arms.append(Arm("gan-only", generated_only, no_real_photos))
     for images in sorted(set(settings.amounts)):
+        # Generated images take their natural part of each batch, from the first step to the last.
         fraction = images / (images + training_photos)
-        synth = {"mix": "gan", "images": images}
-        arms.append(
-            Arm(
-                f"gan@{images}",
-                synth,
-                {"synthetic_share": fraction, "scarce_objects": None, "real_finish": 0.0},
-            )
-        )
+        detector = {"synthetic_share": fraction, "scarce_objects": None, "real_finish": 0.0}
+        arms.append(Arm(f"gan@{images}", {"mix": "gan", "images": images}, detector))
     return arms

@@ -10,16 +10,13 @@ from coalray.evaluation.scores import AveragePrecision, MaskScores, Scores, mean
 from coalray.pipeline.arms import MAIN
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
-from coalray.pipeline.plan import Detectors, Plan
+from coalray.pipeline.jobs.later import Detectors
+from coalray.pipeline.plan import Plan
 from coalray.pipeline.reporting import write_report
 from coalray.pipeline.request import Outcome
 from coalray.pipeline.stages import Stages
 from coalray.pipeline.versions.held_out import resample_held_out
-from coalray.pipeline.versions.publishing import (
-    publish,
-    select_model,
-    validation_ap,
-)
+from coalray.pipeline.versions.publishing import publish, select_model, validation_ap
 from coalray.report.results import BASELINE, ArmResult, Comparison, Contrast
 from coalray.store.fingerprints import fingerprint
 from coalray.training.history import Trained
@@ -60,7 +57,8 @@ def _score_arms(plan: Plan, detectors: Detectors, display: Display) -> Compariso
     scored = resample_held_out(plan, detectors, display)
     arms = {arm: _arm_result(jobs, scored[arm]) for arm, jobs in detectors.items()}
 
-    # Each main arm is held against every control before it, and any other against the baseline.
+    # A main arm is compared with each earlier arm that has no generated images, and any other arm
+    # with the baseline.
     main = [arm for arm in MAIN if arm.name in arms]
     main_names = [arm.name for arm in main]
     pairs = []

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,9 +14,9 @@ from coalray.data.sample import Split
 from coalray.detector.job import DetectorJob
 from coalray.gan.job import GeneratorJob
 from coalray.gan.spec import MULTI, GeneratorSpec, choose_specs
-from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.arms import TRADITIONAL, Arm, compared, mixed
-from coalray.pipeline.jobs import JobBuilder
+from coalray.pipeline.jobs.builder import JobBuilder
+from coalray.pipeline.jobs.names import start_key
 from coalray.report.results import PSEUDO_LABELLED
 from coalray.store.fingerprints import fingerprint, settings_identity
 from coalray.store.folder import Folder
@@ -24,11 +24,7 @@ from coalray.store.run_file import Budget, Goal, KeptFilm, StartingModel
 from coalray.synth.job import SynthJob
 from coalray.synth.outlines import OutlineJob
 from coalray.synth.pseudo_labels import PseudoLabelJob
-from coalray.training.history import Trained
 from coalray.training.job import AnyJob
-
-Detectors = Mapping[str, Sequence[DetectorJob]]
-"""The detectors of each arm by its name, one for each seed."""
 
 _LEAST_OUTLINES = 4
 """A generator's quality cannot be measured on fewer examples."""
@@ -71,13 +67,14 @@ class Plan(JobBuilder):
             return compared(self.settings.compare, len(self.data.split("train")))
         arms = [self.first_arm] if self.publishes_model else []
         if self.goal in ("synthetic", "model"):
-            arms.append(self._continued(mixed(self.mix)))
+            arms.append(self.with_pseudo_labels(mixed(self.mix)))
         elif self.unlabelled:
-            arms.append(self._continued(TRADITIONAL))
+            arms.append(self.with_pseudo_labels(TRADITIONAL))
         return list(dict.fromkeys(arms))
 
     @property
     def mix(self) -> Mix:
+        """The kind of synthetic images. With `auto`, generated objects must be asked for."""
         if not self.data.boxed:
             return "gan"
         if self.settings.synth.mix != "auto":
@@ -93,6 +90,11 @@ class Plan(JobBuilder):
         if self.unlabelled:
             return True
         return self.goal == "model" and self.data.boxed and self.settings.run.one_detector
+
+    @property
+    def continues_first_detector(self) -> bool:
+        """Whether the first detector trains further once generators or pseudo-labels are ready."""
+        return self.builds_one_detector and bool(self.unlabelled or self.needed_generators)
 
     @property
     def first_arm(self) -> Arm:
@@ -115,10 +117,21 @@ class Plan(JobBuilder):
         """The job in which the first detector labels the unlabelled frames."""
         if not self.unlabelled:
             return None
-        # Its name must not change when too few cut-outs find room, and another detector is first.
+        # The job is named after the planned teacher, so that the name holds even if too few
+        # cut-outs find room and a detector of real photos teaches instead.
         planned = self._starting_detector(self.first_arm, self.first_set)
         job = self.pseudo_label_job(self.unlabelled, planned)
         return replace(job, teacher=self.first_detector.model)
+
+    @property
+    def usable_pseudo_labels(self) -> PseudoLabelJob | None:
+        """The same job, unless it has finished without labelling any frame."""
+        job = self.pseudo_labels
+        return None if job and job.finished and not job.labelled_frames() else job
+
+    def with_pseudo_labels(self, arm: Arm) -> Arm:
+        """Add the pseudo-labelled frames to an arm, if the command has any."""
+        return replace(arm, name=arm.name + PSEUDO_LABELLED) if self.usable_pseudo_labels else arm
 
     @property
     def seeds(self) -> range:
@@ -141,13 +154,14 @@ class Plan(JobBuilder):
 
     @property
     def specs(self) -> list[GeneratorSpec]:
-        """What the dataset has enough examples to train generators of."""
-        return [spec for spec in self._specs_and_skipped[0] if self._has_a_use(spec)]
+        """The generators that the dataset has enough examples for, and that have a use."""
+        specs, _ = self._specs_and_skipped
+        return [spec for spec in specs if spec.label is not None or self._wants_multi]
 
     @property
     def skipped(self) -> dict[str, str]:
         """The reason why a class gets no generator, by the class's title."""
-        skipped = self._specs_and_skipped[1]
+        _, skipped = self._specs_and_skipped
         return {title: why for title, why in skipped.items() if title != MULTI or self._wants_multi}
 
     @cached_property
@@ -178,6 +192,11 @@ class Plan(JobBuilder):
             return []
         return [job for job in self.all_generators if not self.lacks_outlines(job.spec)]
 
+    @property
+    def finished_generators(self) -> list[GeneratorJob]:
+        """Those of the needed generators that have finished, apart from the pools."""
+        return [job for job in self.needed_generators if job.finished and not job.spec.pool]
+
     def lacks_outlines(self, spec: GeneratorSpec) -> bool:
         """Say whether SAM, once it has run, outlined too few objects for this generator."""
         if not (spec.outlined and self.outlines and self.outlines.finished):
@@ -189,9 +208,8 @@ class Plan(JobBuilder):
     @property
     def labels_scenes(self) -> bool:
         """Whether generated scenes are used, with pseudo-labels from the baseline detector."""
-        wanted = self.settings.synth.scene_share > 0 or self.settings.generator.kind == "scene"
         possible = self.data.boxed and any(spec.kind == "scene" for spec in self.specs)
-        return wanted and possible and any(arm.uses_generators for arm in self.arms)
+        return self._wants_scenes and possible and any(arm.uses_generators for arm in self.arms)
 
     @property
     def baseline_sets_steps(self) -> bool:
@@ -232,109 +250,31 @@ class Plan(JobBuilder):
         """The generators that wait for pseudo-labelled examples."""
         return self.needed_generators if self.unlabelled else []
 
-    def synthetic_sets(self) -> dict[Arm, SynthJob]:
-        """Return each arm's synthetic set, from the generators that have finished and are sound.
-
-        With no such generator, an arm that needs one is left out. A run that mixes generated
-        objects with cut-outs falls back on the cut-outs alone.
-        """
-        sound = [
-            job
-            for job in self.needed_generators
-            if job.finished
-            and not job.spec.pool
-            and not GeneratorManifest.load(job.folder).quality.fault
-        ]
-        labeller = self.baseline if self.labels_scenes else None
-        if labeller and not labeller.finished:
-            labeller = None
-        pseudo_labels = self.pseudo_labels
-        if pseudo_labels and not pseudo_labels.finished:
-            return {}
-
-        def images_of(arm: Arm) -> SynthJob | None:
-            examples = pseudo_labels if arm.uses_pseudo_labels else None
-            return self.synthetic(arm, sound, labeller, examples)
-
-        sets = {arm: images_of(arm) for arm in self.arms if arm.synth}
-        both, cut_outs = self._continued(mixed("paste+gan")), self._continued(mixed("paste"))
-        if both in sets and sets[both] is None and self.goal != "compare":
-            sets[cut_outs] = images_of(cut_outs)
-        return {arm: job for arm, job in sets.items() if job}
-
-    def detectors(self, sets: Mapping[Arm, SynthJob]) -> Detectors:
-        """Return the detectors of the arms on real photos alone, and of the arms in `sets`."""
-        if not self.publishes_model:
-            return {}
-        if self.builds_one_detector:
-            return self._one_detector(sets)
-        arms = [*(arm for arm in self.arms if not arm.synth), *sets]
-        steps, baseline = None, self.detector()
-        if self.baseline_sets_steps:
-            if not baseline.finished:
-                return {}
-            steps = Trained.load(baseline.folder).training.steps
-        detectors = {
-            arm.name: [self.detector(arm, sets.get(arm), seed, steps) for seed in self.seeds]
-            for arm in arms
-        }
-        detectors[TRADITIONAL.name][0] = baseline
-        return detectors
-
-    def _starting_detector(self, arm: Arm, images: SynthJob | None) -> DetectorJob:
-        """Shorten a detector that is to be continued, unless a whole one is there already."""
-        whole = self.detector(arm, images)
-        if not (self.builds_one_detector and (self.unlabelled or self.needed_generators)):
-            return whole
-        shortened = self.detector(arm, images, shortened=True)
-        return whole if whole.finished and not shortened.folder.files() else shortened
-
-    @property
-    def _found_labels(self) -> PseudoLabelJob | None:
-        """The pseudo-labels, unless it has turned out that there are none."""
-        job = self.pseudo_labels
-        return None if job and job.finished and not job.labelled_frames() else job
-
-    def _continued(self, arm: Arm) -> Arm:
-        """Add the pseudo-labelled frames to an arm, if the command has any."""
-        return replace(arm, name=arm.name + PSEUDO_LABELLED) if self._found_labels else arm
-
-    def _one_detector(self, sets: Mapping[Arm, SynthJob]) -> Detectors:
-        """Return the first detector, and then the same one continued with what has come since."""
-        first, pseudo_labels = self.first_detector, self._found_labels
-        first_arm = self.first_arm if first.synthetic else TRADITIONAL
-        after = first if first.finished else None
-        if pseudo_labels and not pseudo_labels.finished:
-            return {first_arm.name: [first]}
-        later = [arm for arm in sets if arm.uses_generators or arm.uses_pseudo_labels]
-        if later or pseudo_labels:
-            arm = later[0] if later else self._continued(TRADITIONAL)
-            continued = self.detector(arm, sets.get(arm), after=after, pseudo_labels=pseudo_labels)
-            return {first_arm.name: [first], arm.name: [continued]}
-        if not ((self.needed_generators or self.unlabelled) and after):
-            return {first_arm.name: [first]}
-        # Nothing new has come of the generators or the frames, so their time goes to the rest.
-        cut_outs = self.first_set if first.synthetic else None
-        return {first_arm.name: [first, self.detector(first_arm, cut_outs, after=after)]}
-
     def given_start(self, spec: GeneratorSpec) -> Folder | None:
         """Return the copy of the generator that `generator.start_from` gives for this spec."""
         address = self.settings.generator.start_from
         return self.pretrained(start_key(address, spec)) if address else None
 
+    def _starting_detector(self, arm: Arm, images: SynthJob | None) -> DetectorJob:
+        """Shorten a detector that is to be continued, unless a whole one is there already."""
+        whole = self.detector(arm, images)
+        if not self.continues_first_detector:
+            return whole
+        shortened = self.detector(arm, images, shortened=True)
+        return whole if whole.finished and not shortened.folder.files() else shortened
+
     @cached_property
     def _specs_and_skipped(self) -> tuple[list[GeneratorSpec], dict[str, str]]:
-        return choose_specs(self.training_photos, self.data.classes, self.settings.generator)
+        return choose_specs(self.examples.photos, self.data.classes, self.settings.generator)
+
+    @property
+    def _wants_scenes(self) -> bool:
+        return self.settings.synth.scene_share > 0 or self.settings.generator.kind == "scene"
 
     @property
     def _wants_multi(self) -> bool:
-        """Whether the generator of whole photos is asked for by name, or has a job to do."""
-        settings = self.settings
-        uses_scenes = settings.synth.scene_share > 0 or settings.generator.kind == "scene"
-        return uses_scenes or self.goal in ("generators", "sweep")
-
-    def _has_a_use(self, spec: GeneratorSpec) -> bool:
-        return spec.label is not None or self._wants_multi
+        """Whether the generator of whole photos has a use, or the command trains all generators."""
+        return self._wants_scenes or self.goal in ("generators", "sweep")
 
     def _pool(self, spec: GeneratorSpec) -> GeneratorJob | None:
         """Return the generator of several classes that this class is fine-tuned from, if any."""
@@ -348,12 +288,3 @@ class Plan(JobBuilder):
         return self.generator(
             pool, {"steps": steps}, budget=budget, pseudo_labels=self.pseudo_labels
         )
-
-
-def start_key(address: str, spec: GeneratorSpec) -> str:
-    """Return the key under which `run.json` lists the weights that a generator starts from."""
-    return f"{spec.title} from {address}"
-
-
-def is_start_key(name: str) -> bool:
-    return " from " in name

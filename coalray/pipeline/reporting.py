@@ -6,7 +6,8 @@ from functools import lru_cache
 from coalray import __version__
 from coalray.data.shards import ShardManifest
 from coalray.gan.stored import GeneratorManifest
-from coalray.pipeline.jobs import generator_stage
+from coalray.pipeline.jobs.later import detector_jobs
+from coalray.pipeline.jobs.names import generator_stage
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.versions.held_out import evaluate_held_out
 from coalray.pipeline.versions.registry import ModelVersions, Version
@@ -98,7 +99,7 @@ def _trainings(plan: Plan, metrics: RunMetrics) -> dict[str, Folder]:
     folders = {arm: plan.out / path for arm, path in metrics.detectors.items()}
     if metrics.one_detector and plan.builds_one_detector:
         # With no usable generator an arm continues itself, and the metrics name only one half.
-        for arm, (first, *later) in plan.detectors({}).items():
+        for arm, (first, *later) in detector_jobs(plan, {}).items():
             if folders.get(arm) in [job.folder for job in later]:
                 return {arm: first.folder, f"{arm}, continued": folders[arm]}
     return folders

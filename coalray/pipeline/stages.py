@@ -1,10 +1,12 @@
 """The stages that `run`, `compare` and `sweep` are made of. Each does only what is missing."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
+from coalray.config.settings import ClusterSettings
 from coalray.data.ingest import ingest
 from coalray.detector.job import DetectorJob
 from coalray.gan.stored import GeneratorManifest
@@ -12,16 +14,20 @@ from coalray.inference.card import ModelCard
 from coalray.pipeline.arms import Arm
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
+from coalray.pipeline.jobs.later import Detectors, detector_jobs, synthetic_jobs
 from coalray.pipeline.minutes.clock import Clock
-from coalray.pipeline.plan import Detectors, Plan
+from coalray.pipeline.plan import Plan
 from coalray.pipeline.planning.record import record_outputs
 from coalray.pipeline.request import Outcome
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, find_damage
 from coalray.synth.job import SynthJob
 from coalray.synth.outlines import OutlineJob
+from coalray.synth.pseudo_labels import PseudoLabelJob
 from coalray.training.history import Trained
 from coalray.training.job import AnyJob
+
+_DataJob = TypeVar("_DataJob", OutlineJob, PseudoLabelJob, SynthJob)
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class Stages:
         pending = [job for job in plan.first_jobs if not job.finished]
         # A request that can never be met fails before the run remembers it.
         slots = self.backend.capacity(pending, plan.settings.cluster).slots if pending else 1
-        self._clock.refuse_if_absurd(rounds=math.ceil(len(pending) / slots))
+        self._clock.refuse_if_too_short(rounds=math.ceil(len(pending) / slots))
         record_outputs(plan)
         self.write_shards()
 
@@ -55,7 +61,7 @@ class Stages:
         job = self.plan.needed_outlines
         if not job:
             return
-        self._make_outlines(job)
+        self._make(job, self.backend.outline)
         counts = {label: job.manifest.counts(label) for label in job.classes}
         found = [f"{name} {kept} of {tried}" for name, (kept, tried) in counts.items() if tried]
         self.outcome.notes.append(
@@ -93,7 +99,7 @@ class Stages:
                     f"No generator for {spec.title}: SAM could outline too few of its objects."
                 )
         if plan.first_set:
-            self._make_images(plan.first_set)
+            self._make(plan.first_set, self.backend.generate)
             record_outputs(plan)  # If the set proved too small, the first detector is another.
         self.train(plan.first_jobs)
         self._list_generators()
@@ -104,12 +110,10 @@ class Stages:
         if not (job and plan.first_detector.finished):
             return
         record_outputs(plan, job.folder, *(generator.folder for generator in plan.late_generators))
-        self.reopen_if_damaged(job.folder)
-        if not job.finished:
-            self.outcome.worked = True
-            self.backend.pseudo_label(job, plan.settings.cluster)
-        if outlines := plan.outlines_of(job):
-            self._make_outlines(outlines)
+        self._make(job, self.backend.pseudo_label)
+        outlines = plan.outlines_of(job)
+        if outlines:
+            self._make(outlines, self.backend.outline)
         self.outcome.notes.append(job.summary())
         self.train(plan.late_generators)
         self._list_generators()
@@ -119,7 +123,7 @@ class Stages:
         plan, outcome = self.plan, self.outcome
         if plan.pseudo_labels and not plan.pseudo_labels.finished:
             return {}
-        sets = plan.synthetic_sets()
+        sets = synthetic_jobs(plan)
         for arm in plan.arms:
             if arm.synth and arm not in sets:
                 outcome.notes.append(
@@ -128,12 +132,16 @@ class Stages:
                 )
         record_outputs(plan, needed=[job.folder for job in sets.values()])
         for arm, job in sets.items():
-            self._make_images(job)
+            self._make(job, self.backend.generate)
             missing = job.settings.images - job.images
             if missing > 0:
-                note = f"{missing} `{arm.name}` images are missing: "
-                note += "bad samples, or no room on the photos."
-                outcome.notes.append(note if job.usable else f"{note} The rest are too few.")
+                note = (
+                    f"{missing} `{arm.name}` images could not be made, because their objects were "
+                    "unusable or found no room on the photos."
+                )
+                if not job.usable:
+                    note += " The rest are too few to train on."
+                outcome.notes.append(note)
 
         usable = {arm: job for arm, job in sets.items() if job.usable}
         of_the_mix = [job for job in usable.values() if job.settings.mix == plan.mix]
@@ -145,7 +153,7 @@ class Stages:
 
     def train_detectors(self, sets: Mapping[Arm, SynthJob]) -> Detectors:
         """Train the remaining detectors, and return the arms in which every seed has finished."""
-        detectors = self.plan.detectors(sets)
+        detectors = detector_jobs(self.plan, sets)
         # Every arm's first seed goes before any second one, so that arms meet like conditions.
         by_seed = [job for jobs in zip(*detectors.values(), strict=True) for job in jobs]
         # A stage's last folder becomes its current one, so reversing makes that the first seed.
@@ -153,29 +161,6 @@ class Stages:
         baseline = self.plan.baseline
         self.train([job for job in by_seed if job != baseline], first_stage=False)
         return {arm: jobs for arm, jobs in detectors.items() if all(j.finished for j in jobs)}
-
-    def _list_generators(self) -> None:
-        self.outcome.generators = [
-            GeneratorManifest.load(job.folder)
-            for job in self.plan.needed_generators
-            if job.finished and not job.spec.pool
-        ]
-
-    def _make_outlines(self, job: OutlineJob) -> None:
-        self.reopen_if_damaged(job.folder)
-        if not job.finished:
-            self.outcome.worked = True
-            self.backend.outline(job, self.plan.settings.cluster)
-
-    def _make_images(self, job: SynthJob) -> None:
-        self.reopen_if_damaged(job.folder)
-        if not job.finished:
-            self.outcome.worked = True
-            self.backend.generate(job, self.plan.settings.cluster)
-
-    @cached_property
-    def _clock(self) -> Clock:
-        return Clock(self.plan, self.backend)
 
     def reopen_if_damaged(self, folder: Folder, model: Folder | None = None) -> None:
         """Remove the manifest of a finished output that fails its checksums.
@@ -193,6 +178,20 @@ class Stages:
         if finding:
             self.display.say(f"{finding}. It is made again.")
             folder.remove(Manifest.FILE)
+
+    def _list_generators(self) -> None:
+        finished = self.plan.finished_generators
+        self.outcome.generators = [GeneratorManifest.load(job.folder) for job in finished]
+
+    def _make(self, job: _DataJob, make: Callable[[_DataJob, ClusterSettings], None]) -> None:
+        self.reopen_if_damaged(job.folder)
+        if not job.finished:
+            self.outcome.worked = True
+            make(job, self.plan.settings.cluster)
+
+    @cached_property
+    def _clock(self) -> Clock:
+        return Clock(self.plan, self.backend)
 
 
 def _warnings(job: AnyJob) -> list[str]:

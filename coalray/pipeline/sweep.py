@@ -24,13 +24,14 @@ from coalray.gan.trials import (
 )
 from coalray.pipeline.backend import Backend, Search
 from coalray.pipeline.display import Display
-from coalray.pipeline.jobs import folder_name
+from coalray.pipeline.jobs.names import folder_name
 from coalray.pipeline.minutes.clock import FINALISTS
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Failure, Outcome
 from coalray.pipeline.stages import Stages
 from coalray.store import layout
 from coalray.store.fingerprints import fingerprint, settings_identity
+from coalray.store.folder import Folder
 from coalray.training.history import History
 
 Results = Sequence[tuple[Trial, Failure | None]]
@@ -55,9 +56,8 @@ def sweep(plan: Plan, backend: Backend, display: Display) -> Outcome:
     stages.train([tuned.warm_start])
     if outcome.failures:
         return outcome
-    for name in (plan.out / tuned.stage).files():
-        if name.endswith(f"/{Trial.FILE}"):
-            stages.reopen_if_damaged(plan.out / f"{tuned.stage}/{name.partition('/')[0]}")
+    for folder in tuned.trial_folders():
+        stages.reopen_if_damaged(folder)
     results = backend.tune(tuned.first_round(), cluster)
     finalists = [row for row in tuned.rank(results)[:FINALISTS] if row.can_win]
     if finalists:
@@ -77,12 +77,11 @@ class Sweep:
 
     @cached_property
     def spec(self) -> GeneratorSpec:
-        """By default the class with the most examples, whose metrics are the steadiest."""
+        """The class to tune. By default it has the most examples, and so the steadiest metrics."""
         specs, label = self.plan.specs, self.plan.sweep_class
         if label is None:
-            photos = self.plan.training_photos
             classes = [spec for spec in specs if spec.label] or specs
-            return max(classes, key=lambda spec: sum(map(spec.examples_in, photos)))
+            return max(classes, key=self.plan.examples.count)
         return find_spec(label, specs, self.plan.skipped)
 
     @property
@@ -122,6 +121,12 @@ class Sweep:
         )
         title = f"trial {trial.number}"
         return replace(job, title=title if trial.seed == settings.seed else f"{title}, second seed")
+
+    def trial_folders(self) -> list[Folder]:
+        """List the folders of every trial that has begun on this class, in any sweep."""
+        stage = self.plan.out / self.stage
+        files = [name for name in stage.files() if name.endswith(f"/{Trial.FILE}")]
+        return [stage / name.partition("/")[0] for name in files]
 
     def first_round(self) -> Search:
         settings = self.plan.settings

@@ -72,7 +72,7 @@ def reap_train_controllers() -> None:
                 # The number may have passed to another process, which began after this one ended.
                 is_ours = 1000 * process.create_time() <= actor["EndTime"]
                 if is_ours and process.name().startswith("ray::"):
-                    # Killed before it has said goodbye, it would be reported as a crash.
+                    # It gets time to exit, because Ray would report an early kill as a crash.
                     _, stuck = psutil.wait_procs([process], timeout=_EXIT_SECONDS)
                     if stuck:
                         process.kill()

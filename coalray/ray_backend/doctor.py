@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import ray
 import torch
@@ -21,7 +20,14 @@ from coalray.pipeline.doctor.storage import MARKER, check_storage
 from coalray.ray_backend.connect import connect, is_embedded
 from coalray.ray_backend.logs import cause_of
 from coalray.ray_backend.node_types import possible_workers
-from coalray.ray_backend.nodes import cluster_nodes, node_memory
+from coalray.ray_backend.nodes import (
+    NodeRecord,
+    cluster_nodes,
+    live_records,
+    node_memory,
+    node_of,
+    own_record,
+)
 from coalray.ray_backend.placement import Node, controllers_that_fit, place, workers_that_fit
 from coalray.ray_backend.training.worker import gpu_fault
 from coalray.store.address import open_folder
@@ -46,6 +52,8 @@ class _Checks:
 
 @dataclass(frozen=True)
 class _Visit:
+    """The checks that are under way on one node."""
+
     name: str
     node: Node
     answer: "ray.ObjectRef[NodeReport]"
@@ -64,12 +72,12 @@ def examine(
         preset = preset or ("gpu" if any(node.gpus for node in nodes) else "cpu")
         checks = _Checks(machine.versions(), resolve(preset, overrides), nodes, probe)
         say(f"Checking each node with the {preset} preset.")
-        visits = [_visit(node, checks) for node in ray.nodes() if node["Alive"]]
+        visits = [_visit(record, checks) for record in live_records()]
         possible = [] if is_embedded() else possible_workers()
         for absent in sorted(set(possible) - {visit.node for visit in visits}):
             say(f"Asking the autoscaler for a node with {absent}, for up to {seconds:g} s.")
-            answer = _examine_node.options(num_cpus=absent.cpus, num_gpus=absent.gpus)
-            visits.append(_Visit("A new worker", absent, answer.remote(checks, False)))
+            task = _examine_node.options(num_cpus=absent.cpus, num_gpus=absent.gpus)
+            visits.append(_Visit("A new worker", absent, task.remote(checks, False)))
         ray.wait([visit.answer for visit in visits], num_returns=len(visits), timeout=seconds)
         return ClusterReport(nodes=[_report_of(visit, seconds) for visit in visits])
 
@@ -93,20 +101,16 @@ def _probe_folder(address: str | None) -> Iterator[Folder | Finding]:
             probe.clear()
 
 
-def _shape(node: dict[str, Any]) -> Node:
-    return Node(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0))
-
-
-def _visit(node: dict[str, Any], checks: _Checks) -> _Visit:
-    shape = _shape(node)
+def _visit(record: NodeRecord, checks: _Checks) -> _Visit:
+    node = node_of(record)
     uses_gpus = checks.settings.cluster.gpus_per_worker != 0
     task = _examine_node.options(
         num_cpus=0,
-        num_gpus=min(1, shape.gpus) if uses_gpus else 0,
-        scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+        num_gpus=min(1, node.gpus) if uses_gpus else 0,
+        scheduling_strategy=NodeAffinitySchedulingStrategy(record["NodeID"], soft=False),
     )
-    runs_driver = node["NodeID"] == ray.get_runtime_context().get_node_id()
-    return _Visit(node["NodeManagerHostname"], shape, task.remote(checks, runs_driver))
+    runs_driver = record["NodeID"] == ray.get_runtime_context().get_node_id()
+    return _Visit(record["NodeManagerHostname"], node, task.remote(checks, runs_driver))
 
 
 def _report_of(visit: _Visit, seconds: float) -> NodeReport:
@@ -127,8 +131,7 @@ def _report_of(visit: _Visit, seconds: float) -> NodeReport:
 # Each call has a process of its own, whose peak memory is then that of its own training steps.
 @ray.remote(max_calls=1, max_retries=0)
 def _examine_node(checks: _Checks, runs_driver: bool) -> NodeReport:
-    here = ray.get_runtime_context().get_node_id()
-    (node,) = (_shape(node) for node in ray.nodes() if node["NodeID"] == here)
+    node = node_of(own_record())
     findings = [machine.check_versions(checks.versions), machine.check_disk()]
     probe = checks.probe
     findings.append(probe if isinstance(probe, Finding) else check_storage(probe))

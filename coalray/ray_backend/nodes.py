@@ -3,6 +3,7 @@
 import math
 import uuid
 from collections.abc import Callable
+from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -12,6 +13,24 @@ from coalray.ray_backend.connect import is_embedded
 from coalray.ray_backend.node_types import possible_workers
 from coalray.ray_backend.placement import Node
 from coalray.store.folder import Folder
+
+NodeRecord = dict[str, Any]
+"""An entry of `ray.nodes()`."""
+
+
+def live_records() -> list[NodeRecord]:
+    return [record for record in ray.nodes() if record["Alive"]]
+
+
+def own_record() -> NodeRecord:
+    """Return the record of this process's node."""
+    here = ray.get_runtime_context().get_node_id()
+    (record,) = (record for record in ray.nodes() if record["NodeID"] == here)
+    return record
+
+
+def node_of(record: NodeRecord) -> Node:
+    return Node(record["Resources"].get("CPU", 0), record["Resources"].get("GPU", 0))
 
 
 def wait_for_a_worker(say: Callable[[str], None]) -> None:
@@ -26,9 +45,7 @@ def gpus_up() -> int:
 
 def node_memory() -> float:
     """Return the bytes of memory that Ray counts on this process's node."""
-    here = ray.get_runtime_context().get_node_id()
-    (node,) = (node for node in ray.nodes() if node["NodeID"] == here)
-    return node["Resources"].get("memory", math.inf)
+    return own_record()["Resources"].get("memory", math.inf)
 
 
 def cluster_nodes() -> list[Node]:
@@ -42,8 +59,7 @@ def cluster_nodes() -> list[Node]:
 
 
 def _nodes_up() -> list[Node]:
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [Node(resources.get("CPU", 0), resources.get("GPU", 0)) for resources in alive]
+    return list(map(node_of, live_records()))
 
 
 @ray.remote(num_cpus=1)
@@ -54,12 +70,12 @@ def _occupy_a_core() -> None:
 def check_shared(folder: Folder) -> None:
     """Check that every node sees what the driver writes, since stages talk only through files."""
     here = ray.get_runtime_context().get_node_id()
-    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+    others = [node for node in live_records() if node["NodeID"] != here]
     probe = f".probe-{uuid.uuid4().hex}"
     folder.write(probe, b"")
     try:
         answers = [
-            _fault.options(
+            _storage_fault.options(
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
             ).remote(folder, probe)
             for node in others
@@ -72,7 +88,7 @@ def check_shared(folder: Folder) -> None:
 
 
 @ray.remote(num_cpus=0)
-def _fault(folder: Folder, probe: str) -> str | None:
+def _storage_fault(folder: Folder, probe: str) -> str | None:
     try:
         if folder.check_reachable().has(probe):
             folder.check_writable()

@@ -19,6 +19,7 @@ _LEAST_USEFUL_BATCH = 4
 _DRIVER_BYTES = 1.5e9
 _CONTROLLER_BYTES = 0.7e9
 """This covers a trainer's controller and the two small helpers that Ray Train starts for it."""
+_ROUNDING_ERROR = 1e-6
 
 
 class Node(NamedTuple):
@@ -69,7 +70,7 @@ def place(
     gpus = wanted.gpus_per_worker
     if gpus is None and total_gpus and workers == 1:
         trainers_per_gpu = min(math.ceil(trainers / total_gpus), wanted.trainers_per_gpu)
-        gpus = math.floor(100 / trainers_per_gpu) / 100
+        gpus = _in_whole_percent(1 / trainers_per_gpu)
     elif gpus is None:
         gpus = min(1, total_gpus)
     if workers > 1 and 0 < gpus < 1:
@@ -77,11 +78,10 @@ def place(
     cpus = wanted.cpus_per_worker or _cpus_per_worker(trainers * workers, gpus, nodes)
     at_once = sum(workers_that_fit(node, cpus, gpus) for node in nodes) // workers
     if not at_once:
-        total_cpus = sum(node.cpus for node in nodes)
+        total = _amounts(sum(node.cpus for node in nodes), total_gpus, name_gpus=gpus > 0)
         raise UserError(
-            f"A trainer needs {Placement(workers, cpus, gpus, 0)}, and the cluster has "
-            f"{_amounts(total_cpus, total_gpus, always=gpus > 0)} on {_count(len(nodes), 'node')}. "
-            "Lower the cluster.* settings, or add nodes."
+            f"A trainer needs {Placement(workers, cpus, gpus, 0)}, and the cluster has {total} on "
+            f"{_count(len(nodes), 'node')}. Lower the cluster.* settings, or add nodes."
         )
     return Placement(workers, cpus, gpus, at_once)
 
@@ -114,7 +114,8 @@ def _cpus_per_worker(workers: int, gpus: float, nodes: Sequence[Node]) -> float:
             node.cpus / (node.gpus * int(1 / gpus)) for node in nodes if node.gpus and node.cpus
         ]
         cpus = min(min(available, default=1), _MOST_CPUS_BESIDE_A_GPU)
-        return int(cpus) or math.floor(cpus * 100) / 100  # Above one, Ray takes only whole cores.
+        # Above one core, Ray takes only whole ones.
+        return int(cpus) if cpus >= 1 else _in_whole_percent(cpus)
     fitting = (
         cpus
         for cpus in range(_MOST_CPUS, 0, -1)
@@ -124,12 +125,22 @@ def _cpus_per_worker(workers: int, gpus: float, nodes: Sequence[Node]) -> float:
 
 
 def workers_that_fit(node: Node, cpus: float, gpus: float) -> int:
-    by_cpus = int(node.cpus / cpus + 1e-6)
-    return min(by_cpus, int(node.gpus) * int(1 / gpus + 1e-6)) if gpus else by_cpus
+    by_cpus = int(node.cpus / cpus + _ROUNDING_ERROR)
+    if not gpus:
+        return by_cpus
+    return min(by_cpus, int(node.gpus) * int(1 / gpus + _ROUNDING_ERROR))
 
 
-def _amounts(cpus: float, gpus: float, always: bool = False) -> str:
-    return _count(cpus, "CPU") + (f" and {_count(gpus, 'GPU')}" if gpus or always else "")
+def _in_whole_percent(fraction: float) -> float:
+    """Round down, so that the parts never add up to more than the whole."""
+    return math.floor(100 * fraction) / 100
+
+
+def _amounts(cpus: float, gpus: float, name_gpus: bool = False) -> str:
+    """Describe cores and GPUs. No GPUs go unmentioned, unless `name_gpus` is set."""
+    if gpus or name_gpus:
+        return f"{_count(cpus, 'CPU')} and {_count(gpus, 'GPU')}"
+    return _count(cpus, "CPU")
 
 
 def _count(amount: float, thing: str) -> str:

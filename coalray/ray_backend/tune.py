@@ -6,7 +6,6 @@ trials' drivers hold every core, and would take half a minute to start.
 
 import logging
 import os
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,13 +14,14 @@ from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 from ray.tune.search import BasicVariantGenerator
 
 from coalray.config.settings import ClusterSettings
+from coalray.gan.job import GeneratorJob
 from coalray.gan.trials import EVALUATIONS, Choice, Trial, placement_name, two_digits
 from coalray.pipeline.backend import Search
 from coalray.pipeline.display import Board, Display
 from coalray.pipeline.request import Failure
 from coalray.ray_backend.logs import Log, cause_of, new_log_name
 from coalray.ray_backend.placement import Placement
-from coalray.ray_backend.storage import ray_storage
+from coalray.ray_backend.storage import new_scratch_name, ray_storage
 from coalray.ray_backend.training.worker import announce, assigned_device, gpu_fault
 from coalray.store.folder import Folder
 from coalray.training.distributed import DistributedContext
@@ -73,7 +73,7 @@ def run_trials(
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(
-                name=f"coalray-{uuid.uuid4().hex[:12]}",
+                name=new_scratch_name(),
                 failure_config=tune.FailureConfig(max_failures=settings.retries),
                 callbacks=[_ShowProgress(board)],
                 verbose=0,
@@ -84,13 +84,12 @@ def run_trials(
     results: list[tuple[Trial, Failure | None]] = []
     for index in range(len(grid)):
         trial, error = trial_for(grid[index].config or {}, search), grid[index].error
+        job, fault = search.job_for(trial), (grid[index].metrics or {}).get("gpu_fault")
         failure = None
-        fault = (grid[index].metrics or {}).get("gpu_fault")
         if fault:
-            failure = Failure(search.job_for(trial).title, fault, None)
+            failure = Failure(job.title, fault)
         elif error:
-            job = search.job_for(trial)
-            log = Log(job.folder, f"{log_name}-{trial.number:04d}").write_failure(error)
+            log = _log_of(job, trial, log_name).write_failure(error)
             failure = Failure(job.title, cause_of(error), log)
         results.append((trial, failure))
     return results
@@ -128,6 +127,10 @@ def trial_for(config: Config, search: Search) -> Trial:
     return Trial(number=config["number"], seed=search.seed, choice=choice)
 
 
+def _log_of(job: GeneratorJob, trial: Trial, log_name: str) -> Log:
+    return Log(job.folder, f"{log_name}-{trial.number:04d}")
+
+
 def _numbers_to_draw(search: Search) -> range:
     return range(len(search.given) + 1, search.trials + 1)
 
@@ -153,7 +156,7 @@ def _run_trial(
             tune.report({"ended": "failed", "gpu_fault": fault})
             return
         trial.save(job.folder)
-        with Log(job.folder, f"{log_name}-{trial.number:04d}").capture():
+        with _log_of(job, trial, log_name).capture():
             tune_torch(cpus)
             announce(job, assigned_device())
             try:

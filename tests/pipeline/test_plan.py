@@ -5,7 +5,7 @@ import pytest
 from coalray.config.overrides import resolve
 from coalray.gan.spec import GeneratorSpec
 from coalray.pipeline.arms import mixed
-from coalray.pipeline.jobs import folder_name
+from coalray.pipeline.jobs.names import folder_name
 from coalray.pipeline.plan import Plan, Remembered
 from coalray.store.address import open_folder
 

@@ -1,4 +1,4 @@
-"""Real trainings on made data, with random weights in place of pretrained ones."""
+"""Real trainings on random images, with random weights in place of pretrained ones."""
 
 import tempfile
 

@@ -15,6 +15,7 @@ from coalray.detector.job import DetectorJob
 from coalray.detector.setup import DetectorSetup
 from coalray.errors import UserError
 from coalray.gan.job import GeneratorJob
+from coalray.inference.card import ModelCard
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.minutes.timetable import Timetable
 from coalray.pipeline.plan import Plan
@@ -30,14 +31,17 @@ FINALISTS = 3
 
 _AIM = 0.985
 """The fraction of the budget at which a command aims to end."""
-_SCALING = 0.4
+_SCALING_EXPONENT = 0.4
 """Twice the cores or GPUs take about 2 ** 0.4 times as many steps of networks this small."""
 _LEAST_CONTINUED, _MOST_CONTINUED = 0.75, 3
 """A continued detector trains for between so many times as long as it did at first."""
 _SECONDS_TO_LEARN_A_CLASS = 45
 """Within those limits, a continued detector leaves each class's generator at least this long."""
+_BASELINE_FRACTION = 1 / 3
+"""A baseline that is not continued trains for this fraction of all the generators' turns."""
 _LEAST_TURN_FRACTION = 0.2
-_ABSURD_SECONDS, _ABSURD_SECONDS_PER_ROUND = 15, 5
+"""However late a job starts, it gets this fraction of the time that was planned for it."""
+_LEAST_SECONDS, _LEAST_SECONDS_PER_ROUND = 15, 5
 
 # What follows a last step cannot be cut short, so time is kept back for it. These are rough, and
 # only those for the very end of a command can make it late.
@@ -67,9 +71,9 @@ class Clock:
     _end: float | None = None
     _least_turn: float = 0
 
-    def refuse_if_absurd(self, rounds: int) -> None:
+    def refuse_if_too_short(self, rounds: int) -> None:
         """Refuse a budget in which so many rounds of trainings could not even start and stop."""
-        minutes, least = self.plan.minutes, _ABSURD_SECONDS + _ABSURD_SECONDS_PER_ROUND * rounds
+        minutes, least = self.plan.minutes, _LEAST_SECONDS + _LEAST_SECONDS_PER_ROUND * rounds
         if minutes is not None and 60 * minutes < least:
             raise UserError(
                 f"--minutes {minutes:g} is too short even to start the trainings. "
@@ -128,7 +132,8 @@ class Clock:
         if self.plan.goal == "sweep":
             return 1
         if isinstance(job, GeneratorJob):
-            return self.plan.settings.generator.shared_steps * len(job.spec.pool) or 1
+            pool = job.spec.pool
+            return self.plan.settings.generator.shared_steps * len(pool) if pool else 1
         if job.id == self.plan.first_detector.id:
             return self._baseline_turns
         return self._later_turns_each(self._first_stage_size)
@@ -151,7 +156,8 @@ class Clock:
             return max(math.ceil(total / slots), 1 + longest_pool)
         if self.plan.builds_one_detector and slots > 1:
             return max(math.ceil(total / (slots - 1)), 1 + longest_pool)
-        rounds = max(math.ceil((total + max(1, round(total / 3))) / slots), 1 + longest_pool)
+        own = max(1, round(total * _BASELINE_FRACTION))
+        rounds = max(math.ceil((total + own) / slots), 1 + longest_pool)
         return min(rounds, rounds * slots - total)
 
     @property
@@ -166,7 +172,7 @@ class Clock:
         if not plan.publishes_model:
             return 0
         if plan.builds_one_detector:
-            return 1 if plan.needed_generators or plan.unlabelled else 0
+            return 1 if plan.continues_first_detector else 0
         return len(plan.arms) * len(plan.seeds) - (1 if plan.baseline else 0)
 
     def _later_turns_each(self, first_size: float) -> float:
@@ -176,14 +182,12 @@ class Clock:
         """
         if self.plan.builds_one_detector:
             spare = 60 * (self.plan.minutes or 0) / _SECONDS_TO_LEARN_A_CLASS - self._baseline_turns
-            least, most = (
-                _LEAST_CONTINUED * self._baseline_turns,
-                _MOST_CONTINUED * self._baseline_turns,
-            )
+            least = _LEAST_CONTINUED * self._baseline_turns
+            most = _MOST_CONTINUED * self._baseline_turns
             return min(max(spare, least), most) if self.plan.needed_generators else most
         later = [self.plan.detector()] * self._later_count
         size = self.backend.capacity(later, self.plan.settings.cluster).size
-        return self._baseline_turns * (first_size / size) ** _SCALING
+        return self._baseline_turns * (first_size / size) ** _SCALING_EXPONENT
 
     def _later_stages(self, first_size: float) -> tuple[float, float]:
         """Return the turns and the further seconds that come after the first stage."""
@@ -192,8 +196,9 @@ class Clock:
             trials = plan.settings.sweep.trials
             capacity = self.backend.task_capacity(trials, cluster)
             rounds = sum(math.ceil(count / capacity.slots) for count in (trials, FINALISTS))
+            # Tune starts once for the trials and once for the finalists.
             overhead = 2 * _START_SECONDS + 2 * _FINISH_SECONDS * rounds
-            return rounds * (first_size / capacity.size) ** _SCALING, overhead
+            return rounds * (first_size / capacity.size) ** _SCALING_EXPONENT, overhead
 
         turns, seconds = 0.0, 0.0
         for arm in plan.arms:
@@ -202,9 +207,8 @@ class Clock:
                 slots = self.backend.task_capacity(math.ceil(images / PART_IMAGES), cluster).slots
                 seconds += _START_SECONDS + images * _SECONDS_TO_MAKE_AN_IMAGE / slots
         if plan.pseudo_labels and not plan.pseudo_labels.finished:
-            seconds += _START_SECONDS + self._seconds_to_score(
-                len(plan.pseudo_labels.frames.photos)
-            )
+            frames = len(plan.pseudo_labels.frames.photos)
+            seconds += _START_SECONDS + self._seconds_to_score(frames)
         if self._later_count:
             later = [plan.detector()] * self._later_count
             rounds = math.ceil(len(later) / self.backend.capacity(later, cluster).slots)
@@ -223,7 +227,7 @@ class Clock:
             return _END_SECONDS
         models = 1 + self._later_count if plan.goal == "compare" else 1
         photos = models * len(plan.data.split(plan.held_out))
-        if (plan.out / layout.MODEL).has("model.json"):
+        if (plan.out / layout.MODEL).has(ModelCard.FILE):
             # The live model is scored on validation, and comparing the two takes as long again.
             photos += 2 * len(plan.data.split("val"))
         return _END_SECONDS + self._seconds_to_score(photos)
@@ -234,7 +238,9 @@ class Clock:
 
 def seconds_to_score(setup: DetectorSetup, photos: int) -> float:
     each = _SECONDS_TO_SCORE_A_PHOTO + setup.pixels / 1e6 * _SECONDS_TO_SCORE_A_MEGAPIXEL
-    return photos * (each + _SECONDS_TO_SCORE_OUTLINES if setup.masks else each)
+    if setup.masks:
+        each += _SECONDS_TO_SCORE_OUTLINES
+    return photos * each
 
 
 def _fraction_left(job: AnyJob) -> float:

@@ -47,8 +47,8 @@ def with_budget(plan: Plan, request: Request, past: Sequence[Budget]) -> Plan:
 def _in_force(plan: Plan, past: Sequence[Budget]) -> Budget | None:
     """Return the budget that a command with no `--minutes` keeps to.
 
-    That is the latest one of the same command, or else of any other, but for a sweep's, which is
-    apart. Every command uses the generators of the latest budget that had any.
+    That is the latest budget of the same command, or else of any other. Sweeps keep only to each
+    other's budgets. Every command uses the generators of the latest budget that had any.
     """
     usable: list[Budget] = []
     for budget in past:
@@ -74,7 +74,7 @@ def _completed(plan: Plan, budget: Budget) -> Budget:
     values, missing = flatten(snapshot(plan.settings)), {}
     for name in _step_settings(plan):
         if name not in budget.steps and name not in plan.remembered.overrides:
-            begun = any(job.folder.files() for job in _jobs(plan, name, values[name]))
+            begun = _has_begun(plan, name, values[name])
             missing[name] = values[name] if begun else _clock_name(plan, budget.minutes)
     if not missing:
         return budget
@@ -82,12 +82,14 @@ def _completed(plan: Plan, budget: Budget) -> Budget:
 
 
 def _clock_name(plan: Plan, minutes: float | None) -> str:
+    """Name a budget. The name stands for the steps in its trainings' fingerprints."""
     return f"{plan.goal} in {minutes:g} minutes"
 
 
 def _budget_for(
     plan: Plan, request: Request, past: Sequence[Budget], in_force: Budget | None
 ) -> Budget:
+    """Return the budget for the command's `--minutes`. One that the run has had is found again."""
     asked = plan.goal, request.minutes, plan.preset
     same = next((b for b in reversed(past) if (b.goal, b.minutes, b.preset) == asked), None)
     budget = Budget(goal=plan.goal, minutes=request.minutes, preset=plan.preset or "cpu")
@@ -108,9 +110,7 @@ def _budget_for(
         elif same:
             # A step count is kept only for trainings that have begun. New ones go by the clock.
             earlier = same.steps.get(name, current)
-            if isinstance(earlier, str) or any(
-                j.folder.files() for j in _jobs(plan, name, earlier)
-            ):
+            if isinstance(earlier, str) or _has_begun(plan, name, earlier):
                 length = earlier
         elif name == GENERATOR_STEPS:
             # Another command's generators are built upon. New minutes for the same one redo them.
@@ -122,7 +122,12 @@ def _budget_for(
     return budget
 
 
+def _has_begun(plan: Plan, setting: str, length: Length) -> bool:
+    return any(job.folder.files() for job in _jobs(plan, setting, length))
+
+
 def _step_settings(plan: Plan) -> list[str]:
+    """Name the `steps` settings of the trainings that this command has."""
     if plan.goal == "sweep":
         return [SWEEP_STEPS]
     needed = {GENERATOR_STEPS: plan.needs_generators, DETECTOR_STEPS: plan.needs_detector}

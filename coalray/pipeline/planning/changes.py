@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from coalray.config.overrides import flatten
+from coalray.pipeline.jobs.later import detector_jobs, synthetic_jobs
 from coalray.pipeline.plan import Plan
 from coalray.store import layout
 from coalray.store.manifest import Manifest
@@ -29,9 +30,9 @@ def _setting_changes(plan: Plan, earlier: RunFile) -> list[str]:
     before, now = flatten(earlier.settings), flatten(snapshot(plan.settings))
     changes, names = [], [name for name in now if name in before and name not in plan.timed]
     if earlier.preset != plan.preset:
-        names = [
-            name for name in names if name in {**earlier.overrides, **plan.remembered.overrides}
-        ]
+        # Another preset changes most settings, so only those that the user gave are listed.
+        given = earlier.overrides.keys() | plan.remembered.overrides.keys()
+        names = [name for name in names if name in given]
         if earlier.preset:
             changes.append(f"the preset from {earlier.preset} to {plan.preset}")
     minutes = _last_minutes(plan.remembered.budgets)
@@ -74,12 +75,12 @@ def _redone_stages(plan: Plan, earlier: RunFile) -> list[str]:
     generators = [job.title for job in plan.needed_generators if not job.finished]
     if generators and earlier.has_stage(layout.GENERATORS):
         redone.append(f"the generators ({', '.join(generators)})")
-    sets = plan.synthetic_sets()
+    sets = synthetic_jobs(plan)
     new_images = bool(generators) or not all(job.finished for job in sets.values())
     if new_images and earlier.has_stage(layout.SYNTHETIC) and any(arm.synth for arm in plan.arms):
         redone.append("the synthetic images")
     if plan.publishes_model and earlier.has_stage(layout.DETECTORS):
-        detectors = plan.detectors(sets)
+        detectors = detector_jobs(plan, sets)
         arms = [
             arm.name
             for arm in plan.arms

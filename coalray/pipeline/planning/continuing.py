@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from coalray.config.detector import SCRATCH, NetworkSettings
-from coalray.data.sample import Split
 from coalray.errors import UserError
 from coalray.inference.card import ModelCard
+from coalray.pipeline.jobs.seen import pixels_of
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Request
 from coalray.pipeline.versions.registry import ModelVersions, find_starting_model
@@ -61,7 +61,7 @@ def _given_start(
     if earlier and not is_named:
         return earlier[-1].model_copy(update={"training_data": plan.training_data})
     folder, card = find_starting_model(address)
-    # This run's own live model changes as a result, and a repeated command must not chase it.
+    # Training replaces this run's own live model, and a repeated command must not start from that.
     kept = _for_this_data(plan, earlier)
     if kept and str(folder) == f"{plan.out}/{layout.MODEL}":
         return kept
@@ -79,7 +79,7 @@ def _from_live_model(plan: Plan, say: Callable[[str], None]) -> StartingModel | 
     if not live or plan.first_detector.folder.files():  # A detector that has begun afresh goes on.
         return None
     folder = versions.folder(live.number)
-    card, photos = ModelCard.load(folder), _pixels(plan, "train")
+    card, photos = ModelCard.load(folder), pixels_of(plan.data, "train")
     added = not photos <= card.seen.labelled
     relabelled = live.continued_from is not None and photos == card.seen.labelled
     if card.seen_photos is None or not (added or relabelled):
@@ -103,10 +103,6 @@ def _folder(plan: Plan, start: StartingModel) -> Folder:
     return plan.out / f"{layout.PRETRAINED}/{start.copy_name}"
 
 
-def _pixels(plan: Plan, split: Split) -> set[str]:
-    return {photo.pixels for photo in plan.data.split(split)}
-
-
 def _is_whole(plan: Plan, start: StartingModel) -> bool:
     folder = _folder(plan, start)
     return folder.has(ModelCard.FILE) and not find_damage(folder, kind=ModelCard)
@@ -115,8 +111,8 @@ def _is_whole(plan: Plan, start: StartingModel) -> bool:
 def _incompatibility(card: ModelCard, plan: Plan) -> str | None:
     """Say why the detectors cannot continue from this model, if they cannot."""
     seen = card.seen
-    leaks_val = seen.trained & _pixels(plan, "val")
-    leaks_test = (seen.trained | seen.validated) & _pixels(plan, "test")
+    leaks_val = seen.trained & pixels_of(plan.data, "val")
+    leaks_test = (seen.trained | seen.validated) & pixels_of(plan.data, "test")
     if leaks_val or leaks_test:
         return "it has seen photos that are now held out"
     theirs = snapshot(restore(NetworkSettings, card.network))

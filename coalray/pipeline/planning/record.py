@@ -26,20 +26,21 @@ def record_outputs(plan: Plan, *current: Folder, needed: Sequence[Folder] = ()) 
         needed = [*needed, plan.first_set.folder]
     paths = [plan.within(folder) for folder in (*first, *current)]
     outputs = {path.rpartition("/")[0]: path for path in paths}
-    used = [*paths, *map(plan.within, needed)]
     by_goal = {}
     if earlier and earlier.outputs[layout.DATASET] == outputs[layout.DATASET]:
         outputs, by_goal = earlier.outputs | outputs, dict(earlier.needed)
     elif earlier:
-        # What was made from another dataset may hold photos that are now held out.
+        # Only generators carry over. Any other output may hold photos that are now held out.
         for stage, path in earlier.outputs.items():
             if stage.startswith(f"{layout.GENERATORS}/"):
                 outputs.setdefault(stage, path)
-    settings = snapshot(plan.settings)
-    same_work = set(paths[: len(first)]) <= set(by_goal.get(plan.goal, ()))
-    if earlier and earlier.settings == settings and same_work:
-        used += by_goal[plan.goal]
-    by_goal[plan.goal] = sorted(set(used))
+
+    # The same work keeps what was recorded for it, and other work replaces that.
+    used = {*paths, *map(plan.within, needed)}
+    settings, recorded = snapshot(plan.settings), set(by_goal.get(plan.goal, ()))
+    if earlier and earlier.settings == settings and recorded.issuperset(map(plan.within, first)):
+        used |= recorded
+    by_goal[plan.goal] = sorted(used)
 
     values = flatten(settings)
     frames = plan.unlabelled.chosen_splits if plan.unlabelled else {}

@@ -1,4 +1,4 @@
-"""What a run remembers from one command to the next: its settings, splits and outputs."""
+"""The settings and weights that a run keeps from one command to the next, and `--reset`."""
 
 import difflib
 from collections.abc import Sequence
@@ -40,6 +40,11 @@ def remembered_overrides(request: Request, earlier: RunFile | None) -> dict[str,
         for name, value in overrides.items()
         if name not in request.overrides and not is_reset(name, request)
     }
+
+
+def remembered_weights(request: Request, earlier: RunFile | None) -> dict[str, str]:
+    """Return the run's copies of pretrained weights, unless the command names a folder of them."""
+    return earlier.pretrained if earlier and not request.overrides.get("weights") else {}
 
 
 def _check_resets(names: Sequence[str], known: Sequence[str]) -> None:

@@ -1,20 +1,20 @@
 """Resolving a request, and what the run folder remembers, into the plan of one command."""
 
-import json
 from dataclasses import replace
 
 from coalray.config.overrides import resolve
 from coalray.data.frames.unlabelled import usable_frames
 from coalray.data.index import DatasetIndex
-from coalray.detector.data.image_cache import cached_size
 from coalray.errors import UserError
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
-from coalray.pipeline.plan import Plan, Remembered, is_start_key
+from coalray.pipeline.jobs.later import detector_jobs, synthetic_jobs
+from coalray.pipeline.jobs.names import is_start_key
+from coalray.pipeline.plan import Plan, Remembered
+from coalray.pipeline.planning.announcing import announce
 from coalray.pipeline.planning.budgets import with_budget
-from coalray.pipeline.planning.changes import describe_changes
 from coalray.pipeline.planning.continuing import with_starting_model
-from coalray.pipeline.planning.remembering import remembered_overrides
+from coalray.pipeline.planning.remembering import remembered_overrides, remembered_weights
 from coalray.pipeline.planning.weight_copies import copy_pretrained_models, copy_starting_generators
 from coalray.pipeline.request import Request
 from coalray.pipeline.sweep import Sweep
@@ -60,7 +60,7 @@ def resolve_plan(
         as_stored = replace(plan, algorithms={**ALGORITHMS, **earlier.algorithms})
         if _is_finished(as_stored):
             plan = as_stored
-    _announce(plan, request, earlier, display)
+    announce(plan, request, earlier, display)
     return plan
 
 
@@ -75,49 +75,6 @@ def _with_unlabelled_frames(plan: Plan, earlier: RunFile | None, display: Displa
     for note in frames.findings.notes:
         display.say(note)
     return replace(plan, unlabelled=frames if frames.photos else None)
-
-
-def _announce(plan: Plan, request: Request, earlier: RunFile | None, display: Display) -> None:
-    kept = [
-        f"{name}={json.dumps(value, ensure_ascii=False)}"
-        for name, value in plan.remembered.overrides.items()
-        if name not in request.overrides
-    ]
-    if plan.minutes and request.minutes is None:
-        kept.append(f"--minutes {plan.minutes:g}")
-    if kept:
-        display.say(f"The run keeps {', '.join(kept)}. --reset NAME goes back to a default.")
-    if request.minutes is not None and plan.remembered.budgets[-1].fixed:
-        fixed = " and ".join(plan.remembered.budgets[-1].fixed)
-        display.say(f"--minutes leaves {fixed} as you set it.")
-    for line in describe_changes(plan, earlier) if earlier else ():
-        display.say(line)
-    if plan.goal == "model" and plan.has_generators and plan.settings.synth.mix == "auto":
-        display.say(
-            "This run has generators, so it uses generated objects too. To train without them, "
-            "add --set synth.mix=paste."
-        )
-    if plan.needs_detector and not plan.first_detector.finished:
-        for line in plan.detector_setup.describe():
-            display.say(line)
-        gigabytes = _image_cache_bytes(plan) / 1e9
-        if gigabytes >= 1:
-            display.say(f"Each detector needs up to {gigabytes:.0f} GB of room in TMPDIR.")
-    if plan.start and not plan.first_detector.finished:
-        display.say(
-            f"The detectors continue from {plan.start.title}. "
-            "--set detector.start_from=scratch starts them afresh."
-        )
-
-
-def _image_cache_bytes(plan: Plan) -> int:
-    images = len(plan.data.split("train"))
-    if any(arm.synth for arm in plan.arms):
-        images += plan.settings.synth.images
-    if plan.unlabelled:
-        images += len(plan.unlabelled.photos)
-    width, height = cached_size(plan.detector_setup.preprocessing)
-    return 3 * width * height * images
 
 
 def choose_preset(request: Request, earlier: RunFile | None, backend: Backend) -> str | None:
@@ -153,8 +110,7 @@ def _gather_weights(
     names = plan.settings.pretrained(
         plan.needs_generators, plan.needs_detector, bool(plan.needed_outlines or plan.unlabelled)
     )
-    # The run keeps its copies, unless this command names a folder of weights.
-    known = earlier.pretrained if earlier and not request.overrides.get("weights") else {}
+    known = remembered_weights(request, earlier)
     weights = copy_pretrained_models(plan.out, plan.settings, names, known, display.say)
     if not plan.needs_generators:
         return weights
@@ -165,14 +121,14 @@ def _gather_weights(
 def _is_finished(plan: Plan) -> bool:
     if plan.goal == "sweep":
         return Sweep(plan).stored_ranking() is not None
-    if not (
-        plan.dataset.folder.has(Manifest.FILE) and all(job.finished for job in plan.first_jobs)
-    ):
+    if not plan.dataset.folder.has(Manifest.FILE):
+        return False
+    if not all(job.finished for job in plan.first_jobs):
         return False
     if plan.pseudo_labels and not plan.pseudo_labels.finished:
         return False
-    sets = plan.synthetic_sets()
+    sets = synthetic_jobs(plan)
     if not all(job.finished for job in sets.values()):
         return False
-    detectors = plan.detectors({arm: job for arm, job in sets.items() if job.usable})
+    detectors = detector_jobs(plan, {arm: job for arm, job in sets.items() if job.usable})
     return all(job.finished for jobs in detectors.values() for job in jobs)

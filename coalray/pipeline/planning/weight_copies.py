@@ -11,8 +11,8 @@ from coalray.config.settings import Settings
 from coalray.errors import UserError
 from coalray.gan.spec import GeneratorSpec
 from coalray.gan.stored import GENERATOR, GeneratorManifest
-from coalray.pipeline.jobs import generator_stage
-from coalray.pipeline.plan import Plan, start_key
+from coalray.pipeline.jobs.names import generator_stage, start_key
+from coalray.pipeline.plan import Plan
 from coalray.store.address import open_folder
 from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder
@@ -25,6 +25,9 @@ from coalray.training.downloads import STANDARD_INCEPTION
 
 Say = Callable[[str], None]
 
+_NAME_DIGITS = 16
+"""A copy's folder is named by so many digits of its checksum, as every other output's is."""
+
 
 def copy_pretrained_models(
     out: Folder, settings: Settings, names: set[str], kept: Mapping[str, str] | None, say: Say
@@ -35,6 +38,7 @@ def copy_pretrained_models(
     """
     known = dict(kept or {})
     if TIMM_INCEPTION in names and settings.quality.extractor == INCEPTION:
+        # The standard Inception is preferred, but a run keeps the one that it has measured with.
         at_hand = TIMM_INCEPTION not in known and downloads.standard_inception(settings.weights)
         if at_hand or STANDARD_INCEPTION in known:
             names = (names - {TIMM_INCEPTION}) | {STANDARD_INCEPTION}
@@ -45,7 +49,7 @@ def copy_pretrained_models(
             data = _as_safetensors(downloads.standard_inception(settings.weights) or b"")
         else:
             data = downloads.fetch_weights(name, settings.weights, say)
-        known[name] = checksum(data)[:16]
+        known[name] = checksum(data)[:_NAME_DIGITS]
         out.write(f"{PRETRAINED}/{known[name]}/{downloads.FILE}", data)
     return known
 

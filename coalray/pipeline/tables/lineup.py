@@ -8,7 +8,7 @@ from coalray.detector.job import DetectorJob
 from coalray.gan.job import GeneratorJob
 from coalray.gan.spec import GeneratorSpec, find_spec
 from coalray.pipeline.arms import Arm
-from coalray.pipeline.jobs import generator_stage
+from coalray.pipeline.jobs.names import generator_stage
 from coalray.pipeline.plan import Plan
 from coalray.store.fingerprints import fingerprint
 from coalray.training.job import AnyJob
@@ -61,7 +61,9 @@ class Lineup:
             plan = replace(self.plan, settings=self.models[name], timed=timed)
             jobs = [plan.detector(Arm(name), seed=seed) for seed in self.seeds]
             detectors[name] = [replace(job, seconds=seconds) for job in jobs]
-        for name in compare.generators if specs else ():
+        if not specs:
+            return Jobs(detectors, {})
+        for name in compare.generators:
             generators[name] = {
                 spec.title: [
                     replace(self._generator(name, spec, seed, budget), seconds=seconds)

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from coalray.config.overrides import resolve
 from coalray.config.settings import DETECTOR_STEPS, GENERATOR_STEPS
+from coalray.config.synth import SAM
 from coalray.data.index import DatasetIndex
 from coalray.errors import UserError
 from coalray.pipeline.backend import Backend
 from coalray.pipeline.display import Display
 from coalray.pipeline.plan import Plan
 from coalray.pipeline.planning.record import record_outputs
-from coalray.pipeline.planning.remembering import remembered_overrides
+from coalray.pipeline.planning.remembering import remembered_overrides, remembered_weights
 from coalray.pipeline.planning.resolve import check_goal, choose_preset, resolve_plan
 from coalray.pipeline.planning.weight_copies import copy_pretrained_models
 from coalray.pipeline.request import Request
@@ -47,11 +48,13 @@ def resolve_tables(
     ignored = [name for name, value in LIKE_FOR_LIKE.items() if overrides.get(name, value) != value]
     if ignored:
         display.say(f"The tables ignore {' and '.join(ignored)}, so that all models train alike.")
-    names = pretrained_names(models) | settings.pretrained(False, False, plan.outlines is not None)
-    known = earlier.pretrained if earlier and not request.overrides.get("weights") else {}
+    names = pretrained_names(models)
+    if plan.outlines:
+        names.add(SAM)
+    known = remembered_weights(request, earlier)
     weights = copy_pretrained_models(request.out, settings, names, known, display.say)
     plan = replace(plan, weights=weights, started=request.started)
-    return replace(lineup, plan=plan), _runs_own_plan(request, data, earlier, backend, display)
+    return replace(lineup, plan=plan), _report_plan(request, data, earlier, backend, display)
 
 
 def _check_request(request: Request) -> None:
@@ -71,7 +74,7 @@ def _check_request(request: Request) -> None:
             )
 
 
-def _runs_own_plan(
+def _report_plan(
     request: Request,
     data: DatasetIndex,
     earlier: RunFile | None,

@@ -65,11 +65,12 @@ def detector_table(
             frames_per_second=speeds[name],
             training=_effort(plan, jobs),
         )
+    trainings = models[reference]
     return DetectorTable(
         split=plan.held_out,
         photos=len(plan.data.split(plan.held_out)),
-        seeds=[job.seed for job in jobs],
-        equal="time" if job.timed else "steps",
+        seeds=[job.seed for job in trainings],
+        equal="time" if trainings[0].timed else "steps",
         reference=reference,
         timed_on=describe_hardware(),
         models=rows,
@@ -88,7 +89,7 @@ def generator_table(
     plan: Plan, models: Mapping[str, Mapping[str, Sequence[GeneratorJob]]]
 ) -> GeneratorTable | None:
     """Give a row only to a model that has every class, since other means would not compare."""
-    rows = {}
+    rows, finished = {}, []
     for name, classes in models.items():
         jobs = [job for seeds in classes.values() for job in seeds]
         if not all(job.finished for job in jobs):
@@ -104,7 +105,7 @@ def generator_table(
             discriminator_parameters=_parameters(architecture.discriminator(channels)),
             training=_effort(plan, jobs),
         )
-        finished = jobs
+        finished += jobs
     if not rows:
         return None
     quality = GeneratorManifest.load(finished[0].folder).quality

@@ -9,16 +9,16 @@ from coalray.pipeline.plan import Plan
 from coalray.pipeline.reporting import write_report
 from coalray.pipeline.request import Outcome
 from coalray.pipeline.stages import Stages
+from coalray.pipeline.tables.equal_terms import equal_hardware, equal_seconds
 from coalray.pipeline.tables.lineup import Lineup
 from coalray.pipeline.tables.scoring import detector_table, generator_table
-from coalray.pipeline.tables.shares import equal_hardware, equal_seconds
 from coalray.report.tables import Tables, TableWork
 from coalray.store import layout
 from coalray.store.folder import Folder
 from coalray.training.job import AnyJob
 
 
-def tabulate(lineup: Lineup, runs_own: Plan, backend: Backend, display: Display) -> Outcome:
+def tabulate(lineup: Lineup, report_plan: Plan, backend: Backend, display: Display) -> Outcome:
     plan, stages = lineup.plan, Stages(lineup.plan, backend, display)
     outcome = stages.outcome
     stages.write_shards()
@@ -45,7 +45,7 @@ def tabulate(lineup: Lineup, runs_own: Plan, backend: Backend, display: Display)
     if tables.detectors or tables.generators:
         tables.after(Tables.find(plan.out)).save(plan.out)
         outcome.tables = tables
-    write_report(runs_own)
+    write_report(report_plan)
     return outcome
 
 

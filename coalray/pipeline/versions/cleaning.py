@@ -41,11 +41,13 @@ def find_removable(run: Folder) -> list[Removable]:
         match = _OUTPUT.match(name)
         if match:
             sizes[match[0]][name[match.end() + 1 :]] = size
-    removable, is_needed = [], _Needed(run)
+    removable, needed = [], _needed_outputs(run)
+    kept_stages = _stages_kept_whole(run, needed)
     for path, files in sizes.items():
         checkpoints = [size for n, size in files.items() if n.startswith(f"{layout.CHECKPOINTS}/")]
-        if not is_needed(path):
-            removable.append(Removable(path, path.partition("/")[0], sum(files.values())))
+        stage = path.partition("/")[0]
+        if path not in needed and stage not in kept_stages:
+            removable.append(Removable(path, stage, sum(files.values())))
         elif checkpoints and Manifest.FILE in files:
             folder = f"{path}/{layout.CHECKPOINTS}"
             removable.append(Removable(folder, layout.CHECKPOINTS, sum(checkpoints)))
@@ -75,37 +77,36 @@ def drop_superseded_datasets(run: Folder) -> None:
             remove(run, dataset)
 
 
-class _Needed:
-    def __init__(self, run: Folder) -> None:
-        run_file, versions = RunFile.load(run), ModelVersions(run)
-        self._paths = set(run_file.outputs.values())
-        for paths in run_file.needed.values():
-            self._paths.update(paths)
-        copies = [*run_file.pretrained.values(), *(start.copy_name for start in run_file.starts)]
-        self._paths.update(f"{layout.PRETRAINED}/{name}" for name in copies)
-        self._paths.update(f"{layout.CLEAR_FRAMES}/{f.copy_name}" for f in run_file.clear_films)
-        for name in (run / layout.TABLES).files():
-            folder, _, file = f"{layout.TABLES}/{name}".rpartition("/")
-            if file == TableWork.FILE:
-                self._paths.update(TableWork.load(run / folder).needed)
-        self._paths.update(
-            f"{layout.UNLABELLED_FRAMES}/{film.copy_name}" for film in run_file.unlabelled_films
-        )
+def _needed_outputs(run: Folder) -> set[str]:
+    """Return the paths that the latest commands, the tables and the model versions use."""
+    run_file, versions = RunFile.load(run), ModelVersions(run)
+    needed = set(run_file.outputs.values())
+    for paths in run_file.needed.values():
+        needed.update(paths)
+    copies = [*run_file.pretrained.values(), *(start.copy_name for start in run_file.starts)]
+    needed.update(f"{layout.PRETRAINED}/{name}" for name in copies)
+    needed.update(f"{layout.CLEAR_FRAMES}/{film.copy_name}" for film in run_file.clear_films)
+    needed.update(
+        f"{layout.UNLABELLED_FRAMES}/{film.copy_name}" for film in run_file.unlabelled_films
+    )
 
-        homes = [versions.folder(version.number) for version in versions.all()]
-        if versions.unlisted_version():
-            homes.append(run)
-        for home in homes:
-            metrics = RunMetrics.find(home)
-            if metrics:
-                self._paths.update(metrics.detectors.values())
-                self._paths.add(metrics.dataset)
+    for name in (run / layout.TABLES).files():
+        folder, _, file = f"{layout.TABLES}/{name}".rpartition("/")
+        if file == TableWork.FILE:
+            needed.update(TableWork.load(run / folder).needed)
 
-        self._stages = [layout.SWEEP]
-        comparison = Comparison.find(run)
-        if comparison and comparison.dataset in self._paths and "compare" not in run_file.needed:
-            # The first release did not record which detectors and images a comparison used.
-            self._stages += [layout.DETECTORS, layout.SYNTHETIC]
+    folders = [versions.folder(version.number) for version in versions.all()]
+    if versions.unlisted_version():
+        folders.append(run)
+    for metrics in map(RunMetrics.find, folders):
+        if metrics:
+            needed.update([metrics.dataset, *metrics.detectors.values()])
+    return needed
 
-    def __call__(self, path: str) -> bool:
-        return path in self._paths or path.partition("/")[0] in self._stages
+
+def _stages_kept_whole(run: Folder, needed: set[str]) -> list[str]:
+    comparison = Comparison.find(run)
+    if comparison and comparison.dataset in needed and "compare" not in RunFile.load(run).needed:
+        # The first release did not record which detectors and images a comparison used.
+        return [layout.SWEEP, layout.DETECTORS, layout.SYNTHETIC]
+    return [layout.SWEEP]

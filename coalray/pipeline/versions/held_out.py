@@ -8,7 +8,8 @@ from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
 from coalray.pipeline.display import Display
-from coalray.pipeline.plan import Detectors, Plan
+from coalray.pipeline.jobs.later import Detectors
+from coalray.pipeline.plan import Plan
 from coalray.store import layout
 from coalray.store.fingerprints import stage_fingerprint
 from coalray.store.folder import Folder

@@ -10,7 +10,8 @@ from coalray.evaluation.comparison import Predictions, compare_models
 from coalray.evaluation.thresholds import LEAST_OBJECTS
 from coalray.inference.card import ModelCard
 from coalray.pipeline.display import Display
-from coalray.pipeline.plan import Detectors, Plan
+from coalray.pipeline.jobs.later import Detectors
+from coalray.pipeline.plan import Plan
 from coalray.pipeline.request import Outcome
 from coalray.pipeline.versions.cleaning import drop_superseded_datasets
 from coalray.pipeline.versions.held_out import detections_on, evaluate_held_out
@@ -54,9 +55,11 @@ def publish(plan: Plan, candidate: Candidate, outcome: Outcome, display: Display
     folder = versions.folder(version.number)
     if not live or not version.decided:
         if live and live.number != version.number:
-            version.refusal = _judged_before(versions, version, live) or _refusal(
-                plan, candidate.job, versions.folder(live.number)
-            )
+            version.refusal = _refusal_as_a_repeat(versions, version, live)
+            if not version.refusal:
+                version.refusal = _refusal_as_worse(
+                    plan, candidate.job, versions.folder(live.number)
+                )
         if not live or not version.refusal:
             versions.promote(version.number)
             outcome.worked, live = True, version
@@ -66,9 +69,12 @@ def publish(plan: Plan, candidate: Candidate, outcome: Outcome, display: Display
         drop_superseded_datasets(plan.out)
     outcome.metrics = RunMetrics.load(folder)
     outcome.version, outcome.live_version = version.number, live.number
+    _warn_of_scarce_classes(ModelCard.load(folder), outcome)
 
-    card = ModelCard.load(folder)
-    scarce = [n for n in card.classes if card.scores["val"].per_class[n].objects < LEAST_OBJECTS]
+
+def _warn_of_scarce_classes(card: ModelCard, outcome: Outcome) -> None:
+    per_class = card.scores["val"].per_class
+    scarce = [name for name in card.classes if per_class[name].objects < LEAST_OBJECTS]
     if scarce:
         outcome.notes.append(
             f"Warning: validation has fewer than {LEAST_OBJECTS} objects of {', '.join(scarce)}, "
@@ -84,24 +90,25 @@ def _keep(
     source, dataset = candidate.job.model, plan.within(plan.dataset.folder)
     card = ModelCard.load(source)
     detectors = {arm: plan.within(job.folder) for arm, job in candidate.by_arm.items()}
-    version = None
+    damaged = None
     for stored in versions.all():
-        metrics = RunMetrics.find(versions.folder(stored.number))
-        same_model = metrics and metrics.detectors[metrics.delivered] == detectors[candidate.arm]
-        if not (metrics and same_model and stored.dataset == dataset):
-            continue
         folder = versions.folder(stored.number)
+        metrics = RunMetrics.find(folder)
+        if not metrics or stored.dataset != dataset:
+            continue
+        if metrics.detectors[metrics.delivered] != detectors[candidate.arm]:
+            continue
         if find_damage(folder, kind=ModelCard):
-            version = version or stored
+            damaged = damaged or stored
         elif ModelCard.load(folder).files == card.files:
-            met_other_arms = not detectors.items() <= metrics.detectors.items()
-            if met_other_arms and plan.goal != "compare":  # A comparison has a file of its own.
+            has_new_arms = not detectors.items() <= metrics.detectors.items()
+            if has_new_arms and plan.goal != "compare":  # A comparison has a file of its own.
                 _metrics(plan, candidate, ModelCard.load(folder)).save(folder)
                 if live and live.number == stored.number:
                     RunMetrics.load(folder).save(plan.out)
             return stored
 
-    version = version or Version(
+    version = damaged or Version(
         number=versions.next_number(),
         created=datetime.now(UTC).replace(microsecond=0),
         data=[str(folder) for folder in plan.data.folders],
@@ -111,7 +118,13 @@ def _keep(
         settings=snapshot(plan.settings),
         continued_from=plan.start.title if plan.start else None,
     )
-    folder = versions.folder(version.number)
+    _store(plan, candidate, version, versions.folder(version.number))
+    return version
+
+
+def _store(plan: Plan, candidate: Candidate, version: Version, folder: Folder) -> None:
+    source = candidate.job.model
+    card = ModelCard.load(source)
     card.version = version.number
     card.record_seen(candidate.job.seen)
     if plan.held_out == "test":
@@ -129,7 +142,6 @@ def _keep(
     }
     Labels(photos=photos).save(folder)
     version.save(folder)
-    return version
 
 
 def _metrics(plan: Plan, candidate: Candidate, card: ModelCard) -> RunMetrics:
@@ -152,10 +164,10 @@ def _metrics(plan: Plan, candidate: Candidate, card: ModelCard) -> RunMetrics:
     )
 
 
-def _judged_before(versions: ModelVersions, version: Version, live: Version) -> str | None:
+def _refusal_as_a_repeat(versions: ModelVersions, version: Version, live: Version) -> str | None:
     """Refuse weights that an earlier version already had, as when only test photos changed.
 
-    They may take the place of that version's own copy, but must not undo what the user chose.
+    They may go live only in place of themselves, so that they never undo a `coalray promote`.
     """
     card, live_card = (ModelCard.load(versions.folder(one.number)) for one in (version, live))
     if (card.files, card.thresholds) == (live_card.files, live_card.thresholds):
@@ -167,7 +179,7 @@ def _judged_before(versions: ModelVersions, version: Version, live: Version) -> 
     return None
 
 
-def _refusal(plan: Plan, candidate: DetectorJob, live: Folder) -> str | None:
+def _refusal_as_worse(plan: Plan, candidate: DetectorJob, live: Folder) -> str | None:
     """Say why the candidate must not replace the live model, or return None if it may."""
     card, photos = ModelCard.load(live), plan.data.split("val")
     trained = card.seen.trained | candidate.seen.trained

@@ -38,7 +38,7 @@ class Version(Document):
     settings: Snapshot = Field(default_factory=dict)
     continued_from: str | None = None
     decided: bool = False
-    """Whether it has been held against the live model. That happens once."""
+    """Whether it has been compared with the live model. That happens once."""
     refusal: str | None = None
     """Why it did not go live then."""
 
@@ -183,10 +183,9 @@ class ModelVersions:
     def _validation_photos(self, card: ModelCard, dataset: str) -> list[str]:
         """Tell apart the seen photos that only validated a model, which format 1 did not record."""
         shards, run_file = Shards(self.run / dataset), RunFile.load(self.run)
+        held: set[str] = set()
         if shards.folder.has(ShardManifest.FILE) and not find_damage(shards.folder):
             held = {pixel_fingerprint(decode(sample.image)) for sample in shards.samples("val")}
-        else:
-            held = set()
         if run_file.outputs[layout.DATASET] == dataset:
             held |= {pixels for pixels, split in run_file.splits.items() if split == "val"}
         return sorted(held.intersection(card.seen_photos or ()))

@@ -13,7 +13,7 @@ from coalray.pipeline.tables.lineup import Lineup
 from coalray.training.job import AnyJob
 
 _LEAST_SECONDS = 5
-# These are rough. Trainings take exactly their time, so a wrong one moves the command's end.
+# These overheads are estimates. An error in them moves the command's end, and no training's time.
 _COMMAND_SECONDS = 20
 _JOB_SECONDS = 10
 

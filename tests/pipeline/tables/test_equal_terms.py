@@ -6,9 +6,9 @@ import pytest
 from coalray.config.overrides import resolve
 from coalray.errors import UserError
 from coalray.pipeline.plan import Plan
+from coalray.pipeline.tables.equal_terms import equal_hardware, equal_seconds
 from coalray.pipeline.tables.lineup import Lineup
 from coalray.pipeline.tables.models import model_settings
-from coalray.pipeline.tables.shares import equal_hardware, equal_seconds
 from coalray.ray_backend.backend import RayBackend
 from coalray.ray_backend.placement import Node
 from coalray.store.address import open_folder

@@ -11,18 +11,19 @@ from functools import cached_property
 from coalray.config.generator import INCEPTION, TIMM_INCEPTION
 from coalray.config.settings import DETECTOR_STEPS, Settings
 from coalray.config.synth import SAM
-from coalray.data.boxes import corners
 from coalray.data.frames.trace import traces_of
 from coalray.data.index import DatasetIndex
-from coalray.data.photo import Photo
 from coalray.data.sample import SPLITS, Split
 from coalray.data.shards import Shards
 from coalray.detector.job import DetectorJob
 from coalray.detector.setup import DetectorSetup, set_up
 from coalray.gan.job import GeneratorJob
-from coalray.gan.spec import MULTI, GeneratorSpec
+from coalray.gan.spec import GeneratorSpec
 from coalray.inference.card import ModelCard, SeenPhotos
 from coalray.pipeline.arms import TRADITIONAL, Arm
+from coalray.pipeline.jobs.examples import Examples
+from coalray.pipeline.jobs.names import generator_stage
+from coalray.pipeline.jobs.seen import new_photos, seen_after_training
 from coalray.store import layout
 from coalray.store.fingerprints import (
     ALGORITHMS,
@@ -31,7 +32,7 @@ from coalray.store.fingerprints import (
     settings_identity,
     stage_fingerprint,
 )
-from coalray.store.folder import Folder, safe_name
+from coalray.store.folder import Folder
 from coalray.store.run_file import StartingModel
 from coalray.synth.job import SynthJob
 from coalray.synth.outlines import BoxedObject, OutlineJob, choose_objects, every_object
@@ -66,40 +67,27 @@ class JobBuilder:
         return Shards(self.out / f"{layout.DATASET}/{name}")
 
     @cached_property
+    def examples(self) -> Examples:
+        photos = self.data.split("train")
+        return Examples(photos, choose_objects(photos, self.settings.outlines.objects))
+
+    @cached_property
     def outlines(self) -> OutlineJob | None:
         """The job that outlines boxes, if any class lacks polygons and SAM is switched on."""
-        if not self._to_outline:
+        if not self.examples.to_outline:
             return None
-        photos = {photo.sample_id: photo for photo in self.data.split("train")}
-        boxes = [
-            (id_, photos[id_].pixels, position, photos[id_].objects[position].identity)
-            for id_, position in self._to_outline
-        ]
         name = stage_fingerprint(
-            self.algorithms["outlines"], boxes, self.weights.get(SAM), self.settings.mixed_precision
+            self.algorithms["outlines"],
+            self.examples.boxes_identity(),
+            self.weights.get(SAM),
+            self.settings.mixed_precision,
         )
         folder = self.out / f"{layout.OUTLINES}/{name}"
-        return self._outline_job(folder, self.dataset, self._to_outline)
+        return self._outline_job(folder, self.dataset, self.examples.to_outline)
 
     @property
     def outlined_dataset(self) -> Shards:
         return replace(self.dataset, outlines=self.outlines.folder if self.outlines else None)
-
-    @cached_property
-    def training_photos(self) -> list[Photo]:
-        """The training photos, in which a box stands in for each outline that SAM is to draw."""
-        chosen = set(self._to_outline)
-
-        def with_stand_ins(photo: Photo) -> Photo:
-            objects = [
-                replace(item, polygons=(corners(item.box),))
-                if (photo.sample_id, position) in chosen
-                else item
-                for position, item in enumerate(photo.objects)
-            ]
-            return replace(photo, instances=tuple(objects))
-
-        return list(map(with_stand_ins, self.data.split("train")))
 
     def generator(
         self,
@@ -124,19 +112,20 @@ class JobBuilder:
             quality = quality.model_copy(update={"extractor": at_hand})
         projection_network = self.pretrained(settings.feature_critic)
         extractor = self.pretrained(quality.extractor)
+        needs_sam = self.examples.need_sam(spec)
         name = stage_fingerprint(
             self.algorithms["generator"],
             spec.identity,
-            self._examples(spec),
+            self.examples.identity(spec),
             settings_identity(settings, _NOT_FINGERPRINTED) | _length(budget),
             settings_identity(quality),
             [folder and self.within(folder) for folder in (projection_network, extractor, start)],
             self.settings.seed,
             trial,
-            *self._outliner_identity(spec),
+            *(self._sam_identity if needs_sam else ()),
             *self._identity_of(pseudo_labels),
         )
-        dataset = self.outlined_dataset if self._outliner_identity(spec) else self.dataset
+        dataset = self.outlined_dataset if needs_sam else self.dataset
         return GeneratorJob(
             title=spec.title,
             folder=self.out / f"{stage or generator_stage(spec)}/{name}",
@@ -233,7 +222,7 @@ class JobBuilder:
             seed,
             *self._identity_of(self.outlines, pseudo_labels),
         )
-        dataset, seen = self.outlined_dataset, self.seen_photos
+        dataset, seen = self.outlined_dataset, self._seen_photos
         if pseudo_labels:
             dataset = replace(dataset, pseudo_labelled=Shards(pseudo_labels.folder))
             seen = seen.with_pseudo_labelled(traces_of(pseudo_labels.labelled_frames()))
@@ -252,7 +241,7 @@ class JobBuilder:
             seed=seed,
             start=after.model if after else self.start_folder,
             seen=seen,
-            new_photos=self._new_photos,
+            new_photos=new_photos(self.data, self._seen_by_start) if self.start else frozenset(),
             timed=budget is not None,
         )
 
@@ -288,23 +277,6 @@ class JobBuilder:
     def start_folder(self) -> Folder | None:
         return self.out / f"{layout.PRETRAINED}/{self.start.copy_name}" if self.start else None
 
-    @cached_property
-    def seen_photos(self) -> SeenPhotos:
-        """The photos that this run's detectors see, and those that their start has seen."""
-        start = ModelCard.load(self.start_folder).seen if self.start_folder else SeenPhotos()
-
-        def pixels(split: Split | None) -> set[str]:
-            return {photo.pixels for photo in self.data.photos if photo.split == split}
-
-        trained = start.trained | pixels("train")
-        validated = (start.validated | pixels("val")) - trained
-        held_back = (start.held_back | pixels(None)) - trained - validated
-        traces = traces_of([*self.data.split("train"), *self.data.split("val")])
-        pseudo_labelled = start.pseudo_labelled - pixels("train")
-        return SeenPhotos(
-            trained, validated, held_back, {**traces, **start.traces}, pseudo_labelled
-        )
-
     @property
     def training_data(self) -> str:
         """A fingerprint of the photos that a detector is trained and chosen on."""
@@ -319,17 +291,6 @@ class JobBuilder:
     def within(self, folder: Folder) -> str:
         """Return a folder's path inside the run, which stays the same when the run is moved."""
         return str(folder).removeprefix(f"{self.out}/")
-
-    @cached_property
-    def _to_outline(self) -> list[BoxedObject]:
-        return choose_objects(self.data.split("train"), self.settings.outlines.objects)
-
-    def _outliner_identity(self, spec: GeneratorSpec) -> list[object]:
-        """Identify SAM, if it outlines any of a generator's examples. Their boxes say the rest."""
-        planned = sum(map(spec.examples_in, self.training_photos))
-        if planned == sum(map(spec.examples_in, self.data.split("train"))):
-            return []
-        return self._sam_identity
 
     @property
     def _sam_identity(self) -> list[object]:
@@ -348,7 +309,7 @@ class JobBuilder:
         )
 
     def _identity_of(self, *jobs: OutlineJob | PseudoLabelJob | None) -> list[str]:
-        """An absent job adds nothing, which leaves the fingerprints of such runs as they were."""
+        """Name the jobs that exist. A run without one keeps the fingerprints that it always had."""
         return [self.within(job.folder) for job in jobs if job]
 
     def _pseudo_labelled_examples(self, job: PseudoLabelJob) -> Shards:
@@ -361,12 +322,12 @@ class JobBuilder:
         )
 
     @cached_property
-    def _new_photos(self) -> frozenset[str]:
-        if not self.start_folder:
-            return frozenset()
-        trained = ModelCard.load(self.start_folder).seen.labelled
-        new = [photo for photo in self.data.split("train") if photo.pixels not in trained]
-        return frozenset(photo.sample_id for photo in new)
+    def _seen_by_start(self) -> SeenPhotos:
+        return ModelCard.load(self.start_folder).seen if self.start_folder else SeenPhotos()
+
+    @cached_property
+    def _seen_photos(self) -> SeenPhotos:
+        return seen_after_training(self.data, self._seen_by_start)
 
     @cached_property
     def _split_fingerprints(self) -> dict[Split, str]:
@@ -375,26 +336,7 @@ class JobBuilder:
             for split in SPLITS
         }
 
-    def _examples(self, spec: GeneratorSpec) -> list[object]:
-        """Identify what a generator learns from, so that no other photo or label redoes it."""
-        examples: list[object] = []
-        for photo in self.training_photos:
-            if spec.examples_in(photo):
-                objects = spec.objects_in(photo) if spec.kind == "object" else []
-                examples.append((photo.path, photo.pixels, [item.identity for item in objects]))
-        return examples
-
 
 def _length(budget: str | None) -> dict[str, str]:
+    """Return what stands for `steps` in the fingerprint of a training that runs by the clock."""
     return {"steps": budget} if budget else {}
-
-
-def folder_name(spec: GeneratorSpec) -> str:
-    """Return the class's folder name, which gets a suffix if its own name is unsafe or reserved."""
-    if spec.label is None:
-        return spec.title.replace(" ", ".")
-    return safe_name(spec.label, MULTI)
-
-
-def generator_stage(spec: GeneratorSpec) -> str:
-    return f"{layout.GENERATORS}/{folder_name(spec)}"
