@@ -21,6 +21,9 @@ from coalray.training.distributed import DistributedContext
 from coalray.training.loop import Training
 
 _LEAST_FREE_DISK = 5e9
+_GPU_BYTES_BEYOND_A_STEP = 4e9
+"""A whole training also holds CUDA's context, its recorded steps and its evaluations' memory.
+A generator of the gpu preset was measured at about 6 GB, of which its step takes 2."""
 _CAUSE_CHARACTERS = 300
 _BATCHES_PER_WORKER = 2
 """A worker prepares this many batches ahead."""
@@ -88,9 +91,11 @@ def check_memory(available: float, trainers: int) -> Finding:
 
 
 def check_gpu_memory(device: torch.device, trainers: int) -> Finding:
+    """Say whether so many whole trainings fit on the GPU, from the steps that it has just taken."""
     total = torch.cuda.get_device_properties(device).total_memory
-    remedy = "Lower cluster.trainers_per_gpu."
-    return _room("GPU memory", total, torch.cuda.max_memory_allocated(device), trainers, remedy)
+    each = torch.cuda.max_memory_allocated(device) + _GPU_BYTES_BEYOND_A_STEP
+    setting = "cluster.trainers_per_gpu" if trainers > 1 else "generator.batch and detector.batch"
+    return _room("GPU memory", total, each, trainers, f"Lower {setting}.")
 
 
 def _take_step(
@@ -114,8 +119,8 @@ def _take_step(
 
 def _room(check: str, available: float, each: float, trainers: int, remedy: str) -> Finding:
     detail = (
-        f"A trainer took {_gigabytes(each)} of {_gigabytes(available)}, and up to {trainers} "
-        "would run at once."
+        f"A trainer needs about {_gigabytes(each)} of {_gigabytes(available)}, and up to "
+        f"{trainers} would run at once."
     )
     if trainers * each <= available:
         return Finding(check=check, status="ok", detail=detail)

@@ -26,6 +26,18 @@ def test_memory_is_judged_for_all_the_trainers_of_a_node():
     assert machine.check_memory(64e9, trainers=1000).status == "warning"
 
 
+@pytest.mark.parametrize(
+    "card, trainers, status", [(16e9, 3, "warning"), (16e9, 2, "ok"), (24e9, 3, "ok")]
+)
+def test_a_gpu_is_judged_for_whole_trainings_and_not_for_one_step(
+    monkeypatch, card, trainers, status
+):
+    properties = SimpleNamespace(total_memory=card)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: properties)
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda _: 2e9)
+    assert machine.check_gpu_memory(torch.device("cuda"), trainers).status == status
+
+
 def test_both_trainings_take_a_step(smoke):
     findings = machine.check_training(smoke, CPU)
     assert {one.check: one.status for one in findings} == {"generator": "ok", "detector": "ok"}
