@@ -55,7 +55,8 @@ def write_report(plan: Plan) -> None:
         generators=_current_generators(plan, list(finished.values())),
         skipped=plan.skipped,
         synthetic=synthetic,
-        model=_model(plan, versions.folder(version.number), live) if version else None,
+        model=_model(plan, versions.folder(version.number)) if version else None,
+        live_version=live.number if live else None,
         comparison=comparison,
         tables=tables,
     )
@@ -83,14 +84,13 @@ def _version_to_show(plan: Plan, versions: ModelVersions, live: Version | None) 
     return next((one for one in reversed(versions.all()) if one.dataset == dataset), None)
 
 
-def _model(plan: Plan, folder: Folder, live: Version | None) -> Model:
+def _model(plan: Plan, folder: Folder) -> Model:
     metrics = RunMetrics.load(folder)
     return Model(
         metrics,
         evaluate_held_out(plan, folder),
         _photo_reader(plan),
         {name: History.load(job) for name, job in _trainings(plan, metrics).items()},
-        live_version=live.number if live else None,
     )
 
 

@@ -39,7 +39,6 @@ class Model:
     """Reads one of the evaluation's photos by its index."""
     histories: dict[str, History]
     """The history of each training by its name, in the order in which they ran."""
-    live_version: int | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ class ReportContent:
     model: Model | None
     comparison: Comparison | None
     tables: Tables | None = None
+    live_version: int | None = None
 
 
 def render(content: ReportContent) -> str:

@@ -69,7 +69,8 @@ def report(evaluation, demo_index, tmp_path_factory):
         generators=generators,
         skipped={},
         synthetic=run,
-        model=Model(metrics, evaluation, lambda _: PHOTO, {BASELINE: history}, 1),
+        model=Model(metrics, evaluation, lambda _: PHOTO, {BASELINE: history}),
+        live_version=1,
         comparison=made.comparison(CLASSES, -0.0001),
         tables=Tables.model_construct(),
     )
