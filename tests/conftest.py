@@ -1,9 +1,12 @@
 import os
+import re
 import shutil
 import subprocess
 import uuid
 
+import boto3
 import pytest
+from botocore.exceptions import ClientError
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.datasets import draw_one_class
@@ -14,7 +17,7 @@ from coalray.data.ingest import ingest
 from coalray.data.shards import Shards
 from coalray.inference.detector import Detector
 from coalray.store.address import open_folder
-from tests.processes import free_port, wait_for_http
+from tests.processes import CHECKOUT, free_port, wait_for_http
 
 # No test may reach the user's cluster, their cloud account or the network.
 for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_ADDRESS", "COALRAY_"))]:
@@ -69,6 +72,27 @@ def bucket(minio):
     name = f"test-{uuid.uuid4().hex[:8]}"
     client().create_bucket(Bucket=name)
     return f"s3://{name}"
+
+
+@pytest.fixture
+def role(bucket):
+    """The environment of someone who has only the documented policy, on BUCKET/coalray."""
+    name = bucket.removeprefix("s3://")
+    (policy,) = re.findall(r"```json\n(.*?)```", (CHECKOUT / "docs/storage.md").read_text(), re.S)
+    tokens = boto3.Session().client("sts", region_name="us-east-1")
+    keys = tokens.assume_role(
+        RoleArn="arn:minio:iam:::role/unused",
+        RoleSessionName="test",
+        Policy=policy.replace("BUCKET", name).replace("PREFIX", "coalray"),
+    )["Credentials"]
+    limited = boto3.Session(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"])
+    with pytest.raises(ClientError, match="403"):
+        limited.client("s3").head_bucket(Bucket=name)
+    return {
+        "AWS_ACCESS_KEY_ID": keys["AccessKeyId"],
+        "AWS_SECRET_ACCESS_KEY": keys["SecretAccessKey"],
+        "AWS_SESSION_TOKEN": keys["SessionToken"],
+    }
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""`coalray run` as a user starts it, into a bucket: killed, started again, and again."""
+"""`coalray run` as a user starts it, under the least policy for a bucket: killed, and run again."""
 
 import io
 import json
@@ -11,6 +11,7 @@ import pytest
 
 from coalray.inference.detector import Detector
 from coalray.store.address import open_folder
+from tests.backend import command
 from tests.processes import (
     COALRAY,
     background,
@@ -24,13 +25,15 @@ from tests.processes import (
 pytestmark = pytest.mark.ray
 
 
-def test_a_killed_run_continues_and_a_finished_one_does_nothing(one_class, bucket):
-    out = open_folder(f"{bucket}/run")
-    command = ["run", one_class, "--out", out, "--preset", "smoke"]
+def test_a_killed_run_continues_and_a_finished_one_does_nothing(one_class, bucket, role):
+    out = open_folder(f"{bucket}/coalray/run")
+    arguments = ["run", one_class, "--out", out, "--preset", "smoke"]
     for setting in "generator.steps=150", "detector.steps=20", "cluster.checkpoint_seconds=0.5":
-        command += ["--set", setting]
+        arguments += ["--set", setting]
 
-    with background(*COALRAY, *command, stderr=subprocess.DEVNULL) as first:
+    with background(
+        *COALRAY, *arguments, stderr=subprocess.DEVNULL, env=os.environ | role
+    ) as first:
         wait_until(
             lambda: any("checkpoints" in name for name in (out / "generators").files()), first
         )
@@ -48,17 +51,17 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(one_class, bucke
     dataset.write("train-00000.arrow", dataset.read("train-00000.arrow")[:-100])
 
     with no_outside_contact() as environment:
-        second = coalray(*command, **environment)
+        second = coalray(*arguments, **environment, **role)
     assert second.returncode == 0, second.stderr
     assert [name for name in out.files() if "checkpoints" in name or "scratch" in name] == []
     assert "train-00000.arrow does not match its checksum. It is made again." in second.stderr
     assert "No generator for multi: it needs 10 training examples" in second.stdout
     assert "coalray serve" in second.stdout
-    assert "pid=" not in second.stderr and "INFO" not in second.stderr
+    assert [word for word in ("pid=", "INFO", "Traceback") if word in second.stderr] == []
     run = json.loads(out.read("run.json"))
     generator = json.loads(out.read(f"{run['outputs']['generators/wood']}/manifest.json"))
     assert 0 < generator["training"]["resumed_from"] < generator["training"]["steps"] == 150
-    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in json.dumps(run) + second.stderr
+    assert role["AWS_SECRET_ACCESS_KEY"] not in json.dumps(run) + second.stderr
 
     synthetic = out / run["outputs"]["synthetic"]
     shards = [synthetic.read(name) for name in synthetic.files() if name.endswith(".arrow")]
@@ -79,20 +82,22 @@ def test_a_killed_run_continues_and_a_finished_one_does_nothing(one_class, bucke
     assert json.loads(coalray("evaluate", out, one_class, "--json").stdout) == metrics["test"]
 
     before = {name: out.read(name) for name in out.files()}
-    third = coalray(*command)
+    third = coalray(*arguments)
     assert (third.returncode, third.stdout[:13]) == (0, "Nothing to do")
     assert {name: out.read(name) for name in out.files()} == before
     wait_until(lambda: not any(map(is_running, family)))
 
 
-def test_a_failure_sets_the_exit_status_and_class_folders_end_after_generation(demo, tmp_path):
+def test_a_failure_sets_the_exit_status_and_class_folders_end_after_generation(
+    demo, tmp_path, local_backend
+):
     (tmp_path / "set/coal").mkdir(parents=True)
     for photo in sorted((demo / "images").iterdir())[:20]:
         (tmp_path / "set/coal" / photo.name).symlink_to(photo)
-    command = ["run", tmp_path / "set", "--out", tmp_path / "run", "--preset", "smoke"]
+    arguments = ["run", tmp_path / "set", "--out", tmp_path / "run", "--preset", "smoke"]
     with no_outside_contact() as environment:
         absurd = "--set", "generator.lr_synthesis=1e30", "--minutes", "20"
-        failed = coalray(*command, *absurd, **environment)
+        failed = coalray(*arguments, *absurd, **environment)
     assert failed.returncode == 1
     assert "coal: training diverged" in failed.stderr
     assert "Traceback" not in failed.stderr
@@ -100,7 +105,6 @@ def test_a_failure_sets_the_exit_status_and_class_folders_end_after_generation(d
     assert run["budgets"][0]["steps"] == {"generator.steps": "model in 20 minutes"}
     assert "The whole log is in" in failed.stderr
 
-    mended = coalray(*command, "--set", "generator.steps=20", "--reset", "generator.lr_synthesis")
-    assert mended.returncode == 0, mended.stderr
-    assert "Synthetic images: 40" in mended.stdout
-    assert "No detector: class folders have no boxes" in mended.stdout
+    mended = command(*arguments, "--set", "generator.steps=20", "--reset", "generator.lr_synthesis")
+    assert "Synthetic images: 40" in mended
+    assert "No detector: class folders have no boxes" in mended

@@ -1,38 +1,13 @@
 """Ray's own state in a bucket, under the least policy that docs/storage.md gives."""
 
 import pickle
-import re
 
-import boto3
 import pytest
-from botocore.exceptions import ClientError
 from pyarrow.fs import FileSelector, FileType, copy_files
 
 from coalray.ray_backend.storage import ray_storage
 from coalray.store import s3
 from coalray.store.address import open_folder
-from tests.processes import CHECKOUT, coalray
-
-
-@pytest.fixture
-def role(bucket):
-    """The environment of someone who has only the documented policy, on BUCKET/coalray."""
-    name = bucket.removeprefix("s3://")
-    (policy,) = re.findall(r"```json\n(.*?)```", (CHECKOUT / "docs/storage.md").read_text(), re.S)
-    tokens = boto3.Session().client("sts", region_name="us-east-1")
-    keys = tokens.assume_role(
-        RoleArn="arn:minio:iam:::role/unused",
-        RoleSessionName="test",
-        Policy=policy.replace("BUCKET", name).replace("PREFIX", "coalray"),
-    )["Credentials"]
-    limited = boto3.Session(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"])
-    with pytest.raises(ClientError, match="403"):
-        limited.client("s3").head_bucket(Bucket=name)
-    return {
-        "AWS_ACCESS_KEY_ID": keys["AccessKeyId"],
-        "AWS_SECRET_ACCESS_KEY": keys["SecretAccessKey"],
-        "AWS_SESSION_TOKEN": keys["SessionToken"],
-    }
 
 
 def test_rays_filesystem_copies_lists_and_deletes_within_the_prefix(
@@ -62,13 +37,3 @@ def test_rays_filesystem_copies_lists_and_deletes_within_the_prefix(
     assert filesystem.get_file_info(path).type == FileType.NotFound
     with pytest.raises(FileNotFoundError):
         filesystem.open_input_stream(f"{path}/a")
-
-
-@pytest.mark.ray
-@pytest.mark.parametrize("command", [["train-generators"], ["sweep", "--trials", 3]])
-def test_a_role_that_is_limited_to_a_prefix_can_train_and_sweep(bucket, role, one_class, command):
-    out = f"{bucket}/coalray/run"
-    result = coalray(*command, one_class, "--out", out, "--preset", "smoke", **role)
-    assert result.returncode == 0, result.stderr
-    assert "Traceback" not in result.stderr
-    assert any(name.endswith(".safetensors") for name in open_folder(out).files())

@@ -1,5 +1,7 @@
 import json
+import os
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,21 +17,27 @@ from tests.processes import COALRAY, background, coalray, no_outside_contact, wa
 
 
 @pytest.mark.ray
-def test_a_sweep_resumes_after_a_kill_and_survives_diverging_trials(demo, tmp_path):
+def test_a_sweep_resumes_after_a_kill_and_survives_diverging_trials(demo, bucket, role):
+    out = open_folder(f"{bucket}/coalray/run")
     # Nearly all of this range diverges at once. The two controls keep the preset's rates.
-    command = ["sweep", demo, "--out", tmp_path, "--preset", "smoke", "--class", "Wood"]
+    command = ["sweep", demo, "--out", out, "--preset", "smoke", "--class", "Wood"]
     command += ["--trials", 5, "--set", "sweep.lr_synthesis=[0.000001,1e30]"]
-    with background(*COALRAY, *command, stderr=subprocess.DEVNULL) as first:
-        wait_until(lambda: len(list(tmp_path.glob("sweep/wood/*/manifest.json"))) > 1, first)
-    done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("sweep/wood/*/manifest.json")}
-    assert not (tmp_path / "sweep/best.yaml").exists()
+
+    def manifests():
+        names = [name for name in out.files() if Path(name).match("sweep/wood/*/manifest.json")]
+        return {name: json.loads(out.read(name)) for name in names}
+
+    with background(*COALRAY, *command, stderr=subprocess.DEVNULL, env=os.environ | role) as first:
+        wait_until(lambda: len(manifests()) > 1, first)
+    done = manifests()
+    assert not out.has("sweep/best.yaml")
 
     with no_outside_contact() as environment:
-        second = coalray(*command, **environment)
+        second = coalray(*command, **environment, **role)
     assert second.returncode == 0, second.stderr
     assert "Traceback" not in second.stderr and "INFO" not in second.stderr
-    assert {path: path.stat().st_mtime_ns for path in done} == done
-    standings = Ranking.model_validate_json((tmp_path / "sweep/ranking.json").read_text()).standings
+    assert manifests().items() >= done.items()  # Each holds the time at which it was trained.
+    standings = Ranking.model_validate_json(out.read("sweep/ranking.json")).standings
     by_number = {standing.number: standing for standing in standings}
     assert sorted(by_number) == [*range(1, 6)]
     assert [by_number[n].state for n in (1, 2)] == ["finished"] * 2
@@ -38,16 +46,16 @@ def test_a_sweep_resumes_after_a_kill_and_survives_diverging_trials(demo, tmp_pa
         len(standings[0].qualities) == 2 and standings[0].qualities[0] != standings[0].qualities[1]
     )
 
-    best = parse_yaml((tmp_path / "sweep/best.yaml").read_bytes(), "best.yaml")
+    best = parse_yaml(out.read("sweep/best.yaml"), "best.yaml")
     chosen = resolve("smoke", read_overrides(best)).generator
     assert (chosen.dsam, chosen.lr_mapping) == (
         standings[0].choice.dsam,
         standings[0].choice.lr_mapping,
     )
     trials = [
-        json.loads(path.with_name("manifest.json").read_text())
-        for path in tmp_path.glob("sweep/wood/*/trial.json")
-        if path.with_name("manifest.json").exists()
+        manifest
+        for name, manifest in manifests().items()
+        if out.has(name.replace("manifest", "trial"))
     ]
     assert {trial["settings"]["start_resolution"] for trial in trials} == {16}
     assert coalray(*command).stdout.startswith("Nothing to do")

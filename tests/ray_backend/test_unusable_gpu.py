@@ -42,9 +42,8 @@ CLASSES = "bag", "coal", "gangue", "iron", "wood"
 CAUSE = "cannot use the GPU on"
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def cluster():
-    """A new one for each test, because a trainer that is killed at the end keeps its GPUs."""
     start_embedded(num_cpus=2, num_gpus=2)
     yield
     ray.shutdown()
@@ -58,19 +57,6 @@ def display():
 @pytest.fixture
 def plan(demo_index, tmp_path):
     return Plan(open_folder(tmp_path), demo_index, resolve("smoke", {"sweep.trials": 3}))
-
-
-def test_a_data_parallel_trainer_fails_each_job_with_the_cause_and_no_restart(
-    plan, demo_shards, display, tmp_path
-):
-    jobs = [replace(job, dataset=demo_shards) for job in plan.generators[:2]]
-    placement, scratch = replace(ONE_GPU, workers=2), open_folder(tmp_path / "scratch")
-    with ExitStack() as cleanup:
-        failures = train_all(jobs, placement, ClusterSettings(), scratch, display, cleanup)
-    assert [CAUSE in failure.cause for failure in failures] == [True, True]
-    # The cause from a worker that had crashed would begin with its exception's name.
-    assert all(failure.cause.startswith("torch ") for failure in failures)
-    assert not any(job.finished for job in jobs)
 
 
 def test_each_trial_of_a_sweep_fails_with_the_cause(plan, display, tmp_path):
@@ -150,3 +136,17 @@ def test_the_doctor_names_the_cause_and_passes_on_the_cpus(tmp_path):
     assert status == 0
     assert {findings[name]["status"] for name in ("storage", "generator", "detector")} == {"ok"}
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_data_parallel_trainer_fails_each_job_with_the_cause_and_no_restart(
+    plan, demo_shards, display, tmp_path
+):
+    """This comes last, because a trainer that is killed at the end keeps its GPUs."""
+    jobs = [replace(job, dataset=demo_shards) for job in plan.generators[:2]]
+    placement, scratch = replace(ONE_GPU, workers=2), open_folder(tmp_path / "scratch")
+    with ExitStack() as cleanup:
+        failures = train_all(jobs, placement, ClusterSettings(), scratch, display, cleanup)
+    assert [CAUSE in failure.cause for failure in failures] == [True, True]
+    # The cause from a worker that had crashed would begin with its exception's name.
+    assert all(failure.cause.startswith("torch ") for failure in failures)
+    assert not any(job.finished for job in jobs)

@@ -146,6 +146,11 @@ def test_a_start_never_has_its_own_photos_score_its_successor(retrain, local_bac
     assert {splits[pixels] for pixels in live().seen.trained} == {"train"}
     assert {splits[pixels] for pixels in live().seen.validated} == {"val"}
 
+    local_backend.trained.clear()
+    brief = "--seeds", 1, "--set", "generator.min_examples=999", "--set", "synth.images=4"
+    command("compare", "photos", "--out", "next", *brief)
+    assert {job.start for job in local_backend.trained} == {None}
+
     draw_demo(open_folder("more"), photos=30, seed=1)
     Path("given").mkdir()
     shutil.move("photos", "given/val")
@@ -156,11 +161,6 @@ def test_a_start_never_has_its_own_photos_score_its_successor(retrain, local_bac
     successor = ModelCard.load(open_folder("given-run/model"))
     assert successor.scores["val"].photos == 100 - unfit
     assert successor.traces.items() >= live().traces.items(), "It inherits those that it lacks."
-
-    local_backend.trained.clear()
-    brief = "--seeds", 1, "--set", "generator.min_examples=999", "--set", "synth.images=4"
-    command("compare", "given", "--out", "given-run", *brief)
-    assert {job.start for job in local_backend.trained} == {None}
 
 
 def test_a_start_with_another_network_is_refused(retrain):
