@@ -68,7 +68,7 @@ def on_synthesis(metrics: RunMetrics, comparison: Comparison | None) -> str:
     if not (gain and best):
         return (
             "Synthetic images were not compared with real photos alone. "
-            "The command coalray compare does that."
+            'To compare them, run "coalray compare".'
         )
     answer = _EFFECTS.get(in_words(gain), "made no clear difference")
     return (
@@ -101,7 +101,7 @@ def on_photos(rows: list[ClassSummary]) -> str:
             f"Too few photos show {row.name} to tell whether more would help. The model found "
             f"{row.found} of {row.objects}, but {learnt}."
         )
-    return f"More photos are most needed of {row.name}. {evidence}, and {learnt}."
+    return f"More photos of {row.name} would help most. {evidence}, and {learnt}."
 
 
 def _is_unproven(row: ClassSummary) -> bool:
@@ -160,8 +160,8 @@ def cautions(rows: list[ClassSummary], metrics: RunMetrics, scores: Scores) -> l
         )
     elif clear_photos < _FEW_CLEAR_PHOTOS:
         sentences.append(
-            f"A clear belt is on only {clear_photos} of the {split} photos, which is too few to "
-            "measure false alarms on one."
+            f"A clear belt appears in only {clear_photos} of the {split} photos. That is too few "
+            "to measure how often a clear belt raises a false alarm."
         )
     if metrics.unequal_steps:
         sentences.append(metrics.unequal_steps.replace("`", ""))

@@ -60,7 +60,7 @@ def test_a_comparison_its_report_and_its_export(one_class, tmp_path, local_backe
     assert json.loads((run / "metrics.json").read_text())["delivered"] == result["winner"]
 
     page = html.parse(run / "report.html")
-    assert f"most needed of {AWKWARD}." in page.getroot().text_content()
+    assert f"More photos of {AWKWARD} would help most." in page.getroot().text_content()
     assert "gan over traditional" in page.getroot().text_content()
     assert page.xpath("//script | //*[@href]") == []
     assert {source[:11] for source in page.xpath("//@src")} == {"data:image/"}

@@ -27,12 +27,12 @@ def test_the_headline_counts_all_classes():
 @pytest.mark.parametrize(
     "rows, words",
     [
-        ([WOOD, IRON], "of iron. The model found 4 of 10, and it had 25"),
-        ([WOOD, IRON, ClassSummary("bag", 0, 0, 0, None)], "most needed of bag."),
-        ([ROD, ClassSummary("bag", 20, 19, 5, 0.7)], "most needed of bag."),
+        ([WOOD, IRON], "iron would help most. The model found 4 of 10, and it had 25"),
+        ([WOOD, IRON, ClassSummary("bag", 0, 0, 0, None)], "of bag would help"),
+        ([ROD, ClassSummary("bag", 20, 19, 5, 0.7)], "of bag would help"),
         ([ROD, ClassSummary("bag", 2, 2, 5, 0.7)], "Too few photos show bag"),
-        ([WOOD, ClassSummary("bag", 2, 2, 40, 0.7)], "most needed of wood."),
-        ([WOOD, ClassSummary("bag", 20, 20, 5, 0.7)], "most needed of wood."),
+        ([WOOD, ClassSummary("bag", 2, 2, 40, 0.7)], "of wood would help"),
+        ([WOOD, ClassSummary("bag", 20, 20, 5, 0.7)], "of wood would help"),
         ([ClassSummary("bag", 20, 20, 5, 0.7)], "found every object"),
     ],
 )
@@ -59,7 +59,7 @@ def test_only_a_generator_that_has_learnt_and_covers_its_class_passes(measured, 
 
 @pytest.mark.parametrize(
     "clear_photos, warnings",
-    [(0, ["No test photo shows a clear"]), (1, ["A clear belt is on only 1 of"]), (10, [])],
+    [(0, ["No test photo shows a clear"]), (1, ["A clear belt appears in only 1 of"]), (10, [])],
 )
 def test_the_report_says_when_too_few_scored_photos_are_of_a_clear_belt(clear_photos, warnings):
     truth = [[Instance("wood", (0, 0, 9, 9))]] + [[]] * clear_photos

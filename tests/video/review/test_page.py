@@ -120,6 +120,14 @@ def test_keys_undo_filters_and_new_alarms(page, serve, folder, verdicts):
     expect(cards).to_have_count(2)
 
 
+def test_the_buttons_of_the_first_alarm_are_in_sight_on_a_small_laptop(page, serve, folder):
+    raise_alarm(folder)
+    page.set_viewport_size({"width": 1100, "height": 640})
+    page.goto(serve())
+    card, footer = (page.locator(name).bounding_box() for name in ("article", "footer"))
+    assert card["y"] + card["height"] <= footer["y"]
+
+
 def test_a_verdict_that_is_not_stored_is_not_shown_as_stored(page, serve, folder):
     raise_alarm(folder, others=[detection("coal", (80, 60, 140, 100))])
     page.goto(serve())
