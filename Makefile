@@ -17,6 +17,8 @@ demo: .venv/installed
 	@echo "First put coalray on your PATH: source $(BIN)/activate"
 
 test: lint servers
+	@# The tests start hundreds of processes, and where Python may not cache, each would compile coalray.
+	$(BIN)/python -m compileall -q coalray
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=loadgroup --durations=15
 
 # Everything that needs no Ray and is quick.
