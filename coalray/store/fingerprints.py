@@ -23,7 +23,7 @@ ALGORITHMS: Algorithms = {
     "dataset": 1,
     "outlines": 1,
     "pseudo-labels": 1,
-    "generator": 2,
+    "generator": 1,
     "synthetic": 2,
     "detector": 1,
     "scores": 1,
