@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import detector_quality, detector_speed
-from benchmarks.figures import print_figures, shared_options
+from benchmarks.figures import figure_options, print_figures, with_training_options
 from benchmarks.peer import Peer
 from coalray.config.overrides import read_overrides
 from coalray.data.index import index_dataset
@@ -21,7 +21,7 @@ from coalray.store.address import open_folder
 
 
 def _arguments() -> argparse.Namespace:
-    parser = shared_options(__doc__)
+    parser = with_training_options(figure_options(__doc__))
     add = parser.add_argument
     add("data")
     add("--accuracy", action="store_true", help="train for --minutes, and score on test")

@@ -21,9 +21,8 @@ def figure_options(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def shared_options(description: str | None) -> argparse.ArgumentParser:
-    """Make the parser of a benchmark that also trains, and keeps what it has trained."""
-    parser = figure_options(description)
+def with_training_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    """Add the options of a benchmark that trains, and keeps what it has trained."""
     parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     return parser

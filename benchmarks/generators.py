@@ -10,12 +10,12 @@ Results are kept in --work, so a stopped benchmark goes on where it was.
 from typing import Any
 
 from benchmarks import generator_quality, generator_speed
-from benchmarks.figures import print_figures, shared_options
+from benchmarks.figures import figure_options, print_figures, with_training_options
 from coalray.config.overrides import read_overrides
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = with_training_options(figure_options(__doc__))
     add = parser.add_argument
     add("--speed", action="store_true", help="step time of DSAD against plain StyleGAN")
     add("--recipes", nargs="+", metavar="DATA:CLASS", help="the recipes at equal time")

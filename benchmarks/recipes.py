@@ -8,7 +8,7 @@ Each variant lists the `detector` settings in which it differs. Finished ones ar
 import time
 
 from benchmarks.detector_quality import detector_job
-from benchmarks.figures import shared_options
+from benchmarks.figures import plain_parser, with_training_options
 from coalray.config.overrides import read_overrides
 from coalray.data.index import index_dataset
 from coalray.detector.job import DetectorManifest
@@ -18,7 +18,7 @@ from coalray.training.process import tune_torch
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = with_training_options(plain_parser(__doc__))
     parser.add_argument("data")
     parser.add_argument("variants", nargs="+")
     parser.add_argument("--threads", type=int, default=1)

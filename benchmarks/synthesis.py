@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from benchmarks.detector_quality import outline_here
-from benchmarks.figures import shared_options
+from benchmarks.figures import plain_parser, with_training_options
 from benchmarks.workers import Workers
 from coalray.config.overrides import read_overrides, resolve
 from coalray.data.index import DatasetIndex, index_dataset
@@ -93,7 +93,7 @@ def _print_scores(split: Split, seeds: list[Resampled], control: list[Resampled]
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
+    parser = with_training_options(plain_parser(__doc__))
     parser.add_argument("data")
     parser.add_argument("variants", nargs="+")
     parser.add_argument("--preset", default="cpu")

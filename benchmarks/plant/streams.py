@@ -15,7 +15,8 @@ from typing import Any
 import av
 from PIL import Image
 
-from benchmarks.plant.receivers import free_port, wait_for_port
+from benchmarks.plant.receivers import wait_for_port
+from benchmarks.testbed import free_port
 from coalray.data.images import encode
 
 
