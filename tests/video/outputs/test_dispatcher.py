@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.plant.receivers import Broker, free_port
+from benchmarks.plant.receivers import Broker
 from coalray.errors import UserError
 from coalray.store.folder import StorageError
 from coalray.video.events import Event
@@ -19,7 +19,7 @@ from coalray.video.outputs import dispatcher as dispatching
 from coalray.video.outputs.dispatcher import Dispatcher
 from coalray.video.outputs.mqtt import Mqtt
 from coalray.video.plant import Plant
-from tests.processes import wait_until
+from tests.processes import free_port, wait_until
 
 LIVE = "rtsp://127.0.0.1/never-opened"
 
