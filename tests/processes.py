@@ -17,6 +17,16 @@ CHECKOUT = Path(__file__).parents[1]
 COALRAY = [sys.executable, "-m", "coalray"]
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
+# Ray's workers take the ports below these, and the system hands those above to any socket that
+# asks. Each pytest worker has its own share.
+_OWN_PORTS = iter(
+    range(
+        20_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")),
+        32_768,
+        int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")),
+    )
+)
+
 
 def coalray(*arguments, **environment):
     command = [*COALRAY, *map(str, arguments)]
@@ -40,8 +50,11 @@ def background(*command, **options):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that stays free until the test's server takes it, however late that is."""
+    for port in _OWN_PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def wait_until(condition, process=None, seconds=300):
@@ -59,6 +72,11 @@ def wait_for_http(url, process=None, headers=None):
             return httpx.get(url, headers=headers, trust_env=False).status_code == 200
 
     wait_until(answers, process, seconds=120)
+
+
+def wait_for_ray_head(url, process, headers):
+    """A head's dashboard answers before the agent that starts jobs does. Logs come from that."""
+    wait_for_http(f"{url}/api/v0/logs?node_ip=127.0.0.1", process, headers)
 
 
 def is_running(process):

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from benchmarks.testbed import node_command
-from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http
+from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http, wait_for_ray_head
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("fixed ports")]
 
@@ -33,7 +33,7 @@ def head(tmp_path_factory):
     start += f" --dashboard-agent-listen-port={free_port()}"
     with background(*start.split(), cwd=checkout, env=environment) as process:
         token = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
-        wait_for_http(f"http://127.0.0.1:{dashboard}/api/version", process, token)
+        wait_for_ray_head(f"http://127.0.0.1:{dashboard}", process, token)
         address = {
             "RAY_ADDRESS": f"127.0.0.1:{port}",
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",

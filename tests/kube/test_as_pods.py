@@ -15,7 +15,15 @@ import yaml
 
 from benchmarks.testbed import node_command
 from coalray.store.address import open_folder
-from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http, wait_until
+from tests.processes import (
+    CHECKOUT,
+    PATH,
+    background,
+    free_port,
+    wait_for_http,
+    wait_for_ray_head,
+    wait_until,
+)
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("fixed ports")]
 
@@ -66,7 +74,7 @@ def ray_cluster(space, spec, home):
         {"Authorization": f"Bearer {head.environment['RAY_AUTH_TOKEN']}"},
     )
     with background("ray", "start", "--block", "--head", *for_head, **head.options) as process:
-        wait_for_http(f"{url}/api/version", process, token)
+        wait_for_ray_head(url, process, token)
         assert httpx.get(f"{url}/api/jobs/", trust_env=False).status_code == 401
         with background(*node_command(f"127.0.0.1:{port}", worker.cpus), **worker.options):
             nodes = f"{url}/api/v0/nodes"
