@@ -61,9 +61,9 @@ def data(tmp_path_factory):
     return index_dataset(folder)
 
 
-def job_for(data, out, steps):
-    overrides = {f"detector.{name}": value for name, value in SETTINGS.items()}
-    plan = Plan(open_folder(out), data, resolve("smoke", overrides | {"detector.steps": steps}))
+def job_for(data, out, **changes):
+    overrides = {f"detector.{name}": value for name, value in (SETTINGS | changes).items()}
+    plan = Plan(open_folder(out), data, resolve("smoke", overrides))
     ingest(data, plan.dataset.folder)
     return plan.detector()
 
@@ -78,10 +78,11 @@ def test_a_detector_trained_on_windows_finds_and_outlines_small_objects_in_tiles
     assert 7 <= len(found) <= 9 and all(one.points for one in found)
 
 
-def test_a_training_that_resumes_keeps_its_hard_negatives(data, tmp_path, monkeypatch):
+@pytest.mark.parametrize("network", [{}, {"architecture": "faster-rcnn", "masks": False}])
+def test_a_training_that_resumes_keeps_its_hard_negatives(data, network, tmp_path, monkeypatch):
     monkeypatch.setattr("coalray.detector.data.hard_negatives._MIN_CONFIDENCE", 0)
     monkeypatch.setattr("coalray.detector.data.sampler._ENOUGH_HARD_NEGATIVES", 1)
-    whole, resumed = (job_for(data, tmp_path / name, steps=12) for name in "ab")
+    whole, resumed = (job_for(data, tmp_path / name, steps=12, **network) for name in "ab")
     whole.run(DistributedContext())
     take_step = DetectorTraining.step
 

@@ -72,7 +72,7 @@ def real_wood(tmp_path_factory):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_kid_falls_on_a_real_class(architecture, real_wood):
     settings = generator_settings(
-        "cpu", architecture=architecture, resolution=8, start_resolution=8, dsam=[], max_width=16,
+        "cpu", architecture=architecture, resolution=8, start_resolution=8, dsam=[8], max_width=16,
         latent=16, feature_critic=None, steps=80,
     )  # fmt: skip
     training = GanTraining(settings, real_wood, 0, DistributedContext())

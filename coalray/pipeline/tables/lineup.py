@@ -16,14 +16,20 @@ from coalray.training.job import AnyJob
 
 @dataclass(frozen=True)
 class Jobs:
-    detectors: Mapping[str, list[DetectorJob]]
+    detectors: dict[str, list[DetectorJob]]
     """Each model's jobs, one for each seed."""
-    generators: Mapping[str, Mapping[str, list[GeneratorJob]]]
+    generators: dict[str, dict[str, list[GeneratorJob]]]
     """Each model's jobs by the title of their class, one for each seed."""
 
     def all(self) -> list[AnyJob]:
-        groups: list[list[DetectorJob] | list[GeneratorJob]] = [*self.detectors.values()]
-        groups += [jobs for classes in self.generators.values() for jobs in classes.values()]
+        """List the jobs in the order in which they train.
+
+        The last may have the machine to itself. That must not favour the papers' own models, with
+        which the tables end, so the models train from the last row to the first.
+        """
+        groups: list[list[DetectorJob] | list[GeneratorJob]] = [*reversed(self.detectors.values())]
+        for classes in reversed(self.generators.values()):
+            groups += classes.values()
         # Every model's first seed goes before any second one, so that they meet like conditions.
         return [job for jobs in zip(*groups, strict=True) for job in jobs]
 

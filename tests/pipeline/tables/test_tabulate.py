@@ -40,18 +40,19 @@ def test_detectors_are_ranked_beside_a_live_model_that_stays_as_it_was(
     jobs.clear()
 
     compare = "compare", str(demo), f"--out={run}", "--set=detector.steps=60"
-    compare += "--detectors", "tmrc-ssd-3,tmrc-ssd"
+    compare += "--detectors", "yolov3-tiny,tmrc-ssd"
     printed = CliRunner().invoke(app, [*compare, "--json"], catch_exceptions=False)
     assert json.loads(printed.stdout) == json.loads((run / "tables.json").read_text())
     assert contents(run, "run.json", "metrics.json", "model/*", "models/**/*.json") == before
     table = json.loads(printed.stdout)["detectors"]
-    plain, whole = table["models"].values()
+    baseline, whole = table["models"].values()
     assert (table["equal"], table["reference"], table["seeds"]) == ("steps", "tmrc-ssd", [0])
-    assert [(job.settings.mdcs, job.synthetic) for job in jobs] == [(False, None), (True, None)]
-    assert plain["training"]["steps"] == whole["training"]["steps"] == 60
-    assert 0 < whole["ap50"] != plain["ap50"]
-    assert 0 < plain["parameters"] < whole["parameters"]
-    assert plain["difference"]["ap"] == pytest.approx(plain["ap"] - whole["ap"], abs=1e-4)
+    trained = [(job.settings.architecture, job.synthetic) for job in jobs]
+    assert trained == [("tmrc-ssd", None), ("yolov3-tiny", None)]
+    assert baseline["training"]["steps"] == whole["training"]["steps"] == 60
+    assert 0 < whole["ap50"] != baseline["ap50"]
+    assert 0 < baseline["parameters"] != whole["parameters"]
+    assert baseline["difference"]["ap"] == pytest.approx(baseline["ap"] - whole["ap"], abs=1e-4)
 
     model = run / whole["training"]["folders"][0] / "model"
     scored = CliRunner().invoke(app, ["evaluate", str(model), str(demo), "--json"])
@@ -81,10 +82,10 @@ def test_generators_keep_to_equal_time_when_one_fails_and_is_tried_again(
         return [*train(jobs[:-1], *rest), Failure(jobs[-1].title, "its node was lost")]
 
     monkeypatch.setattr(local_backend, "train", all_but_the_last)
-    with pytest.raises(StageError, match="stylegan-dsad: coal"):
+    with pytest.raises(StageError, match="stylegan: coal"):
         command(*compare)
     tables = json.loads((run / "tables.json").read_text())
-    assert list(tables["generators"]["models"]) == ["stylegan"]
+    assert list(tables["generators"]["models"]) == ["stylegan-dsad"]
 
     monkeypatch.setattr(local_backend, "train", train)
     command("clean", run)
