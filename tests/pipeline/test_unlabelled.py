@@ -99,7 +99,7 @@ def test_a_teacher_that_finds_nothing_goes_on_alone_and_is_no_whole_detector(
     assert "sure of no object" in said and "with pseudo-labelled" not in said
     teacher, continued = local_backend.trained
     assert continued.start == teacher.model and continued.dataset.pseudo_labelled is None
-    assert local_backend.seconds[0] < 200 < local_backend.seconds[1]
+    assert 380 < local_backend.seconds[0] < 450, "A teacher gets three quarters of the time."
 
     assert "the unlabelled film" in command(*arguments, "--reset", "unlabelled")
     assert local_backend.trained[-1].start is None and local_backend.seconds[2] > 500

@@ -33,10 +33,10 @@ _AIM = 0.985
 """The fraction of the budget at which a command aims to end."""
 _SCALING_EXPONENT = 0.4
 """Twice the cores or GPUs take about 2 ** 0.4 times as many steps of networks this small."""
-_LEAST_CONTINUED, _MOST_CONTINUED = 0.75, 3
-"""A continued detector trains for between so many times as long as it did at first."""
+_LEAST_MAIN_PART, _MOST_MAIN_PART = 0.75, 3
+"""Of a detector that trains in two parts, the main one is between so many times the other."""
 _SECONDS_TO_LEARN_A_CLASS = 45
-"""Within those limits, a continued detector leaves each class's generator at least this long."""
+"""Within those limits, that part leaves each class's generator at least this long."""
 _BASELINE_FRACTION = 1 / 3
 """A baseline that is not continued trains for this fraction of all the generators' turns."""
 _LEAST_TURN_FRACTION = 0.2
@@ -135,15 +135,14 @@ class Clock:
             pool = job.spec.pool
             return self.plan.settings.generator.shared_steps * len(pool) if pool else 1
         if job.id == self.plan.first_detector.id:
-            return self._baseline_turns
+            return self._main_part_turns if self.plan.unlabelled else self._baseline_turns
         return self._later_turns_each(self._first_stage_size)
 
     @cached_property
     def _baseline_turns(self) -> float:
         """The baseline has a third as long as all generators, and then any slot that they leave.
 
-        One that is to be continued takes as long as the generators, whether they train beside it or
-        wait for its pseudo-labels.
+        The other part of a detector that has a main part takes as long as the generators.
         """
         generators = self.plan.needed_generators
         if not generators:
@@ -159,6 +158,19 @@ class Clock:
         own = max(1, round(total * _BASELINE_FRACTION))
         rounds = max(math.ceil((total + own) / slots), 1 + longest_pool)
         return min(rounds, rounds * slots - total)
+
+    @property
+    def _main_part_turns(self) -> float:
+        """The turns of the part of a continued detector's training that gets most of the time.
+
+        That is the second part, which has the generated images. With unlabelled frames it is the
+        first, because a detector learns the loose boxes of a teacher that has trained too briefly.
+        """
+        most = _MOST_MAIN_PART * self._baseline_turns
+        if not self.plan.needed_generators:
+            return most
+        spare = 60 * (self.plan.minutes or 0) / _SECONDS_TO_LEARN_A_CLASS - self._baseline_turns
+        return min(max(spare, _LEAST_MAIN_PART * self._baseline_turns), most)
 
     @property
     def _first_stage_size(self) -> float:
@@ -178,13 +190,10 @@ class Clock:
     def _later_turns_each(self, first_size: float) -> float:
         """Return the turns in which a later detector takes about as many steps as the baseline.
 
-        One that continues the baseline is no rival to it, and gets most of the command's time.
+        One that continues the baseline is no rival to it, and need not match its steps.
         """
         if self.plan.builds_one_detector:
-            spare = 60 * (self.plan.minutes or 0) / _SECONDS_TO_LEARN_A_CLASS - self._baseline_turns
-            least = _LEAST_CONTINUED * self._baseline_turns
-            most = _MOST_CONTINUED * self._baseline_turns
-            return min(max(spare, least), most) if self.plan.needed_generators else most
+            return self._baseline_turns if self.plan.unlabelled else self._main_part_turns
         later = [self.plan.detector()] * self._later_count
         size = self.backend.capacity(later, self.plan.settings.cluster).size
         return self._baseline_turns * (first_size / size) ** _SCALING_EXPONENT
