@@ -55,4 +55,4 @@ def test_only_trainings_of_a_number_of_steps_serve_another_table(lineup):
     )
     for minutes, is_shared in (None, True), (600, False):
         one, other = (replace(lineup, plan=plan, minutes=minutes) for plan in (lineup.plan, fewer))
-        assert (one.jobs().all()[0].folder == other.jobs().all()[0].folder) == is_shared
+        assert (one.jobs().all()[-1].folder == other.jobs().all()[-1].folder) == is_shared
