@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 import psutil
 from PIL import Image
 
-from benchmarks.testbed import free_port, kill_tree
+from benchmarks.ports import free_port
+from benchmarks.testbed import kill_tree
 from benchmarks.watching import memory
 from coalray.data.images import decode
 from coalray.inference.detector import Detector

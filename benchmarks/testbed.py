@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import socket
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 import psutil
 
+from benchmarks.ports import free_port
 from coalray.store import s3
 from coalray.store.folder import StorageError
 
@@ -48,11 +48,6 @@ started = node.Node(settings, head=False)
 print("Ray runtime started", flush=True)
 signal.pause()"""
     return [sys.executable, "-c", code]
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Testbed:

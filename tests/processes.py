@@ -13,19 +13,15 @@ from pathlib import Path
 import httpx
 import psutil
 
+from benchmarks import ports
+
 CHECKOUT = Path(__file__).parents[1]
 COALRAY = [sys.executable, "-m", "coalray"]
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
-# Ray's workers take the ports below these, and the system hands those above to any socket that
-# asks. Each pytest worker has its own share.
-_OWN_PORTS = iter(
-    range(
-        20_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")),
-        32_768,
-        int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")),
-    )
-)
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+_OWN_PORTS = iter(ports.PORTS[_WORKER::_WORKERS])
 
 
 def coalray(*arguments, **environment):
@@ -50,11 +46,8 @@ def background(*command, **options):
 
 
 def free_port():
-    """A port that stays free until the test's server takes it, however late that is."""
-    for port in _OWN_PORTS:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-    raise AssertionError("no port is free")
+    """A port from this pytest worker's own share."""
+    return ports.free_port(_OWN_PORTS)
 
 
 def wait_until(condition, process=None, seconds=300):

@@ -16,7 +16,7 @@ import av
 from PIL import Image
 
 from benchmarks.plant.receivers import wait_for_port
-from benchmarks.testbed import free_port
+from benchmarks.ports import free_port
 from coalray.data.images import encode
 
 

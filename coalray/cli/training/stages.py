@@ -72,7 +72,9 @@ def train_detector(
     reset: Reset = None,
     clear: Clear = None,
     unlabelled: Unlabelled = None,
-    real_only: Annotated[bool, Option("--real-only", help="Use no generator.")] = False,
+    real_only: Annotated[
+        bool, Option("--real-only", help="Train on the real photos alone, with no synthetic image.")
+    ] = False,
 ) -> None:
     """Train the detector. Its model goes live if it is no worse than the live one."""
     goal: Goal = "real-detector" if real_only else "model"

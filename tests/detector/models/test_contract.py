@@ -6,6 +6,7 @@ import onnx
 import pytest
 import safetensors.torch
 import torch
+from fastapi.testclient import TestClient
 from PIL import Image
 from torch.nn import functional as F
 
@@ -17,7 +18,9 @@ from coalray.detector.export import check, export
 from coalray.detector.models.build import build_detector
 from coalray.detector.targets import BACKGROUND, IGNORED, Targets
 from coalray.inference.card import ONNX, WEIGHTS
+from coalray.inference.detector import Detector
 from coalray.inference.preprocessing import Preprocessing
+from coalray.serving.api import create_api
 from coalray.store.address import open_folder
 from coalray.store.snapshots import restore
 from tests.detector.overfit import fit
@@ -132,14 +135,14 @@ def test_fusing_for_export_changes_no_output(network, images):
     torch.testing.assert_close(fused.detect(images), network.detect(images), rtol=1e-4, atol=1e-5)
 
 
-def test_the_card_describes_the_graph_and_rebuilds_the_network(network, settings, tmp_path):
-    folder = open_folder(tmp_path)
+def test_its_export_is_served_and_the_card_rebuilds_the_network(network, settings, tmp_path):
+    folder, photo = open_folder(tmp_path), encode(Image.linear_gradient("L"))
     card = export(
         network,
         settings,
         classes=CLASSES,
         preprocessing=Preprocessing(width=WIDTH, height=HEIGHT, fit="pad"),
-        examples=[encode(Image.linear_gradient("L"))],
+        examples=[photo],
         folder=folder,
     )
     assert card.postprocessing == network.postprocessing
@@ -152,6 +155,11 @@ def test_the_card_describes_the_graph_and_rebuilds_the_network(network, settings
     rebuilt.load_state_dict(safetensors.torch.load_file(tmp_path / WEIGHTS))
     photos = torch.randint(256, (3, HEIGHT, WIDTH, 3), dtype=torch.uint8)
     check(card.read(folder, ONNX), rebuilt, photos)
+
+    card.save(folder)
+    client = TestClient(create_api(Detector.load(folder), None), "http://127.0.0.1")
+    found = client.post("/detect?confidence=0", content=photo).json()["predictions"]
+    assert found and {item["class"] for item in found} <= set(CLASSES)
 
 
 def drawn_squares(squares, side):

@@ -13,6 +13,7 @@ import pytest
 import ray
 from rich.console import Console
 
+from coalray.config.overrides import resolve
 from coalray.config.settings import ClusterSettings
 from coalray.gan.stored import GeneratorManifest
 from coalray.pipeline.display import Display
@@ -45,9 +46,14 @@ def jobs(demo_index, demo_shards, smoke, tmp_path):
 
 
 @pytest.fixture
-def detector_job(demo_index, demo_shards, smoke, tmp_path):
-    job = Plan(open_folder(tmp_path), demo_index, smoke).detector()
-    return replace(job, dataset=demo_shards, settings=job.settings.model_copy(update={"steps": 8}))
+def detector_jobs(demo_index, demo_shards, tmp_path):
+    """The paper's detector, and the one baseline that has two stages."""
+    jobs = []
+    for name in "tmrc-ssd", "faster-rcnn":
+        settings = resolve("smoke", {"detector.architecture": name, "detector.steps": 8})
+        job = Plan(open_folder(tmp_path), demo_index, settings).detector()
+        jobs.append(replace(job, title=name, dataset=demo_shards))
+    return jobs
 
 
 def train(jobs, tmp_path, timetable=None, **wanted):
@@ -114,9 +120,12 @@ def test_six_trainers_overlap_while_one_is_killed_and_a_seventh_waits_and_fails(
     )
 
 
-def test_two_data_parallel_workers_end_with_identical_weights(jobs, detector_job, tmp_path):
-    assert train([jobs[0], detector_job], tmp_path, workers=2, cpus_per_worker=1)[0] == {}
-    assert len(Trained.load(detector_job.folder).training.worker_checksums) == 2
+def test_two_data_parallel_workers_end_with_identical_weights(jobs, detector_jobs, tmp_path):
+    # Only one trainer of four cores fits, so it takes the jobs in turn.
+    assert train([jobs[0], *detector_jobs], tmp_path, workers=2, cpus_per_worker=2)[0] == {}
+    for job in detector_jobs:
+        first, second = Trained.load(job.folder).training.worker_checksums
+        assert first == second
     first, second = GeneratorManifest.load(jobs[0].folder).training.worker_checksums
     assert (
         first
