@@ -8,7 +8,7 @@ TORCH := $(shell grep -oE '"torch(vision)?>=[^"]+"' pyproject.toml)
 KUBERAY := https://raw.githubusercontent.com/ray-project/kuberay/v1.7.0/ray-operator/config/crd/bases
 export KUBERAY_CRDS ?= $(CURDIR)/.tools/kuberay-crds
 
-.PHONY: demo test test-fast lint setup servers weights
+.PHONY: demo test pytest test-fast lint setup servers weights
 
 # Draw the demo set and run every stage on it.
 demo: .venv/installed
@@ -16,7 +16,11 @@ demo: .venv/installed
 	$(BIN)/coalray run runs/demo-data --out runs/demo --minutes 9 --set synth.mix=paste+gan
 	@echo "First put coalray on your PATH: source $(BIN)/activate"
 
-test: lint servers
+# The linters use one core, so they run beside the start of the tests.
+test: .venv/installed servers
+	@$(MAKE) --no-print-directory --jobs=2 lint pytest
+
+pytest: .venv/installed
 	@# The tests start hundreds of processes, and where Python may not cache, each would compile coalray.
 	$(BIN)/python -m compileall -q coalray
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=loadgroup --durations=15

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from benchmarks.figures import figure_options, print_figures
-from benchmarks.trackers import RECORDED_FPS, Alarm, alarms_of
+from benchmarks.harness.figures import figure_options, print_figures
+from benchmarks.plant.trackers import RECORDED_FPS, Alarm, alarms_of
 from coalray.data.boxes import Box, area, intersection, iou
 from coalray.data.images import decode
 from coalray.data.index import index_dataset

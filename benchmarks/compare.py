@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figures import plain_parser
-from benchmarks.watching import watch
+from benchmarks.harness.figures import plain_parser
+from benchmarks.harness.watching import watch
 from coalray.data.formats.writing import INDEX, write_dataset
 from coalray.data.index import index_dataset
 from coalray.store.address import open_folder

@@ -7,8 +7,8 @@ The training photos whose paths match REGEX are the first days. Finished trainin
 
 import re
 
-from benchmarks.figures import plain_parser
-from benchmarks.watching import watch
+from benchmarks.harness.figures import plain_parser
+from benchmarks.harness.watching import watch
 from coalray.data.formats.writing import INDEX, write_dataset
 from coalray.data.index import index_dataset
 from coalray.inference.card import ModelCard

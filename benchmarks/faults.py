@@ -17,9 +17,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.datasets import draw_one_class
-from benchmarks.figures import print_header, print_row
-from benchmarks.testbed import Testbed, kill_tree, wait_for
+from benchmarks.harness.datasets import draw_one_class
+from benchmarks.harness.figures import print_header, print_row
+from benchmarks.harness.testbed import Testbed, kill_tree, wait_for
 from coalray.config.overrides import resolve
 from coalray.data.index import index_dataset
 from coalray.data.shards import ShardManifest, Shards

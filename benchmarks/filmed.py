@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.figures import figure_options, print_figures
-from benchmarks.trackers import Alarm, alarms_of
+from benchmarks.harness.figures import figure_options, print_figures
+from benchmarks.plant.trackers import Alarm, alarms_of
 from coalray.inference.detector import Detector
 
 _MID_FRAME_Y = 360

@@ -21,10 +21,10 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.datasets import draw_one_class
-from benchmarks.figures import plain_parser
-from benchmarks.namespaces import Host, Network
-from benchmarks.testbed import wait_for
+from benchmarks.harness.datasets import draw_one_class
+from benchmarks.harness.figures import plain_parser
+from benchmarks.harness.namespaces import Host, Network
+from benchmarks.harness.testbed import wait_for
 from coalray.data.demo import draw_demo
 from coalray.store.folder import Folder
 from coalray.store.layout import CHECKPOINTS, GENERATORS, LOGS

@@ -9,7 +9,7 @@ import time
 
 import torch
 
-from benchmarks.figures import plain_parser
+from benchmarks.harness.figures import plain_parser
 from coalray.config.overrides import resolve
 from coalray.detector.data.prefetching import Prefetcher
 from coalray.detector.training import DetectorTraining

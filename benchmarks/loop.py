@@ -21,7 +21,7 @@ from statistics import fmean
 
 import numpy as np
 
-from benchmarks.watching import watch
+from benchmarks.harness.watching import watch
 from coalray.data.boxes import iou
 from coalray.data.detections import Detection
 from coalray.data.formats.writing import INDEX, write_dataset
@@ -38,7 +38,7 @@ from coalray.labelling.features import Embedder
 from coalray.pipeline.versions.registry import ModelVersions
 from coalray.store.address import open_folder
 from coalray.video.events import Event
-from coalray.video.history.database import Entry, History
+from coalray.video.history.database import Entry, EventStore
 from coalray.video.history.evidence import Evidence
 from coalray.video.history.verdicts import Verdicts
 from coalray.video.review.export import LABELS, export_verdicts
@@ -123,7 +123,7 @@ def verdicts(loop: Loop) -> None:
         folder = loop.out / "history"
         for unfinished in folder, exported:
             shutil.rmtree(unfinished, ignore_errors=True)
-        with closing(History(folder, create=True)) as history:
+        with closing(EventStore(folder, create=True)) as history:
             evidence = Evidence(folder, max_bytes=float("inf"))
             for photo in loop.unseen_photos(model):
                 _raise_and_judge(photo, loop.whole.read(photo), model, history, evidence)
@@ -132,7 +132,7 @@ def verdicts(loop: Loop) -> None:
 
 
 def _raise_and_judge(
-    photo: Photo, image: bytes, model: Detector, history: History, evidence: Evidence
+    photo: Photo, image: bytes, model: Detector, history: EventStore, evidence: Evidence
 ) -> None:
     found = model.detect(image, LOW_CONFIDENCE * min(model.card.thresholds.values()))
     judge = Verdicts(history)

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 
-from benchmarks.figures import plain_parser
+from benchmarks.harness.figures import plain_parser
 from coalray.report.results import RunMetrics
 from coalray.store.address import open_folder
 

@@ -7,8 +7,8 @@ Each variant lists the `detector` settings in which it differs. Finished ones ar
 
 import time
 
-from benchmarks.detector_quality import detector_job
-from benchmarks.figures import plain_parser, with_training_options
+from benchmarks.detector.quality import detector_job
+from benchmarks.harness.figures import plain_parser, with_training_options
 from coalray.config.overrides import read_overrides
 from coalray.data.index import index_dataset
 from coalray.detector.job import DetectorManifest

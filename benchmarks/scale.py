@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.datasets import draw_many, draw_one_class
-from benchmarks.figures import plain_parser
-from benchmarks.watching import watch
+from benchmarks.harness.datasets import draw_many, draw_one_class
+from benchmarks.harness.figures import plain_parser
+from benchmarks.harness.watching import watch
 
 _FRAMES_PER_CLIP = 100
 

@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks.detector_quality import outline_here
-from benchmarks.figures import plain_parser, with_training_options
-from benchmarks.workers import Workers
+from benchmarks.detector.quality import outline_here
+from benchmarks.harness.figures import plain_parser, with_training_options
+from benchmarks.harness.workers import Workers
 from coalray.config.overrides import read_overrides, resolve
 from coalray.data.index import DatasetIndex, index_dataset
 from coalray.data.ingest import ingest

@@ -7,8 +7,8 @@ import json
 import os
 import sys
 
-from benchmarks.figures import plain_parser
-from benchmarks.watching import watch
+from benchmarks.harness.figures import plain_parser
+from benchmarks.harness.watching import watch
 from coalray.data.shards import ShardManifest
 from coalray.report.results import RunMetrics
 from coalray.store.address import open_folder

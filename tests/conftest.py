@@ -9,7 +9,7 @@ import pytest
 from botocore.exceptions import ClientError
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.datasets import draw_one_class
+from benchmarks.harness.datasets import draw_one_class
 from coalray.config.overrides import resolve
 from coalray.data.demo import draw_demo
 from coalray.data.index import index_dataset

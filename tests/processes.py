@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks import ports
+from benchmarks.harness import ports
 
 CHECKOUT = Path(__file__).parents[1]
 COALRAY = [sys.executable, "-m", "coalray"]

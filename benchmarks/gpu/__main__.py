@@ -16,9 +16,9 @@ import traceback
 
 import torch
 
-from benchmarks.figures import plain_parser
 from benchmarks.gpu import parity, speed
 from benchmarks.gpu.bench import Bench, Measurement
+from benchmarks.harness.figures import plain_parser
 
 _LIMIT_SECONDS = 460
 """This leaves time for Python to start and to end."""

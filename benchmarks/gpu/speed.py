@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from benchmarks.generator_speed import VARIANTS
+from benchmarks.generators.speed import VARIANTS
 from benchmarks.gpu.bench import Bench, Measurement, Row, without_graphs
 from benchmarks.gpu.inference import frame_rates
 from coalray.config.overrides import Overrides

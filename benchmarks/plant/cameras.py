@@ -20,7 +20,7 @@ from typing import Any
 import psutil
 from PIL import Image
 
-from benchmarks.figures import figure_options, print_figures
+from benchmarks.harness.figures import figure_options, print_figures
 from benchmarks.plant.receivers import Json, WebhookReceiver
 from benchmarks.plant.streams import RtspCamera, RtspServer, write_camera_clip
 from coalray.data.images import decode

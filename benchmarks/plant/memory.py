@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 from PIL import Image
 
-from benchmarks.figures import figure_options, print_figures
+from benchmarks.harness.figures import figure_options, print_figures
 from benchmarks.plant.belt import belt_frame, save_colour_model
 from benchmarks.plant.receivers import WebhookReceiver
 from benchmarks.plant.streams import write_camera_clip

@@ -16,11 +16,11 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.figures import figure_options, print_figures
+from benchmarks.harness.figures import figure_options, print_figures
 from benchmarks.plant.belt import belt_frame, save_colour_model
 from benchmarks.plant.receivers import Broker, Json, WebhookReceiver
 from benchmarks.plant.streams import MjpegCamera
-from coalray.video.history.database import History
+from coalray.video.history.database import EventStore
 
 _FAILURES = "webhook", "kill", "broker", "kill"
 _ANSWER_SECONDS = 0.15
@@ -96,7 +96,7 @@ def measure(work: Path, failures: int) -> list[dict[str, Any]]:
             for kind in kinds:
                 time.sleep(chance.uniform(0, 1))
                 plant.fail(kind, seconds=chance.uniform(1, 3))
-            with closing(History(work / "alarms")) as history:
+            with closing(EventStore(work / "alarms")) as history:
                 _catch_up(history)
                 plant.process.terminate()
                 plant.process.wait()
@@ -112,7 +112,7 @@ def measure(work: Path, failures: int) -> list[dict[str, Any]]:
     ]
 
 
-def _catch_up(history: History) -> None:
+def _catch_up(history: EventStore) -> None:
     deadline = time.monotonic() + _CATCH_UP_SECONDS
     while time.monotonic() < deadline:
         if not any(history.waiting("plant", output) for output in ("webhook", "mqtt")):

@@ -14,7 +14,7 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
-from benchmarks.ports import free_port
+from benchmarks.harness.ports import free_port
 
 Json = dict[str, Any]
 

@@ -15,8 +15,8 @@ from typing import Any
 import av
 from PIL import Image
 
+from benchmarks.harness.ports import free_port
 from benchmarks.plant.receivers import wait_for_port
-from benchmarks.ports import free_port
 from coalray.data.images import encode
 
 

@@ -23,7 +23,7 @@ class OutlineManifest(Manifest):
     model: str
     model_labelled: Literal[True] = True
     outlines: dict[str, dict[int, ModelOutline]]
-    """By the photo's id, and then by the object's position among that photo's objects."""
+    """They are keyed by the photo's id, and then by the object's position in that photo."""
 
     def counts(self, label: str) -> tuple[int, int]:
         """Return how many of a class's boxes have an outline, and how many were tried."""

@@ -14,7 +14,7 @@ Shape = tuple[float, float]
 """A width and a height."""
 
 ANCHORS_PER_CELL = (4, 6, 6, 6, 4, 4)
-"""For each of the six feature maps, finest first."""
+"""There is one entry for each of the six feature maps, finest first."""
 _STRIDES = (8, 16, 32, 64, 128)
 """The strides of the first five maps. The sixth is a single cell."""
 _ASPECT_RATIOS = (1, 2, 1 / 2, 3, 1 / 3, 1.6, 1 / 1.6)

@@ -149,7 +149,7 @@ class Scores(AveragePrecision):
     stray_boxes: StrayBoxes | None = None
     """It is None in the scores that an earlier release stored."""
     false_alarm_kinds: dict[str, FalseAlarms] = {}
-    """By class, at its threshold. The kinds add up to `false_alarms`."""
+    """Each class's false alarms at its threshold, by kind. They add up to `false_alarms`."""
     clear_film: ClearFilmScores | None = Field(default=None, exclude_if=lambda film: film is None)
     """Only `evaluate --clear` measures this."""
 

@@ -19,7 +19,7 @@ from coalray.store.folder import Folder
 
 _UNFINISHED = json.dumps(outputs.UNFINISHED).encode()
 T = TypeVar("T")
-Track = Callable[[Sequence[T]], Iterable[T]]
+ShowProgress = Callable[[Sequence[T]], Iterable[T]]
 """A function that iterates over a sequence, and may show a progress bar meanwhile."""
 
 
@@ -39,7 +39,7 @@ def predict(
     names: Sequence[str],
     out: Folder,
     confidence: float | None = None,
-    track: Track[str] = iter,
+    track: ShowProgress[str] = iter,
 ) -> tuple[list[int], dict[str, str]]:
     """Write an annotated picture for each photo, and then `predictions.json`.
 

@@ -11,7 +11,7 @@ from coalray.evaluation.coco import SCORING_CONFIDENCE, Evaluation
 from coalray.evaluation.comparison import ModelComparison, Predictions, compare_models
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
-from coalray.inference.predict import Track
+from coalray.inference.predict import ShowProgress
 
 
 def photos_to_score(
@@ -57,7 +57,10 @@ def photos_to_score(
 
 
 def evaluate(
-    detector: Detector, data: DatasetIndex, photos: Sequence[Photo], track: Track[Photo] = iter
+    detector: Detector,
+    data: DatasetIndex,
+    photos: Sequence[Photo],
+    track: ShowProgress[Photo] = iter,
 ) -> Evaluation:
     """Run the detector on the photos, and match its detections to their labels."""
     model_names = {class_key(name): name for name in detector.card.classes}
@@ -75,7 +78,7 @@ def compare(
     other: Detector,
     data: DatasetIndex,
     photos: Sequence[Photo],
-    track: Track[Photo] = iter,
+    track: ShowProgress[Photo] = iter,
 ) -> ModelComparison:
     """Run both detectors on the photos, and compare the first with the other."""
     if not any(photo.objects for photo in photos):

@@ -31,7 +31,7 @@ _MIN_NOVELTY = 0.3
 _EPSILON = 1e-6
 
 
-class Evidence(NamedTuple):
+class ClassEvidence(NamedTuple):
     """What the model saw in one picture, for each of its classes."""
 
     objects: NDArray[np.float64]
@@ -43,12 +43,12 @@ class Evidence(NamedTuple):
 class Description(NamedTuple):
     features: NDArray[np.float32]
     thumbnail: NDArray[np.uint8]
-    evidence: Evidence
+    evidence: ClassEvidence
     place: int | None
     """Its position in the film or among the photos, if it has one."""
 
 
-def evidence(detections: Sequence[Detection], thresholds: Mapping[str, float]) -> Evidence:
+def evidence(detections: Sequence[Detection], thresholds: Mapping[str, float]) -> ClassEvidence:
     """Sum up a picture's detections, of which the most confident come first."""
     objects, entropy = np.zeros((2, len(thresholds)))
     for index, (label, threshold) in enumerate(thresholds.items()):
@@ -57,7 +57,7 @@ def evidence(detections: Sequence[Detection], thresholds: Mapping[str, float]) -
             chance = _chance(found.confidence, threshold)
             objects[index] += chance
             entropy[index] -= chance * math.log2(chance) + (1 - chance) * math.log2(1 - chance)
-    return Evidence(objects, entropy)
+    return ClassEvidence(objects, entropy)
 
 
 def _chance(confidence: float, threshold: float) -> float:

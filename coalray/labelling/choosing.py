@@ -35,7 +35,7 @@ class Held(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Candidate(Generic[Key]):
+class CandidateFrame(Generic[Key]):
     key: Key
     pixels: str
     detections: list[Detection]
@@ -49,7 +49,7 @@ def choose(
     embed: Embed,
     detector: Detector | None = None,
     held: Iterable[Held] = (),
-) -> list[Candidate[Key]]:
+) -> list[CandidateFrame[Key]]:
     """Choose up to `count` pictures, the best first.
 
     `pictures` come in filming order, each with a key of the caller's. No chosen one is a near-copy
@@ -62,18 +62,18 @@ def choose(
         _, description = _describe(picture, None, embed, detector)
         earlier.append(description)
 
-    def best(pool: list[Candidate[Key]], how_many: int) -> list[Candidate[Key]]:
+    def best(pool: list[CandidateFrame[Key]], how_many: int) -> list[CandidateFrame[Key]]:
         ranking = acquisition.rank([each.description for each in pool], earlier, how_many)
         return [pool[index] for index in ranking]
 
     shortlist = max(_SHORTLIST, 2 * count)
-    pool: list[Candidate[Key]] = []
+    pool: list[CandidateFrame[Key]] = []
     for place, (key, given) in enumerate(pictures):
         picture = as_rgb(given)
         pixels = pixel_fingerprint(picture)
         if pixels not in known:
             detections, description = _describe(picture, place, embed, detector)
-            pool.append(Candidate(key, pixels, detections, description))
+            pool.append(CandidateFrame(key, pixels, detections, description))
         if len(pool) == 2 * shortlist:
             pool = best(pool, shortlist)
     return best(pool, count)

@@ -13,7 +13,7 @@ from coalray.data.formats.inventory import stem, take_inventory
 from coalray.data.sample import Instance
 from coalray.inference.card import ModelCard
 from coalray.labelling import writing
-from coalray.labelling.choosing import Candidate, Held
+from coalray.labelling.choosing import CandidateFrame, Held
 from coalray.store.folder import Folder
 from coalray.video.sources.film import ClipFrame, Film, FrameNames, Origin
 
@@ -41,7 +41,7 @@ def held_in(out: Folder) -> Iterator[Held]:
 
 
 def write_round(
-    film: Film, chosen: Sequence[Candidate[Origin]], card: ModelCard | None, out: Folder
+    film: Film, chosen: Sequence[CandidateFrame[Origin]], card: ModelCard | None, out: Folder
 ) -> Round:
     """Write each frame with its LabelMe draft, and then the files for CVAT."""
     taken = [int(match[1]) for match in map(_ROUND.match, out.files()) if match]

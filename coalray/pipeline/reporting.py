@@ -48,12 +48,13 @@ def write_report(plan: Plan) -> None:
         return
 
     synthetic = finished.pop(layout.SYNTHETIC, None)
+    generators = _current_generators(plan, list(finished.values()))
     content = ReportContent(
         stamp=stamp,
         name=str(plan.data.folder).rpartition("/")[2],
         data=summary,
-        generators=_current_generators(plan, list(finished.values())),
-        skipped=plan.skipped,
+        generators=generators,
+        skipped=plan.skipped if generators or plan.needs_generators else {},
         synthetic=synthetic,
         model=_model(plan, versions.folder(version.number)) if version else None,
         live_version=live.number if live else None,

@@ -1,6 +1,7 @@
 """Every private name of Ray that coalray uses, each with its reason.
 
 Ray may change these in any release, so check this file and its tests when you upgrade Ray.
+The tests and benchmarks use more, in `node_command` of benchmarks/harness/testbed.py.
 Ray Serve is imported only where it is needed, because training does not use it.
 """
 

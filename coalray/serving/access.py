@@ -27,6 +27,13 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def names_loopback(host_header: str) -> bool:
+    """Check a Host header. A site that points its own name at loopback is DNS rebinding."""
+    host = host_header.lower()
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    return is_loopback(name)
+
+
 def reason_to_refuse(authorization: bytes, server_host: str, key_digest: str | None) -> str | None:
     """Check a request's Authorization header, and return None if the request may pass.
 

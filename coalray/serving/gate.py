@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from coalray.serving.access import reason_to_refuse
+from coalray.serving.access import API_KEY, names_loopback, reason_to_refuse
 from coalray.serving.forms import photo_start
 from coalray.serving.memory import MemoryTrimmer
 from coalray.serving.pages import PAGE_PATHS
@@ -99,10 +99,7 @@ class Gate:
                 raise HTTPException(413, f"{path} takes no body. Send photos to /detect.")
             body = await self._uploads.receive(receive)
             return await self._forward(scope, body, receive, self._public_queue)
-        server_host = scope["server"][0] if scope.get("server") else ""
-        reason = reason_to_refuse(headers.get(b"authorization", b""), server_host, self._key_digest)
-        if reason:
-            raise HTTPException(401, reason)
+        self._check_access(scope, headers)
         if path == "/metrics":
             text = prometheus.generate_latest(self._registry)
             return Response(text, media_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
@@ -116,6 +113,18 @@ class Gate:
         if self._following is None or self._following.done():
             self._following = asyncio.create_task(self._follow_replicas())
         return await self._forward(scope, body, receive, self._large_queue)
+
+    def _check_access(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        server_host = scope["server"][0] if scope.get("server") else ""
+        reason = reason_to_refuse(headers.get(b"authorization", b""), server_host, self._key_digest)
+        if reason:
+            raise HTTPException(401, reason)
+        # A client that sends no Host header is not a browser, so it is no other site's page.
+        host = headers.get(b"host", b"localhost").decode("latin-1")
+        if not self._key_digest and not names_loopback(host):
+            raise HTTPException(
+                401, f"Under any name but localhost, the server needs {API_KEY} set."
+            )
 
     async def _follow_replicas(self) -> None:
         """Fit the large photos' turns to the number of replicas, while any are in their queue."""

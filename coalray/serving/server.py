@@ -77,13 +77,15 @@ def _deploy(card: ModelCard, graph: bytes, scaling: Scaling) -> None:
     serve.run(bind(card, graph, scaling), name=APPLICATION, logging_config=_QUIET)
 
 
-def _redeploy_on_change(model: str, served: ModelCard, scaling: Scaling, say: Say) -> None:
+def _redeploy_on_change(model: str, first: ModelCard, scaling: Scaling, say: Say) -> None:
     """Deploy each new model, until Ctrl-C or SIGTERM."""
+    served: ModelCard | None = first
 
     def switch_to(latest: ModelCard) -> None:
         nonlocal served
         if latest != served:
             card, graph = load_checked_model(model)
+            served = None  # If this fails, Serve keeps trying it until another is deployed.
             _deploy(card, graph, scaling)
             served = card
             say(f"Now serving the new model in {model}: {model_name(card.version)}.")

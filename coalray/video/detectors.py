@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 import httpx
@@ -24,6 +25,8 @@ from coalray.video.rules import lowest_tracked_confidence
 _ATTEMPTS = 3
 _BACKOFF_SECONDS = 0.5
 _TIMEOUT_SECONDS = 5
+_EXPLAINED_STATUSES = 400, 408, 413, 503
+"""With these, the endpoint says why it refuses a frame."""
 
 
 class DetectorLostError(UserError):
@@ -98,6 +101,12 @@ class LocalDetector:
             return self._detector
 
 
+class _Served(NamedTuple):
+    model: ModelInfo
+    checksum: str | None
+    fetched_at: float
+
+
 class RemoteDetector:
     """A client of `coalray serve`."""
 
@@ -107,28 +116,43 @@ class RemoteDetector:
         headers = {b"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
         # Frames must go straight to the plant's server, and not through the shell's HTTP proxy.
         self._client = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=False)
-        self._model = ModelInfo(None, {})
-        self._fetched_at = -math.inf
+        self._served = _Served(ModelInfo(None, {}), checksum=None, fetched_at=-math.inf)
 
     def model(self) -> ModelInfo:
-        if time.monotonic() - self._fetched_at > POLL_SECONDS:
-            card = self._request("GET", "model", expect="thresholds")
-            self._model = ModelInfo(card.get("version"), card["thresholds"])
-            self._fetched_at = time.monotonic()
-        return self._model
+        return self._described().model
 
     def detect(self, picture: Image.Image) -> tuple[Detections, ModelInfo]:
-        model = self.model()
-        query = {"confidence": lowest_tracked_confidence(model.thresholds)}
-        photo = encode(picture)
-        reply = self._request("POST", "detect", expect="predictions", content=photo, params=query)
-        return Detections.model_validate(reply), model
+        """Detect again if another model has answered, since it has thresholds of its own."""
+        photo, served = encode(picture), self._described()
+        for _ in range(_ATTEMPTS):
+            model = served.model
+            query = {"confidence": lowest_tracked_confidence(model.thresholds)}
+            found, checksum = self._request(
+                "POST", "detect", expect="predictions", content=photo, params=query
+            )
+            if checksum == served.checksum:
+                break
+            served = self._describe()
+        return Detections.model_validate(found), model
 
-    def _request(self, method: str, route: str, expect: str, **options: Any) -> dict[str, Any]:
-        """Return the JSON reply, trying a few times to get one that has the field `expect`."""
+    def _described(self) -> _Served:
+        served = self._served
+        return self._describe() if time.monotonic() - served.fetched_at > POLL_SECONDS else served
+
+    def _describe(self) -> _Served:
+        card, checksum = self._request("GET", "model", expect="thresholds")
+        model = ModelInfo(card.get("version"), card["thresholds"])
+        self._served = served = _Served(model, checksum, time.monotonic())
+        return served
+
+    def _request(
+        self, method: str, route: str, expect: str, **options: Any
+    ) -> tuple[dict[str, Any], str | None]:
+        """Return a reply with the field `expect`, and its model's checksum, within a few tries."""
         failure = f"Cannot use the endpoint {redact(self._url)}"
         for attempt in range(_ATTEMPTS):
             time.sleep(attempt * _BACKOFF_SECONDS)
+            advice = "Is `coalray serve` there?"
             try:
                 reply = self._client.request(method, f"{self._url}/{route}", **options)
                 cause = f"it answers {reply.status_code}"
@@ -137,7 +161,10 @@ class RemoteDetector:
                 if reply.status_code == httpx.codes.OK:
                     body = reply.json()
                     if expect in body:
-                        return body
+                        return body, reply.headers.get("X-Model-Checksum")
+                elif reply.status_code in _EXPLAINED_STATUSES:
+                    with suppress(ValueError, KeyError, TypeError):
+                        advice = reply.json()["detail"]
             except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
                 cause = f"it gives no answer ({type(error).__name__})"
-        raise DetectorLostError(f"{failure}: {cause}. Is `coalray serve` there?")
+        raise DetectorLostError(f"{failure}: {cause}. {advice}")

@@ -146,7 +146,7 @@ class Plant(Section):
         try:
             plant = cls.model_validate({"name": path.stem} | tree)
         except ValidationError as error:
-            raise UserError(f"In {path}, {first_fault(error)}.") from None
+            raise UserError(f"In {path}, {first_fault_without_value(error)}.") from None
         plant._is_named_by_file = "name" not in tree
         return plant._relative_to(path.parent)
 
@@ -201,7 +201,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     return tree
 
 
-def first_fault(error: ValidationError) -> str:
+def first_fault_without_value(error: ValidationError) -> str:
     """Say where the first fault is, and what is wrong there, without quoting the value."""
     # A misspelt key also causes a missing one, and it is the misspelling that helps.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")

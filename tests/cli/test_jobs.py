@@ -9,7 +9,7 @@ import sys
 import httpx
 import pytest
 
-from benchmarks.testbed import node_command
+from benchmarks.harness.testbed import node_command
 from tests.processes import CHECKOUT, PATH, background, free_port, wait_for_http, wait_for_ray_head
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("fixed ports")]

@@ -13,7 +13,7 @@ import psutil
 import pytest
 import yaml
 
-from benchmarks.testbed import node_command
+from benchmarks.harness.testbed import node_command
 from coalray.store.address import open_folder
 from tests.processes import (
     CHECKOUT,
@@ -119,6 +119,7 @@ def test_from_submit_to_a_detection(space, bucket, one_class, tmp_path):
     assert job.returncode == 0, job.stdout + job.stderr
     assert f"jobs/job.yaml: data {bucket}/uploads/" in job.stdout
     run = open_folder(f"{bucket}/run")
+    assert b"No generator for wood" in run.read("report.html")
     stored = b"".join(run.read(name) for name in run.files())
     assert keys["AWS_SECRET_ACCESS_KEY"].encode() not in stored + job.stdout.encode()
 

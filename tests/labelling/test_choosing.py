@@ -9,7 +9,7 @@ from coalray.data.detections import Detection
 from coalray.data.photo import pixel_fingerprint
 from coalray.inference.card import SeenPhotos
 from coalray.labelling import choosing
-from coalray.labelling.choosing import Candidate, Held, choose
+from coalray.labelling.choosing import CandidateFrame, Held, choose
 from tests.data.scenes import picture
 
 
@@ -74,7 +74,7 @@ def test_a_long_film_is_never_in_memory_and_an_early_find_survives(monkeypatch):
     def film():
         for seed in range(300):
             if seed in (95, 299):
-                alive.append(sum(type(each) is Candidate for each in gc.get_objects()))
+                alive.append(sum(type(each) is CandidateFrame for each in gc.get_objects()))
             yield seed, picture(seed)
 
     gc.collect()

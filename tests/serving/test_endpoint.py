@@ -16,8 +16,8 @@ import supervision
 from fastapi.testclient import TestClient
 from PIL import Image
 
-from benchmarks.endpoint import replicas_of
 from benchmarks.plant.belt import belt_frame, save_colour_model
+from benchmarks.serving.endpoint import replicas_of
 from coalray.data.frames.trace import Trace
 from coalray.data.images import decode_resized, encode
 from coalray.data.splits.near_duplicates import make_thumbnail
@@ -117,6 +117,19 @@ def test_off_loopback_only_health_and_the_pages_are_open_without_the_key(
         assert reply.status_code == 200
         assert not [name for name in reply.headers if "model" in name]
         assert client.post(path, content=iter([b"x"])).status_code == 413
+
+
+@pytest.mark.parametrize(
+    "host, status",
+    [
+        ("LocalHost:8000", 200),
+        ("[::1]:8000", 200),
+        ("127.0.0.1.example", 401),
+        ("a.example:80", 401),
+    ],
+)
+def test_without_a_key_a_site_that_points_its_name_at_loopback_is_refused(client, host, status):
+    assert client.get("/model", headers={"Host": host}).status_code == status
 
 
 def test_no_route_lists_the_training_photos_or_gives_away_their_thumbnails(tmp_path):

@@ -1,9 +1,13 @@
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 
 from coalray.config.overrides import resolve
 from coalray.pipeline.doctor.rehearsal import detector_training
 from coalray.store.fingerprints import settings_identity
+from coalray.training.compat import cpu_has_bfloat16
 from coalray.training.distributed import DistributedContext
 from tests.training.operations import Operations
 
@@ -35,3 +39,8 @@ def test_a_detector_computes_in_bfloat16_only_with_mixed_precision(monkeypatch, 
     with Operations() as operations:
         training.step(0, training.steps)
     assert (torch.bfloat16 in operations.dtypes) == mixed_precision
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists the CPU's flags there")
+def test_torchs_private_name_agrees_with_the_kernel_on_bfloat16():
+    assert cpu_has_bfloat16() == ("avx512_bf16" in Path("/proc/cpuinfo").read_text().split())

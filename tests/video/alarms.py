@@ -8,7 +8,7 @@ from PIL import Image
 
 from coalray.data.detections import Detection, Detections
 from coalray.video.events import Event
-from coalray.video.history.database import Entry, History
+from coalray.video.history.database import Entry, EventStore
 from coalray.video.history.evidence import Evidence
 
 CLASSES = ["coal", "iron", "wood"]
@@ -51,5 +51,5 @@ def raise_alarm(
     event.snapshot, event.frame, event.boxes = Evidence(folder, cap).save(
         event.id, picture, alarm, found
     )
-    with closing(History(folder, create=True)) as history:
+    with closing(EventStore(folder, create=True)) as history:
         return history.add(Entry(at, event), outputs=[])

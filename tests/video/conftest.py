@@ -6,7 +6,7 @@ import pytest
 from benchmarks.plant.belt import belt_frame, save_colour_model
 from benchmarks.plant.receivers import Broker, WebhookReceiver
 from benchmarks.plant.streams import RtspServer, write_camera_clip
-from coalray.video.history.database import History
+from coalray.video.history.database import EventStore
 from coalray.video.history.verdicts import Verdicts
 
 
@@ -63,11 +63,11 @@ def broker(mosquitto, tmp_path):
 def folder(tmp_path):
     """The folder of an empty history."""
     (tmp_path / "alarms").mkdir()
-    History(tmp_path / "alarms", create=True).close()
+    EventStore(tmp_path / "alarms", create=True).close()
     return tmp_path / "alarms"
 
 
 @pytest.fixture
 def verdicts(folder):
-    with closing(History(folder)) as history:
+    with closing(EventStore(folder)) as history:
         yield Verdicts(history)

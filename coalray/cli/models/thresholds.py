@@ -106,10 +106,10 @@ def _meet_budget(
 ) -> list[str]:
     """Give the detector's card thresholds that keep to the budget, and describe their alarms."""
     from coalray.evaluation.wording import on_clear_film
-    from coalray.video.clear.budget import Budget, keep_to_budget, on_more_film
+    from coalray.video.clear.budget import AlarmBudget, keep_to_budget, on_more_film
     from coalray.video.clear.fairness import fair_parts
 
-    card, budget = detector.card, Budget(per_hour, fixed)
+    card, budget = detector.card, AlarmBudget(per_hour, fixed)
     parts = fair_parts(films, card, track)
     replay, chosen = keep_to_budget(detector, camera, parts, budget, track)
     print_replay_omissions(films, detector, replay)

@@ -27,13 +27,13 @@ def alarms(
     ] = None,
 ) -> None:
     """List a shift's alarms and faults."""
-    from coalray.video.history.database import History
+    from coalray.video.history.database import EventStore
     from coalray.video.history.listing import description, local_time, shift, write_csv
     from coalray.video.history.verdicts import Selection, Verdicts
 
     folder = history_folder(folder, config)
     start, end = shift(since, until, datetime.now())
-    with closing(History(folder)) as history:
+    with closing(EventStore(folder)) as history:
         entries = history.between(start.timestamp(), end.timestamp(), camera)
         judged = Verdicts(history).judged(Selection(start.timestamp(), end.timestamp()))
     verdicts = {alarm.event.id: alarm.verdict for alarm in judged if alarm.verdict}

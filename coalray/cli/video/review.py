@@ -34,13 +34,13 @@ def review(
 
 def _serve(folder: Path, host: str, port: int, shifts: str) -> None:
     from coalray.serving.access import key_digest
-    from coalray.video.history.database import History
+    from coalray.video.history.database import EventStore
     from coalray.video.history.verdicts import Selection, Verdicts
     from coalray.video.review.routes import Routes
     from coalray.video.review.server import ReviewServer
     from coalray.video.review.shifts import Shifts
 
-    with closing(History(folder)) as history, suppress(KeyboardInterrupt):
+    with closing(EventStore(folder)) as history, suppress(KeyboardInterrupt):
         verdicts = Verdicts(history)
         unjudged = verdicts.counts(Selection())["unjudged"]
         with ReviewServer(Routes(verdicts, Shifts(shifts)), host, port, key_digest()) as server:
@@ -51,11 +51,11 @@ def _serve(folder: Path, host: str, port: int, shifts: str) -> None:
 
 def _export(folder: Path, out: str) -> None:
     from coalray.store.address import open_folder
-    from coalray.video.history.database import History
+    from coalray.video.history.database import EventStore
     from coalray.video.history.verdicts import Verdicts
     from coalray.video.review.export import export_verdicts
 
-    with closing(History(folder)) as history:
+    with closing(EventStore(folder)) as history:
         exported = export_verdicts(Verdicts(history), open_folder(out))
     objects = ", ".join(f"{count} {label}" for label, count in sorted(exported.objects.items()))
     print(f"Frames written to {out}: {exported.frames}, of which {exported.clear_frames} clear.")

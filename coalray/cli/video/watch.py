@@ -62,7 +62,7 @@ def watch(
 
     from coalray.video.addresses import camera_name
     from coalray.video.outputs.console import Messages
-    from coalray.video.plant import CameraSettings, ClassRule, Plant, first_fault
+    from coalray.video.plant import CameraSettings, ClassRule, Plant, first_fault_without_value
     from coalray.video.watch import Watch
 
     if config:
@@ -81,7 +81,7 @@ def watch(
                 annotated=annotated,
             )
         except ValidationError as error:
-            raise UserError(f"Bad option {first_fault(error)}.") from None
+            raise UserError(f"Bad option {first_fault_without_value(error)}.") from None
         plant = Plant(
             name=camera.name,
             model=model,

@@ -48,7 +48,7 @@ _TIMED_FRAME = re.compile(r"(.*)_at_(\d+)h(\d\d)m(\d\d)s(\d{3})")
 _TAG_LETTERS, _TAG_LENGTH = "ghjkmnpqrstvwxyz", 8
 _TAG = re.compile(rf"-([{_TAG_LETTERS}]{{{_TAG_LENGTH}}})$")
 _MAX_TIMED_STEP = 3000
-"""In milliseconds. However few frames a film gave, those further apart show other objects."""
+"""Frames that are more milliseconds apart show other objects, however few a film gave."""
 _AUGMENTED = re.compile(
     r"(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]+$"
     r"|([ _-]+(aug(mented)?|[hv]?flip(ped)?(_?(h|v|lr|ud))?|mirror(ed)?|rot(ated?)?|blur(red)?"

@@ -34,7 +34,7 @@ _AIM = 0.985
 _SCALING_EXPONENT = 0.4
 """Twice the cores or GPUs take about 2 ** 0.4 times as many steps of networks this small."""
 _LEAST_MAIN_PART, _MOST_MAIN_PART = 0.75, 3
-"""Of a detector that trains in two parts, the main one is between so many times the other."""
+"""If a detector trains in two parts, these bound the main one's length over the other's."""
 _SECONDS_TO_LEARN_A_CLASS = 45
 """Within those limits, that part leaves each class's generator at least this long."""
 _BASELINE_FRACTION = 1 / 3

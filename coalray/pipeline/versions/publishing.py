@@ -17,6 +17,7 @@ from coalray.pipeline.versions.cleaning import drop_superseded_datasets
 from coalray.pipeline.versions.held_out import detections_on, evaluate_held_out
 from coalray.pipeline.versions.registry import Labels, ModelVersions, Version
 from coalray.report.results import BASELINE, RunMetrics
+from coalray.store import layout
 from coalray.store.folder import Folder
 from coalray.store.manifest import find_damage
 from coalray.store.snapshots import snapshot
@@ -55,11 +56,11 @@ def publish(plan: Plan, candidate: Candidate, outcome: Outcome, display: Display
     folder = versions.folder(version.number)
     if not live or not version.decided:
         if live and live.number != version.number:
-            version.refusal = _refusal_as_a_repeat(versions, version, live)
-            if not version.refusal:
-                version.refusal = _refusal_as_worse(
-                    plan, candidate.job, versions.folder(live.number)
-                )
+            version.refusal = (
+                _refusal_as_a_repeat(versions, version, live)
+                or _refusal_as_worse(plan, candidate.job, versions.folder(live.number))
+                or _refusal_for_chosen_thresholds(versions, version, live)
+            )
         if not live or not version.refusal:
             versions.promote(version.number)
             outcome.worked, live = True, version
@@ -177,6 +178,25 @@ def _refusal_as_a_repeat(versions: ModelVersions, version: Version, live: Versio
         if earlier.decided and stored and stored.files == card.files:
             return f"it has the same weights as version {earlier.number}"
     return None
+
+
+def _refusal_for_chosen_thresholds(
+    versions: ModelVersions, version: Version, live: Version
+) -> str | None:
+    """Refuse to end a limit on misses or false alarms that the user gave the live model.
+
+    Its thresholds are the user's if they met a budget, or if its weights first came with others.
+    """
+    card = ModelCard.load(versions.folder(live.number))
+    stored = (ModelCard.find(versions.folder(one.number)) for one in versions.all())
+    first = next(other for other in stored if other and other.files == card.files)
+    if first.thresholds == card.thresholds and not card.threshold_clips:
+        return None
+    return (
+        "it is no worse, but lacks the thresholds that you chose for the live model. Choose them "
+        f"again with `coalray thresholds {versions.folder(version.number)}`, and copy that model "
+        f"into {versions.run / layout.MODEL}"
+    )
 
 
 def _refusal_as_worse(plan: Plan, candidate: DetectorJob, live: Folder) -> str | None:

@@ -14,9 +14,9 @@ from coalray.evaluation.alarm_rates import HOUR, alarms_allowed, per_hour_at_mos
 from coalray.evaluation.thresholds import CERTAINTY, LEVELS
 from coalray.evaluation.wording import duration, rounded_up
 from coalray.inference.detector import Detector
-from coalray.inference.predict import Track
+from coalray.inference.predict import ShowProgress
 from coalray.video.clear.fairness import FairPart
-from coalray.video.clear.replay import Replay, Trial
+from coalray.video.clear.replay import Replay, ThresholdTrial
 from coalray.video.plant import CameraSettings
 from coalray.video.rules import class_rules
 
@@ -24,7 +24,7 @@ _FLOORS = LEVELS[::2].tolist()
 """Each floor has a tracker of its own, so every other level is left out to save time."""
 
 
-class Budget(NamedTuple):
+class AlarmBudget(NamedTuple):
     per_hour: float
     fixed: Collection[str] = ()
     """The classes whose thresholds keep a promise of few misses, and so must not rise."""
@@ -37,9 +37,9 @@ def keep_to_budget(
     detector: Detector,
     camera: CameraSettings,
     parts: Sequence[FairPart],
-    budget: Budget,
-    track: Track[int] = iter,
-) -> tuple[Replay, Trial]:
+    budget: AlarmBudget,
+    track: ShowProgress[int] = iter,
+) -> tuple[Replay, ThresholdTrial]:
     """Raise the model's thresholds as little as the budget needs, and return the trial that won."""
     stated_seconds = sum(part.seconds for part in parts)
     most_alarms = _alarms_allowed(budget, stated_seconds, parts)
@@ -65,7 +65,7 @@ def keep_to_budget(
     return replay, passed[-1]
 
 
-def on_more_film(replay: Replay, chosen: Trial, budget: Budget) -> list[str]:
+def on_more_film(replay: Replay, chosen: ThresholdTrial, budget: AlarmBudget) -> list[str]:
     """If the thresholds rose only because the film is short, say how much film would avoid that."""
     if chosen is replay.first:
         return ["The thresholds need not rise."]
@@ -89,7 +89,7 @@ def _candidates(own: Mapping[str, float], rising: Collection[str]) -> list[dict[
 
 
 def _alarms_allowed(
-    budget: Budget, seconds: float, parts: Sequence[FairPart], omissions: Sequence[str] = ()
+    budget: AlarmBudget, seconds: float, parts: Sequence[FairPart], omissions: Sequence[str] = ()
 ) -> int:
     """Return how many alarms so much film may raise, or refuse film that is too short for any."""
     if not seconds:

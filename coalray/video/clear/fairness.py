@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from coalray.errors import UserError
 from coalray.inference.card import ModelCard, SeenPhotos
-from coalray.inference.predict import Track
+from coalray.inference.predict import ShowProgress
 from coalray.video.clear.film import fingerprints, split_of
 from coalray.video.clear.recognition import Sightings, find_photos
 from coalray.video.sources.film import Clip, Film
@@ -33,7 +33,9 @@ class FairPart(NamedTuple):
         return self.clip.length.seconds * len(self.numbers) / self.clip.length.frames
 
 
-def fair_parts(films: Sequence[Film], card: ModelCard, track: Track[int] = iter) -> list[FairPart]:
+def fair_parts(
+    films: Sequence[Film], card: ModelCard, track: ShowProgress[int] = iter
+) -> list[FairPart]:
     seen = card.seen
     clips = [clip for film in films for clip in film.clips]
     parts = [_fair_part(clip, seen, card.threshold_clips, track) for clip in clips]
@@ -56,7 +58,7 @@ def on_untraced_photos(card: ModelCard) -> list[str]:
 
 
 def _fair_part(
-    clip: Clip, seen: SeenPhotos, threshold_clips: Collection[str], track: Track[int]
+    clip: Clip, seen: SeenPhotos, threshold_clips: Collection[str], track: ShowProgress[int]
 ) -> FairPart:
     own = fingerprints(clip)
     numbers: Collection[int] = range(len(own))

@@ -10,7 +10,7 @@ from coalray.store.fingerprints import fingerprint
 from coalray.video.sources.film import Clip, ClipFrame, Film, Video, open_film
 
 _VALIDATION_STRETCHES = (0.2, 0.3), (0.7, 0.8)
-"""As fractions of a clip's frames. Stored models were trained around these, so they are fixed."""
+"""These are fractions of a clip's frames. Stored models trained around them, so they are fixed."""
 _GAP = 0.02
 """This much of a clip on either side of a validation stretch is in no split."""
 _FAULTS_SHOWN = 5

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from coalray.data.frames.trace import Trace
 from coalray.data.splits.near_duplicates import make_thumbnail
 from coalray.data.splits.sequences import clip_tag
-from coalray.inference.predict import Track
+from coalray.inference.predict import ShowProgress
 from coalray.video.sources.film import Clip, ClipFrame
 
 _DECODED_SIZE = 128, 128
@@ -38,7 +38,9 @@ class Sightings(NamedTuple):
     """The moment of each photo that was cut from the clip, by its fingerprint."""
 
 
-def find_photos(clip: Clip, traces: Mapping[str, Trace], track: Track[int] = iter) -> Sightings:
+def find_photos(
+    clip: Clip, traces: Mapping[str, Trace], track: ShowProgress[int] = iter
+) -> Sightings:
     """Read a clip once, and look for all the photos in it."""
     if not traces:
         return Sightings({}, {})

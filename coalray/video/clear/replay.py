@@ -19,7 +19,7 @@ from coalray.evaluation.alarm_rates import HOUR, fraction_at_most, per_hour_at_m
 from coalray.evaluation.scores import ClearFilmScores, FilmAlarm
 from coalray.evaluation.wording import duration
 from coalray.inference.detector import Detector
-from coalray.inference.predict import Track
+from coalray.inference.predict import ShowProgress
 from coalray.video.clear.fairness import FairPart
 from coalray.video.clear.running_time import RunningTime
 from coalray.video.plant import CameraSettings
@@ -46,7 +46,7 @@ class _Detected(NamedTuple):
 
 
 @dataclass
-class Trial:
+class ThresholdTrial:
     """One set of thresholds, with the false alarms that it has raised so far."""
 
     thresholds: Mapping[str, float]
@@ -96,7 +96,7 @@ class Replay:
     ) -> None:
         class_rules(camera, detector.card.classes)  # This refuses a class that the model lacks.
         self._detector, self._camera, self._most_alarms = detector, camera, most_alarms
-        self.first, *self.higher = (Trial(each) for each in thresholds)
+        self.first, *self.higher = (ThresholdTrial(each) for each in thresholds)
         self._clock = RunningTime()
         self.photos = 0
         self._black_frames = 0
@@ -107,7 +107,7 @@ class Replay:
     def seconds(self) -> float:
         return self._clock.seconds
 
-    def examine(self, parts: Sequence[FairPart], track: Track[int] = iter) -> None:
+    def examine(self, parts: Sequence[FairPart], track: ShowProgress[int] = iter) -> None:
         for part in parts:
             if part.numbers:
                 self._examine_part(part, track)
@@ -132,7 +132,7 @@ class Replay:
             )
         return sentences
 
-    def scores(self, trial: Trial) -> ClearFilmScores:
+    def scores(self, trial: ThresholdTrial) -> ClearFilmScores:
         seconds, fired = self.seconds, len(trial.events) - trial.alarms
         labels = Counter(event.label for event in trial.events if event.time is not None)
         return ClearFilmScores(
@@ -156,7 +156,7 @@ class Replay:
         pictures = [picture for _, picture in self._worst]
         return sheet(pictures, min(_COLUMNS, len(pictures)), _CELL) if pictures else None
 
-    def _examine_part(self, part: FairPart, track: Track[int]) -> None:
+    def _examine_part(self, part: FairPart, track: ShowProgress[int]) -> None:
         lowest = lowest_tracked_confidence(self.first.thresholds)
         check, last = PictureCheck(), None
         for frame in part.clip.frames(part.numbers, track):

@@ -66,7 +66,7 @@ class Entry(NamedTuple):
         return cls(raised_at, Event.model_validate(json.loads(text)))
 
 
-class History:
+class EventStore:
     """Several threads may share it. While the file cannot be opened, each call tries anew."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:

@@ -11,7 +11,7 @@ from coalray.data.sample import class_key
 from coalray.errors import UserError
 from coalray.store.local import LocalFolder
 from coalray.video.events import Event
-from coalray.video.history.database import Entry, History
+from coalray.video.history.database import Entry, EventStore
 from coalray.video.history.evidence import CleanFrame, keep_frame, read_frame
 
 VerdictKind = Literal["right", "false", "other"]
@@ -58,7 +58,7 @@ class Selection(NamedTuple):
 class Verdicts:
     """Stores verdicts in a history, and lists its alarms. Several threads may share it."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: EventStore) -> None:
         self._history = history
         self._folder = LocalFolder(history.path.parent)
 

@@ -15,7 +15,7 @@ from coalray.data.splits.near_duplicates import make_thumbnail
 from coalray.errors import UserError
 from coalray.inference.card import ModelCard
 from coalray.inference.detector import Detector
-from coalray.inference.predict import Track
+from coalray.inference.predict import ShowProgress
 from coalray.store import layout
 from coalray.store.folder import Folder
 from coalray.store.manifest import Manifest, find_damage, write_files
@@ -33,7 +33,7 @@ def keep_films(
     data: DatasetIndex,
     run: Folder,
     say: Say,
-    track: Track[int] = iter,
+    track: ShowProgress[int] = iter,
     use: FilmUse = CLEAR,
 ) -> list[KeptFilm]:
     """Store the frames of each film that is new to the run, and return all that it now keeps."""
@@ -92,7 +92,12 @@ def _live_detector(run: Folder) -> Detector | None:
 
 
 def _store(
-    film: Film, folder: Folder, detector: Detector | None, say: Say, track: Track[int], use: FilmUse
+    film: Film,
+    folder: Folder,
+    detector: Detector | None,
+    say: Say,
+    track: ShowProgress[int],
+    use: FilmUse,
 ) -> None:
     preference = ", preferring those where the live model fires" if detector else ""
     say(f"Choosing up to {use.most_frames} frames of {film.address}{preference}.")

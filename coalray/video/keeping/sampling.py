@@ -17,7 +17,7 @@ from PIL import Image
 
 from coalray.data.sample import Split
 from coalray.inference.detector import Detector
-from coalray.inference.predict import Track
+from coalray.inference.predict import ShowProgress
 from coalray.store import layout
 from coalray.video.clear.film import split_of
 from coalray.video.sources.film import Clip, ClipFrame
@@ -49,7 +49,7 @@ CLEAR = FilmUse("clear", layout.CLEAR_FRAMES, 400, split_of)
 UNLABELLED = FilmUse("unlabelled", layout.UNLABELLED_FRAMES, 1000, lambda *_: "train")
 
 
-class Candidate(NamedTuple):
+class SampledFrame(NamedTuple):
     interval: int
     clip: Clip
     frame: ClipFrame
@@ -60,8 +60,11 @@ class Candidate(NamedTuple):
 
 
 def choose_frames(
-    clips: Sequence[Clip], detector: Detector | None, track: Track[int] = iter, use: FilmUse = CLEAR
-) -> Iterator[Candidate]:
+    clips: Sequence[Clip],
+    detector: Detector | None,
+    track: ShowProgress[int] = iter,
+    use: FilmUse = CLEAR,
+) -> Iterator[SampledFrame]:
     """Yield frames from all over the clips, leaving out black ones and near-copies."""
     thumbnails = np.empty((0, *_THUMBNAIL_SIZE), np.int16)
     candidates = _candidates(clips, detector, track, use)
@@ -76,8 +79,8 @@ def choose_frames(
 
 
 def _candidates(
-    clips: Sequence[Clip], detector: Detector | None, track: Track[int], use: FilmUse
-) -> Iterator[Candidate]:
+    clips: Sequence[Clip], detector: Detector | None, track: ShowProgress[int], use: FilmUse
+) -> Iterator[SampledFrame]:
     for clip, intervals in zip(clips, _spread(clips, use.most_frames), strict=True):
         for frame in clip.frames(intervals, track):
             split = use.split_of(frame.number, clip.length.frames)
@@ -86,7 +89,7 @@ def _candidates(
             hardness = confidence = 0.0
             if detector and split == "train":
                 hardness, confidence = _hardest_box(detector, frame.picture)
-            yield Candidate(intervals[frame.number], clip, frame, split, hardness, confidence)
+            yield SampledFrame(intervals[frame.number], clip, frame, split, hardness, confidence)
 
 
 def _spread(clips: Sequence[Clip], most_frames: int) -> list[dict[int, int]]:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from coalray.store.folder import StorageError
 from coalray.video.events import Event
-from coalray.video.history.database import Entry, History
+from coalray.video.history.database import Entry, EventStore
 from coalray.video.outputs.outbox import Item, Outbox, Waiting
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 2
@@ -50,7 +50,7 @@ class Delivery(threading.Thread):
     def __init__(
         self,
         output: Output,
-        history: History,
+        history: EventStore,
         watch: str,
         late_after: float,
         say: Callable[[str], None],

@@ -12,7 +12,7 @@ from coalray.errors import UserError
 from coalray.store.folder import StorageError
 from coalray.store.local import LocalFolder
 from coalray.video.events import Event
-from coalray.video.history.database import Entry, History
+from coalray.video.history.database import Entry, EventStore
 from coalray.video.outputs.console import StandardOutput
 from coalray.video.outputs.delivery import Delivery, Output
 from coalray.video.outputs.mqtt import Mqtt
@@ -49,7 +49,7 @@ class Dispatcher:
         plant = self._plant
         with self._tolerating_storage_errors("A second watch of this name would not be refused."):
             self._lock_name()
-        self._history = self._cleanup.enter_context(closing(History(plant.history, create=True)))
+        self._history = self._cleanup.enter_context(closing(EventStore(plant.history, create=True)))
         self.deliveries = [
             Delivery(output, self._history, plant.name, plant.late_after, self._say)
             for output in self._outputs

@@ -123,10 +123,9 @@ def _name(alarm: Event, clip: str) -> str:
 
 def _instances(frame: _Frame) -> list[Instance]:
     """Make an object of each confirmed box, and an ignored region of each that nobody judged."""
-    # A recording that is watched twice raises its alarms twice, and the later verdict counts.
     alarms: list[Alarm] = []
     for alarm in reversed(frame.alarms):
-        if not any(iou(alarm.box, later.box) >= SAME_OBJECT for later in alarms):
+        if not any(_supersedes(later, alarm) for later in alarms):
             alarms.append(alarm)
 
     instances = []
@@ -140,6 +139,15 @@ def _instances(frame: _Frame) -> list[Instance]:
             region = intersection(detection.box, (0, 0, *frame.size))
             instances.append(Instance(IGNORE, region, ignored=True))
     return [instance for instance in instances if area(instance.box) >= _MIN_AREA]
+
+
+def _supersedes(later: Alarm, alarm: Alarm) -> bool:
+    """A recording that is watched twice raises its alarms twice, and the later verdict counts.
+
+    But that an alarm of one class is false does not deny an object of another class in its place.
+    """
+    is_about_it = _true_class(later) is not None or later.event.label == alarm.event.label
+    return is_about_it and iou(alarm.box, later.box) >= SAME_OBJECT
 
 
 def _verdict_covers(alarm: Alarm, detection: Detection) -> bool:

@@ -10,9 +10,9 @@ from importlib.resources import files
 from pydantic import ValidationError
 
 from coalray.errors import UserError
-from coalray.serving.access import API_KEY, is_loopback, reason_to_refuse
+from coalray.serving.access import API_KEY, is_loopback, names_loopback, reason_to_refuse
 from coalray.store.folder import StorageError
-from coalray.video.plant import first_fault
+from coalray.video.plant import first_fault_without_value
 from coalray.video.review.routes import Reply, RequestError, Routes
 
 _MAX_BODY_BYTES = 4096
@@ -90,7 +90,9 @@ class _Handler(BaseHTTPRequestHandler):
         except RequestError as error:
             return _refusal(error.status, str(error))
         except ValidationError as error:
-            return _refusal(HTTPStatus.BAD_REQUEST, f"Bad request: {first_fault(error)}.")
+            return _refusal(
+                HTTPStatus.BAD_REQUEST, f"Bad request: {first_fault_without_value(error)}."
+            )
         except StorageError as error:
             return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         except UserError as error:
@@ -98,9 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _check_host(self) -> None:
         """Refuse a site that has pointed its own name at this machine, which is DNS rebinding."""
-        host = self.headers.get("Host", "").lower()
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if not is_loopback(name):
+        if not names_loopback(self.headers.get("Host", "")):
             reason = f"Open this page at localhost. Under any other name it needs {API_KEY} set."
             raise RequestError(HTTPStatus.FORBIDDEN, reason)
 

@@ -18,7 +18,7 @@ from coalray.data.formats.inventory import is_video, stem, why_not_a_photo
 from coalray.data.formats.problems import Findings, by_reason
 from coalray.data.splits.sequences import clip_name, frame_name, photo_name
 from coalray.errors import UserError
-from coalray.inference.predict import Track, take_photo_inventory, why_no_photos
+from coalray.inference.predict import ShowProgress, take_photo_inventory, why_no_photos
 from coalray.store.address import open_folder
 from coalray.store.fingerprints import checksum, fingerprint
 from coalray.store.folder import Folder, StorageError
@@ -74,7 +74,10 @@ class Video:
         return self._file.length()
 
     def frames(
-        self, numbers: Collection[int], track: Track[int] = iter, size: images.Size | None = None
+        self,
+        numbers: Collection[int],
+        track: ShowProgress[int] = iter,
+        size: images.Size | None = None,
     ) -> Iterator[ClipFrame]:
         """Yield these frames in order. Given a `size`, it shrinks them, which saves time."""
         for number, item in zip_longest(track(range(self.length.frames)), self._decoded()):
@@ -136,7 +139,10 @@ class Photos:
         return Length(len(self.names), len(self.names) / self.fps if self.fps else 0)
 
     def frames(
-        self, numbers: Collection[int], track: Track[int] = iter, size: images.Size | None = None
+        self,
+        numbers: Collection[int],
+        track: ShowProgress[int] = iter,
+        size: images.Size | None = None,
     ) -> Iterator[ClipFrame]:
         for number in track(sorted(numbers)):
             name = self.names[number]

@@ -91,6 +91,20 @@ def test_a_better_model_goes_live_and_repeating_its_command_does_not_undo_a_roll
     assert len(list(Path("other/dataset").iterdir())) == 2  # The removed photo is only in one.
 
 
+@pytest.mark.parametrize("choice", ["misses", "false alarms"])
+def test_a_better_model_does_not_end_a_limit_that_the_user_chose(retrain, monkeypatch, choice):
+    monkeypatch.setattr("coalray.evaluation.comparison.ModelComparison.regressions", lambda _: [])
+    card = live()
+    if choice == "misses":
+        card.thresholds["wood"] = 0.07
+    else:
+        card.threshold_clips = ["a clip"]
+        card.save(open_folder("run/models/1"))
+    card.save(open_folder("run/model"))
+    assert "lacks the thresholds that you chose" in retrain("--set", "detector.steps=2")
+    assert (live().files, live().thresholds) == (card.files, card.thresholds)
+
+
 def test_a_run_remembers_its_settings_and_seed_until_they_are_reset(retrain, local_backend):
     said = retrain()
     assert "Nothing to do" in said and "The run keeps detector.steps=300, seed=3." in said

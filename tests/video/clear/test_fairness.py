@@ -19,7 +19,7 @@ from coalray.inference.card import ModelCard, SeenPhotos
 from coalray.store.address import open_folder
 from coalray.video.clear.fairness import fair_parts
 from coalray.video.clear.film import fingerprints, open_films
-from coalray.video.history.database import History
+from coalray.video.history.database import EventStore
 from coalray.video.history.verdicts import Verdicts
 from tests.backend import command
 from tests.processes import coalray
@@ -78,7 +78,7 @@ def bare_belt(count, seed):
 
 def test_a_judged_alarm_takes_its_stretch_out_of_the_rate_and_the_budget(model, film):
     assert coalray("watch", model, film, "--name", "feeder").returncode == 0
-    with closing(History(Path("alarms"))) as history:
+    with closing(EventStore(Path("alarms"))) as history:
         Verdicts(history).judge(Verdicts(history).find(1), "false")
     command("review", "--export", "verdicts")
     # The frame's name is enough, whatever it looks like.

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from coalray.cli.main import app
 from coalray.errors import UserError
 from coalray.video.events import Event
-from coalray.video.history.database import Entry, History
+from coalray.video.history.database import Entry, EventStore
 from coalray.video.history.listing import shift, write_csv
 
 NOW = datetime(2027, 3, 2, 7, 30)
@@ -52,7 +52,7 @@ def _history():
         (1, Event.now("watch-lost", watch="north")),
         (1, Event.now("watch-started", watch="south")),
     ]
-    with closing(History(Path("alarms"), create=True)) as history:
+    with closing(EventStore(Path("alarms"), create=True)) as history:
         for hours_ago, event in events:
             history.add(Entry(time.time() - 3600 * hours_ago, event), outputs=[])
 
@@ -78,7 +78,7 @@ def test_a_history_of_a_later_release_is_refused():
     with closing(sqlite3.connect("alarms/history.sqlite")) as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(UserError, match="Upgrade coalray"):
-        History(Path("alarms"), create=True)
+        EventStore(Path("alarms"), create=True)
 
 
 def test_names_that_a_spreadsheet_would_convert_stay_text():

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from coalray.cli.main import app
 from coalray.errors import UserError
 from coalray.video.events import Event
-from coalray.video.history.database import SCHEMA_VERSION, History
+from coalray.video.history.database import SCHEMA_VERSION, EventStore
 from coalray.video.history.verdicts import Selection, Verdicts
 from tests.video.alarms import raise_alarm
 
@@ -37,7 +37,7 @@ def test_a_history_of_version_1_is_migrated_whole_while_its_watch_writes(tmp_pat
         old_watch.executescript(VERSION_1)
         old_watch.execute(INSERT, (5, "feeder", WOOD.to_json()))
         old_watch.execute("INSERT INTO outbox VALUES ('north', 'webhook', 1)")
-        with closing(History(tmp_path, create)) as history:
+        with closing(EventStore(tmp_path, create)) as history:
             verdicts = Verdicts(history)
             verdicts.judge(verdicts.find(1), "right")
             old_watch.execute(INSERT, (6, "feeder", WOOD.to_json()))
@@ -56,7 +56,7 @@ def test_the_cap_spares_a_judged_frame_also_in_a_folder_that_has_moved(folder, v
     assert not Path(judged.event.frame).exists() and verdicts.frame(unjudged) is None
     verdicts.withdraw(judged)
     verdicts.judge(judged, "right")
-    with closing(History(folder.rename("moved"))) as history:
+    with closing(EventStore(folder.rename("moved"))) as history:
         assert Verdicts(history).frame(judged) == frame
 
 
@@ -86,7 +86,7 @@ def test_any_page_of_100_000_alarms_reads_only_its_own_rows(folder):
     text = WOOD.to_json()
     # Five alarms share each time, so that pages end between alarms of one frame.
     rows = [(n // 5, "rare" if n % 1000 == 0 else "feeder", text) for n in range(100_000)]
-    with closing(History(folder)) as history:
+    with closing(EventStore(folder)) as history:
         steps = []
         with history.writing() as database:
             database.executemany(INSERT, rows)

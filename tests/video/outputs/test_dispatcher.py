@@ -13,7 +13,7 @@ from benchmarks.plant.receivers import Broker
 from coalray.errors import UserError
 from coalray.store.folder import StorageError
 from coalray.video.events import Event
-from coalray.video.history.database import History
+from coalray.video.history.database import EventStore
 from coalray.video.outputs import delivery, outbox
 from coalray.video.outputs import dispatcher as dispatching
 from coalray.video.outputs.dispatcher import Dispatcher
@@ -128,7 +128,7 @@ def test_a_full_disk_silences_no_alarm(webhook, monkeypatch):
     def fail(*_):
         raise StorageError("The disk is full.")
 
-    monkeypatch.setattr(History, "add", fail)
+    monkeypatch.setattr(EventStore, "add", fail)
     with dispatcher(said := [], webhook=webhook.url) as outputs:
         outputs.emit(alarm("a"))
         outputs.emit(alarm("b"))
@@ -251,7 +251,7 @@ def test_a_live_watch_starts_without_its_history_and_stores_as_soon_as_it_can(we
         Path("alarms/history.sqlite").rmdir()
         outputs.emit(alarm("stored"))
     assert kinds(webhook.events).count("alarm") == 2 and "still sent" in said[-1]
-    with closing(History(Path("alarms"))) as history:
+    with closing(EventStore(Path("alarms"))) as history:
         assert [entry.event.label for entry in history.between(0, 1e12)] == ["stored", None]
 
 

@@ -62,6 +62,14 @@ def test_an_outlined_object_has_the_area_of_its_outline(judge):
     assert (annotation["bbox"], annotation["area"]) == ([10, 10, 40, 40], 800)
 
 
+def test_a_false_alarm_of_another_class_does_not_erase_a_confirmed_object(judge, demo):
+    picture = noise()
+    judge("right", picture=picture)
+    judge("false", picture=picture, alarm=detection("wood", IRON.box))
+    (photo,) = exported(demo)
+    assert labels(photo) == {("iron", IRON.box)}
+
+
 def test_alarms_of_one_frame_share_a_photo_and_the_later_verdict_counts(judge, demo):
     picture = noise()
     judge("right", picture=picture, alarm=IRON, others=[WOOD])

@@ -29,7 +29,7 @@ class _Scale(NamedTuple):
     trunk: tuple[int, ...]
     """The kernels of the layers whose output the next finer scale reads too."""
     anchors: tuple[Shape, ...]
-    """In pixels, as clustered on COCO."""
+    """Their sizes are in pixels, as clustered on COCO."""
 
 
 class YOLOv3(OneStageNetwork):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.generator_quality import jobs_for
+from benchmarks.generators.quality import jobs_for
 from coalray.config.overrides import Overrides, resolve
 from coalray.gan.job import GeneratorJob
 from coalray.pipeline.display import Display

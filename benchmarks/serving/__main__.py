@@ -5,8 +5,9 @@ python -m benchmarks.serving DATA MODEL [--http] [--large] [--clips] [--split te
 
 from typing import Any
 
-from benchmarks import clips, endpoint
-from benchmarks.figures import figure_options, print_figures
+from benchmarks import clips
+from benchmarks.harness.figures import figure_options, print_figures
+from benchmarks.serving import endpoint
 from coalray.data.index import index_dataset
 from coalray.inference.detector import Detector
 from coalray.store.address import open_folder

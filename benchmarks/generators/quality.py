@@ -13,8 +13,8 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from benchmarks.detector_quality import outline_here
-from benchmarks.workers import Workers
+from benchmarks.detector.quality import outline_here
+from benchmarks.harness.workers import Workers
 from coalray.config.overrides import Overrides, resolve
 from coalray.data.index import DatasetIndex, index_dataset
 from coalray.data.ingest import ingest

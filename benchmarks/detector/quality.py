@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from benchmarks.peer import Peer
-from benchmarks.watching import watch
+from benchmarks.detector.peer import Peer
+from benchmarks.harness.watching import watch
 from coalray.config.overrides import Overrides, resolve
 from coalray.data.index import DatasetIndex
 from coalray.data.ingest import ingest

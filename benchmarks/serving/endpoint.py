@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import psutil
 from PIL import Image
 
-from benchmarks.ports import free_port
-from benchmarks.testbed import kill_tree
-from benchmarks.watching import memory
+from benchmarks.harness.ports import free_port
+from benchmarks.harness.testbed import kill_tree
+from benchmarks.harness.watching import memory
 from coalray.data.images import decode
 from coalray.inference.detector import Detector
 

@@ -11,9 +11,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from benchmarks import detector_quality, detector_speed
-from benchmarks.figures import figure_options, print_figures, with_training_options
-from benchmarks.peer import Peer
+from benchmarks.detector import quality, speed
+from benchmarks.detector.peer import Peer
+from benchmarks.harness.figures import figure_options, print_figures, with_training_options
 from coalray.config.overrides import read_overrides
 from coalray.data.index import index_dataset
 from coalray.inference.card import ONNX, find_model
@@ -46,13 +46,13 @@ def main() -> None:
     run = given.work / " ".join([f"{Path(given.data).name}-{given.minutes:g}", *given.set])
     figures: dict[str, Any] = {}
     if given.accuracy:
-        figures["accuracy"] = detector_quality.accuracy(data, given.minutes, overrides, peer, run)
+        figures["accuracy"] = quality.accuracy(data, given.minutes, overrides, peer, run)
     if given.speed or given.runtimes:
         folder, card = find_model(open_folder(given.model or run))
     if given.speed and peer:
-        figures |= detector_speed.against_yolo(folder, card, peer, data, given.work)
+        figures |= speed.against_yolo(folder, card, peer, data, given.work)
     if given.runtimes:
-        figures["runtimes"] = detector_speed.runtimes(card, card.read(folder, ONNX), data)
+        figures["runtimes"] = speed.runtimes(card, card.read(folder, ONNX), data)
     print_figures(figures, given.json)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 
-from benchmarks.peer import Peer
+from benchmarks.detector.peer import Peer
 from coalray.config.detector import NetworkSettings
 from coalray.data.detections import Detections
 from coalray.data.index import DatasetIndex

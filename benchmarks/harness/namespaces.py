@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.testbed import wait_for
+from benchmarks.harness.testbed import wait_for
 
 _SWITCH, _SUBNET = "switch", "10.77.0"
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from benchmarks.ports import free_port
+from benchmarks.harness.ports import free_port
 from coalray.store import s3
 from coalray.store.folder import StorageError
 

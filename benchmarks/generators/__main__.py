@@ -9,8 +9,8 @@ Results are kept in --work, so a stopped benchmark goes on where it was.
 
 from typing import Any
 
-from benchmarks import generator_quality, generator_speed
-from benchmarks.figures import figure_options, print_figures, with_training_options
+from benchmarks.generators import quality, speed
+from benchmarks.harness.figures import figure_options, print_figures, with_training_options
 from coalray.config.overrides import read_overrides
 
 
@@ -22,20 +22,20 @@ def main() -> None:
     add("--overhead", metavar="DATA:CLASS", help="Ray Train against the bare loop")
     add("--resolution", type=int, default=512, help="image side for --speed")
     add("--seconds", type=float, default=75, help="training time for each recipe")
-    add("--only", nargs="+", choices=generator_quality.RECIPES, help="run only these recipes")
+    add("--only", nargs="+", choices=quality.RECIPES, help="run only these recipes")
     add("--steps", type=int, default=300, help="training steps for --overhead")
     given = parser.parse_args()
     overrides = read_overrides({}, given.set)
 
     figures: dict[str, Any] = {}
     if given.speed:
-        figures |= generator_speed.step_ratio(given.resolution, overrides)
+        figures |= speed.step_ratio(given.resolution, overrides)
     if given.recipes:
-        figures["recipes"] = generator_quality.recipes(
+        figures["recipes"] = quality.recipes(
             given.recipes, given.only, given.seconds, given.work, overrides
         )
     if given.overhead:
-        from benchmarks.train_overhead import overhead
+        from benchmarks.generators.train_overhead import overhead
 
         figures |= overhead(given.overhead, given.steps, overrides)
     if not figures:
