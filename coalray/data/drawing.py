@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from coalray.data.boxes import Box, Polygon
+from coalray.data.boxes import Box, Polygon, area, intersection
 from coalray.data.detections import Detection
 from coalray.data.images import decode
 from coalray.data.sample import Instance, Sample
@@ -66,30 +66,49 @@ def with_outlines(photo: Image.Image, outlines: Iterable[tuple[Polygon, int]]) -
 
 
 def with_boxes(
-    photo: Image.Image, boxes: Iterable[tuple[Box, int, str]], captions_below: bool = False
+    photo: Image.Image, boxes: Sequence[tuple[Box, int, str]], captions_below: bool = False
 ) -> Image.Image:
-    """Return a copy of the photo with each (box, class index, caption or "") drawn on it."""
+    """Return a copy of the photo with each (box, class index, caption or "") drawn on it.
+
+    The last box is on top. The topmost of each class always has its caption, which is the key to
+    its colour. Any other caption is left out if it would cover a box or a caption.
+    """
     picture = photo.copy()
     pen = ImageDraw.Draw(picture)
     line_width = _line_width(photo)
     for box, class_index, text in boxes:
-        colour = class_colour(class_index)
-        if not text:  # Only its colour tells what such a box is, so that must stand out.
-            pen.rectangle(box, outline=colour, width=2 * line_width)
+        # Only its colour tells what a box with no text is, so that must stand out.
+        width = line_width if text else 2 * line_width
+        pen.rectangle(box, outline=class_colour(class_index), width=width)
+
+    taken = [box for box, _, _ in boxes]
+    named_classes, captions = set(), []
+    for box, class_index, text in reversed(boxes):
+        if not text:
             continue
-        pen.rectangle(box, outline=colour, width=line_width)
         font = font_for(text, _FONT_SIZE_IN_LINE_WIDTHS * line_width)
-        # The caption touches the box from outside, but is kept inside the photo.
-        _, _, text_width, text_height = pen.textbbox((0, 0), text, font)
-        width, height = text_width + 2 * _CAPTION_PADDING, text_height + _CAPTION_PADDING
-        x = max(0, min(box[0], photo.width - width))
-        # At the photo's edge it changes sides, or it would hide a small object that is coming in.
-        fits_above, fits_below = box[1] >= height, box[3] + height <= photo.height
-        below = captions_below if fits_above == fits_below else fits_below
-        y = min(box[3], photo.height - height) if below else max(0, box[1] - height)
-        pen.rectangle((x, y, x + width, y + height), fill=colour)
-        pen.text((x + _CAPTION_PADDING, y), text, fill="black", font=font)
+        place = _caption_place(box, font.getbbox(text), photo.size, captions_below)
+        covers = any(area(intersection(place, other)) for other in taken if other is not box)
+        if class_index not in named_classes or not covers:
+            named_classes.add(class_index)
+            taken.append(place)
+            captions.append((place, class_index, text, font))
+    for place, class_index, text, font in reversed(captions):
+        pen.rectangle(place, fill=class_colour(class_index))
+        pen.text((place[0] + _CAPTION_PADDING, place[1]), text, fill="black", font=font)
     return picture
+
+
+def _caption_place(box: Box, text: Box, photo_size: tuple[int, int], prefer_below: bool) -> Box:
+    """Place a caption so that it touches its box from outside, and stays inside the photo."""
+    photo_width, photo_height = photo_size
+    width, height = text[2] + 2 * _CAPTION_PADDING, text[3] + _CAPTION_PADDING
+    x = max(0, min(box[0], photo_width - width))
+    # At the photo's edge it changes sides, or it would hide a small object that is coming in.
+    fits_above, fits_below = box[1] >= height, box[3] + height <= photo_height
+    below = prefer_below if fits_above == fits_below else fits_below
+    y = min(box[3], photo_height - height) if below else max(0, box[1] - height)
+    return x, y, x + width, y + height
 
 
 def caption(label: str, index: int) -> str:

@@ -36,6 +36,19 @@ def test_a_caption_never_hides_a_small_object_at_the_edge(top, captions_below):
     assert picture.tobytes() != photo.tobytes()
 
 
+def test_captions_hide_no_object_in_a_crowd_and_each_class_keeps_one():
+    photo = Image.new("RGB", (400, 300), "grey")
+    crowd = [((100, top, 130, top + 20), 0, "bolt") for top in range(200, 90, -22)]
+    picture = with_boxes(photo, [((300, 100, 330, 120), 0, "bolt"), *crowd])
+    for (left, top, right, bottom), _, _ in crowd:
+        inside = left + 3, top + 3, right - 3, bottom - 3
+        assert picture.crop(inside).tobytes() == photo.crop(inside).tobytes()
+    assert picture.getpixel((301, 95)) == picture.getpixel((101, 105)) == drawing.class_colour(0)
+
+    picture = with_boxes(photo, [((100, 222, 130, 242), 1, "wood"), *crowd])
+    assert picture.getpixel((101, 215)) == drawing.class_colour(1)
+
+
 @pytest.fixture
 def only_dejavu(monkeypatch):
     """A machine whose only font has Cyrillic letters, but no Chinese ones."""

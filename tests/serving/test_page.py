@@ -15,6 +15,7 @@ from coalray.inference.detector import Detector
 from coalray.serving.access import digest
 from coalray.serving.api import create_api
 from coalray.serving.uploads import MAX_BODY_BYTES
+from tests.evaluation.made import detection
 from tests.processes import free_port
 from tests.serving.servers import serving
 
@@ -119,6 +120,24 @@ def test_a_photo_waits_for_the_key_and_gives_boxes_and_a_curl_line(page, server,
         *("curl", "-H", "Authorization: Bearer $COALRAY_API_KEY"),
         *("--data-binary", f"@{NAME}", f"{server.url}/detect?confidence=1"),
     ]
+
+
+def test_captions_hide_no_object_in_a_crowd_and_each_class_keeps_one(page, server, detector, photo):
+    reply = detector.detect(photo[0])
+    boxes = [("iron", 10, 50), ("iron", 10, 72), ("wood", 10, 94), ("iron", 200, 72)]
+    reply.predictions = [
+        detection(label, (x, y, x + 30, y + 20), 0.9 - 0.1 * rank)
+        for rank, (label, x, y) in enumerate(boxes)
+    ]
+
+    async def detect(*_):
+        return reply.model_dump_json()
+
+    server.application = create_api(detector, None, detect)
+    page.goto(server.url)
+    choose(page, photo[0])
+    assert_boxes(page, reply)
+    expect(page.locator("text")).to_have_text(["iron 0.60", "wood 0.70", "iron 0.90"])
 
 
 def test_outlines_are_drawn(page, server, detector, photo):

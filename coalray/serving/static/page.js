@@ -188,17 +188,34 @@ function shape(name, attributes, text = "") {
   return element;
 }
 
-function shapesOf(found, imageWidth) {
-  const colour = classColour(found.class_id), size = imageWidth / 32;
-  const text = `${found.class} ${found.confidence.toPrecision(2)}`;
-  const x = found.x - found.width / 2, y = found.y - found.height / 2;
-  const left = Math.max(0, Math.min(x, imageWidth - 0.6 * size * text.length));
+const boxOf = ({x, y, width, height}) => ({x: x - width / 2, y: y - height / 2, width, height});
+
+const overlap = (a, b) =>
+  a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+
+function shapesOf(found) {
+  const colour = classColour(found.class_id);
   const points = found.points?.map(point => `${point.x},${point.y}`).join(" ");
   return [
     ...points ? [shape("polygon", {points, stroke: colour, fill: colour})] : [],
-    shape("rect", {x, y, width: found.width, height: found.height, stroke: colour}),
-    shape("text", {x: left, y: Math.max(size, y - size / 4), fill: colour, "font-size": size}, text),
+    shape("rect", {...boxOf(found), stroke: colour}),
   ];
+}
+
+// The most confident box of each class always has its caption. Any other caption is left out
+// if it would cover a box or a caption.
+function captionsOf(predictions, imageWidth) {
+  const size = imageWidth / 32, taken = predictions.map(boxOf), named = new Set();
+  return predictions.flatMap((found, index) => {
+    const text = `${found.class} ${found.confidence.toPrecision(2)}`, box = taken[index];
+    const width = 0.6 * size * text.length;
+    const x = Math.max(0, Math.min(box.x, imageWidth - width)), y = Math.max(size, box.y - size / 4);
+    const place = {x, y: y - size, width, height: size};
+    if (named.has(found.class) && taken.some(other => other !== box && overlap(place, other))) return [];
+    named.add(found.class);
+    taken.push(place);
+    return [shape("text", {x, y, fill: classColour(found.class_id), "font-size": size}, text)];
+  });
 }
 
 function drawBoxes(photo, {image, predictions}) {
@@ -207,8 +224,8 @@ function drawBoxes(photo, {image, predictions}) {
   svg.setAttribute("aria-label", photo.name);
   svg.removeAttribute("hidden");
   svg.querySelector("image").setAttribute("href", photo.picture);
-  const shapes = predictions.toReversed().flatMap(found => shapesOf(found, image.width));
-  svg.querySelector("g").replaceChildren(...shapes);
+  const shapes = predictions.toReversed().flatMap(shapesOf);
+  svg.querySelector("g").replaceChildren(...shapes, ...captionsOf(predictions, image.width).toReversed());
   const counts = new Map();
   for (const found of predictions) counts.set(found.class, (counts.get(found.class) ?? 0) + 1);
   photo.found = [...counts].map(([name, count]) => `${count} ${name}`).join(", ") || "nothing found";
