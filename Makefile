@@ -8,7 +8,7 @@ TORCH := $(shell grep -oE '"torch(vision)?>=[^"]+"' pyproject.toml)
 KUBERAY := https://raw.githubusercontent.com/ray-project/kuberay/v1.7.0/ray-operator/config/crd/bases
 export KUBERAY_CRDS ?= $(CURDIR)/.tools/kuberay-crds
 
-.PHONY: demo test pytest test-fast lint setup servers weights
+.PHONY: demo test pytest test-fast lint setup servers weights upgrade
 
 # Draw the demo set and run every stage on it.
 demo: .venv/installed
@@ -38,7 +38,7 @@ lint: .venv/installed
 # All the installing and fetching, so that `demo` and `test` then need no network.
 setup: .venv/installed servers weights
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "coalray needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@# On Linux, PyPI's torch brings CUDA, which is of no use without NVIDIA's driver. Where pip has
@@ -48,8 +48,17 @@ setup: .venv/installed servers weights
 	    && $(BIN)/python -c 'import torchvision' 2>/dev/null; } \
 	  || { echo "No working CPU build of torch could be had, so PyPI's is installed, with CUDA."; \
 	    $(BIN)/pip uninstall --quiet --yes torch torchvision; }
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# Take the newest releases that pyproject.toml allows, and record them. The packages that differ
+# between the builds of torch are left out.
+upgrade: .venv/installed
+	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
+	{ echo '# The versions that the tests ran with. `make upgrade` writes this file.'; \
+	  $(BIN)/pip freeze --exclude-editable | grep -vE '^(torch|torchvision|triton|cuda-.*|nvidia-.*)=='; \
+	} > constraints.txt
+	touch .venv/installed
 
 servers:
 	@( for tool in minio etcd kube-apiserver helm mosquitto mediamtx; do command -v $$tool || exit; done >/dev/null ) \

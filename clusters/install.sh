@@ -15,7 +15,7 @@ fi
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 cp -r "$source"/{coalray,pyproject.toml,README.md} "$build"
-"${pip[@]}" "$build"
+"${pip[@]}" --constraint "$source/constraints.txt" "$build"
 if [[ -n ${ONNXRUNTIME:-} ]]; then
   # Every build of ONNX Runtime installs the same files, so two cannot stand side by side.
   "$target/venv/bin/pip" uninstall --quiet --yes onnxruntime

@@ -105,7 +105,8 @@ class RtspCamera(threading.Thread):
 
     def run(self) -> None:
         source = self._clip.streams.video[0]
-        interval = 1 / Fraction(source.average_rate or 1)
+        rate = source.average_rate or 1
+        interval = Fraction(rate.denominator, rate.numerator)
         packets = [(bytes(p), p.is_keyframe) for p in self._clip.demux(source) if p.size]
         with av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as output:
             stream = output.add_stream_from_template(source)
