@@ -87,7 +87,7 @@ def write_camera_clip(pictures: Iterable[Image.Image], fps: int, path: Path) -> 
         stream = video.add_stream("libx264", fps, options)
         for number, picture in enumerate(pictures):
             if not number:
-                stream.width, stream.height = picture.size
+                stream.codec_context.width, stream.codec_context.height = picture.size
             video.mux(stream.encode(av.VideoFrame.from_image(picture)))
         video.mux(stream.encode(None))
     return path

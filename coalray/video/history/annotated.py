@@ -49,8 +49,8 @@ class VideoWriter:
             if self._start_time is None:
                 self._start_time = time
                 # H.264 needs even sides.
-                self._stream.width = picture.width + picture.width % 2
-                self._stream.height = picture.height + picture.height % 2
+                self._stream.codec_context.width = picture.width + picture.width % 2
+                self._stream.codec_context.height = picture.height + picture.height % 2
             milliseconds = round(1000 * (time - self._start_time))
             self._last_pts = max(self._last_pts + 1, milliseconds)  # timestamps must increase
             frame = av.VideoFrame.from_image(picture)

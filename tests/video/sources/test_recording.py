@@ -18,7 +18,7 @@ def encoded(container, frames=range(40), damaged=None, sound_seconds=0):
     file = io.BytesIO()
     with av.open(file, "w", container) as video:
         stream = video.add_stream("libx264", 10, {"g": "1", "preset": "ultrafast"})
-        stream.width, stream.height = belt_frame(0).size
+        stream.codec_context.width, stream.codec_context.height = belt_frame(0).size
         if sound_seconds:
             sound = video.add_stream("pcm_s16le", 8000, layout="mono")
             silence = av.AudioFrame("s16", "mono", 8000 * sound_seconds)
