@@ -11,9 +11,10 @@ from coalray.config.detector import DetectorSettings
 from coalray.data.detections import Detections
 from coalray.data.sample import class_key
 from coalray.data.shards import Shards
+from coalray.detector.averaging import average_weights
 from coalray.detector.data.image_cache import ImageCache
 from coalray.detector.data.sampler import ClassBalancedSampler
-from coalray.detector.export import export
+from coalray.detector.export import export, to_onnx
 from coalray.detector.models.build import build_detector
 from coalray.detector.models.protocol import DetectorNetwork, as_module
 from coalray.detector.setup import DetectorSetup
@@ -52,6 +53,8 @@ class DetectorJob(Job[DetectorTraining]):
     seed: int
     start: Folder | None = None
     """The folder of the model that it continues from."""
+    tries_average: bool = False
+    """Whether it delivers the average of that model and its own, unless validation is worse."""
     seen: SeenPhotos = field(default_factory=SeenPhotos)
     new_photos: frozenset[str] = frozenset()
     """The ids of the training photos that the model it continues from has not trained on."""
@@ -81,24 +84,15 @@ class DetectorJob(Job[DetectorTraining]):
         )
 
     def finish(self, training: DetectorTraining, record: TrainingRecord) -> None:
-        """Export the model, then choose its thresholds and score it on validation.
-
-        The detections come from the exported graph, through the same code that serves it.
-        """
-        examples = islice(self.dataset.samples("val"), _EXPORT_CHECK_PHOTOS)
-        card = export(
-            self._at_input_size(training.ema_network),
-            self.settings,
-            classes=self.classes,
-            preprocessing=self.setup.preprocessing,
-            examples=[sample.image for sample in examples],
-            folder=self.model,
-        )
-        detector = Detector(card, card.read(self.model, ONNX), torch.get_num_threads())
-        detections = [
-            detector.detect(sample.image, SCORING_CONFIDENCE)
-            for sample in self.dataset.samples("val")
-        ]
+        """Export the model, then choose its thresholds and score it on validation."""
+        network = self._at_input_size(training.ema_network)
+        card = self._export(network)
+        detections = self._detect(card, card.read(self.model, ONNX))
+        average = self._average_with_start(network)
+        if average is not None:
+            of_average = self._detect(card, to_onnx(average)[0])
+            if self._ap(of_average, card) >= self._ap(detections, card):
+                card, detections = self._export(average), of_average
         evaluation = self._evaluate(detections, card)
         card.calibration = evaluation.calibration()
         card.thresholds = card.calibration.balanced()
@@ -128,6 +122,15 @@ class DetectorJob(Job[DetectorTraining]):
         sources = [theirs.get(class_key(name)) for name in self.classes]
         network.start_from(safetensors.torch.load(card.read(start, WEIGHTS)), sources)
 
+    def _average_with_start(self, trained: DetectorNetwork) -> DetectorNetwork | None:
+        """Return None if the start has other classes, since their weights do not correspond."""
+        if not (self.start and self.tries_average):
+            return None
+        card = ModelCard.load(self.start)
+        if list(map(class_key, card.classes)) != list(map(class_key, self.classes)):
+            return None
+        return average_weights(trained, safetensors.torch.load(card.read(self.start, WEIGHTS)))
+
     def _sampler(self, shards: Shards, device: torch.device) -> ClassBalancedSampler:
         samples, settings = shards.samples("train"), self.settings
         cache = ImageCache(samples, self.classes, self.setup.preprocessing, device, settings.masks)
@@ -145,6 +148,28 @@ class DetectorJob(Job[DetectorTraining]):
         )
         as_module(network).load_state_dict(as_module(trained).state_dict())
         return network
+
+    def _export(self, network: DetectorNetwork) -> ModelCard:
+        examples = islice(self.dataset.samples("val"), _EXPORT_CHECK_PHOTOS)
+        return export(
+            network,
+            self.settings,
+            classes=self.classes,
+            preprocessing=self.setup.preprocessing,
+            examples=[sample.image for sample in examples],
+            folder=self.model,
+        )
+
+    def _detect(self, card: ModelCard, graph: bytes) -> list[Detections]:
+        """Run a graph on the validation photos, through the same code that serves it."""
+        detector = Detector(card, graph, torch.get_num_threads())
+        return [
+            detector.detect(sample.image, SCORING_CONFIDENCE)
+            for sample in self.dataset.samples("val")
+        ]
+
+    def _ap(self, detections: list[Detections], card: ModelCard) -> float:
+        return self._evaluate(detections, card).scores().ap or 0
 
     def _evaluate(self, detections: list[Detections], card: ModelCard) -> Evaluation:
         truth = [sample.instances for sample in self.dataset.samples("val")]

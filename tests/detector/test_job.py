@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from PIL import Image, ImageDraw
 
@@ -14,9 +15,10 @@ from coalray.data.index import index_dataset
 from coalray.data.ingest import ingest
 from coalray.data.sample import Instance, Sample
 from coalray.detector.data.sampler import Place
-from coalray.detector.job import DetectorManifest
+from coalray.detector.job import DetectorJob, DetectorManifest
 from coalray.detector.training import DetectorTraining
-from coalray.inference.card import ModelCard
+from coalray.evaluation.coco import SCORING_CONFIDENCE
+from coalray.inference.card import WEIGHTS, ModelCard
 from coalray.inference.detector import Detector
 from coalray.pipeline.doctor.rehearsal import detector_training
 from coalray.pipeline.plan import Plan
@@ -98,6 +100,58 @@ def test_a_training_that_resumes_keeps_its_hard_negatives(data, network, tmp_pat
     resumed.run(DistributedContext())
     assert DetectorManifest.load(resumed.folder).training.resumed_from == 7
     assert ModelCard.load(resumed.model).files == ModelCard.load(whole.model).files
+
+
+def weights_of(job):
+    return safetensors.torch.load(job.model.read(WEIGHTS))
+
+
+@pytest.fixture(scope="module")
+def continued(data, tmp_path_factory):
+    """Return a finished job, and a finished one that continued from it without averaging."""
+    out = tmp_path_factory.mktemp("continued")
+    first = job_for(data, out, steps=3)
+    second = replace(first, folder=first.folder / "second", start=first.model, seed=1)
+    for job in first, second:
+        job.run(DistributedContext())
+    return first, second
+
+
+@pytest.mark.parametrize("average_ap, is_averaged", [(0.6, True), (0.4, False)])
+def test_a_continued_model_is_averaged_with_its_start_unless_validation_is_worse(
+    continued, tmp_path, monkeypatch, average_ap, is_averaged
+):
+    first, plain = continued
+    on_plain = plain.validation_detections()
+    monkeypatch.setattr(
+        DetectorJob, "_ap", lambda _, found, card: 0.5 if found == on_plain else average_ap
+    )
+    job = replace(plain, folder=open_folder(tmp_path), tries_average=True)
+    job.run(DistributedContext())
+
+    start, expected = weights_of(first), weights_of(plain)
+    if is_averaged:
+        floats = [name for name, tensor in start.items() if tensor.is_floating_point()]
+        expected |= {name: (start[name] + expected[name]) / 2 for name in floats}
+    torch.testing.assert_close(weights_of(job), expected)
+    delivered = Detector.load(job.model)
+    served = [delivered.detect(s.image, SCORING_CONFIDENCE) for s in job.dataset.samples("val")]
+    assert job.validation_detections() == served
+    assert (served != on_plain) == is_averaged
+
+
+@pytest.mark.parametrize("change", [{"mask_width": 16}, {"masks": False}, "class"])
+def test_a_start_with_another_mask_head_or_class_is_not_averaged(continued, change):
+    _, plain = continued
+    job = replace(plain, tries_average=True)
+    assert job._average_with_start(job.prepare(DistributedContext()).network) is not None
+    if change == "class":
+        network = job.prepare(DistributedContext()).network
+        job = replace(job, classes=["nut"])
+    else:
+        job = replace(job, settings=job.settings.model_copy(update=change))
+        network = job.prepare(DistributedContext()).network
+    assert job._average_with_start(network) is None
 
 
 def test_synthetic_images_leave_the_hard_negatives_their_part_of_the_draws(data, tmp_path):

@@ -240,6 +240,7 @@ class JobBuilder:
             settings=settings.model_copy(update={"masks": self.detector_setup.masks}),
             seed=seed,
             start=after.model if after else self.start_folder,
+            tries_average=self.start is not None and after is None,
             seen=seen,
             new_photos=new_photos(self.data, self._seen_by_start) if self.start else frozenset(),
             timed=budget is not None,

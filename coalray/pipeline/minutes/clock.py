@@ -226,8 +226,10 @@ class Clock:
         return turns, seconds
 
     def _overhead(self, job: AnyJob) -> float:
-        photos = len(self.plan.data.split("val")) if isinstance(job, DetectorJob) else 0
-        return _FINISH_SECONDS + self._seconds_to_score(photos)
+        if not isinstance(job, DetectorJob):
+            return _FINISH_SECONDS
+        models = 2 if job.tries_average else 1
+        return models * (_FINISH_SECONDS + self._seconds_to_score(len(self.plan.data.split("val"))))
 
     def _seconds_to_end(self) -> float:
         """Return the time for scoring the models on the held-out photos, and for the report."""
