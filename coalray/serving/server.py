@@ -33,8 +33,6 @@ ENVIRONMENT = {
 _QUIET = {"log_level": "WARNING", "enable_access_log": False}
 _STOP_POLL_SECONDS = 0.2
 
-Say = Callable[[str], None]
-
 
 def run_server(
     model: str,
@@ -42,7 +40,7 @@ def run_server(
     port: int,
     scaling: Scaling,
     on_ready: Callable[[ModelCard], None],
-    say: Say,
+    say: Callable[[str], None],
 ) -> None:
     key = key_digest()
     if not key and not is_loopback(host):
@@ -77,7 +75,9 @@ def _deploy(card: ModelCard, graph: bytes, scaling: Scaling) -> None:
     serve.run(bind(card, graph, scaling), name=APPLICATION, logging_config=_QUIET)
 
 
-def _redeploy_on_change(model: str, first: ModelCard, scaling: Scaling, say: Say) -> None:
+def _redeploy_on_change(
+    model: str, first: ModelCard, scaling: Scaling, say: Callable[[str], None]
+) -> None:
     """Deploy each new model, until Ctrl-C or SIGTERM."""
     served: ModelCard | None = first
 
@@ -96,7 +96,7 @@ def _redeploy_on_change(model: str, first: ModelCard, scaling: Scaling, say: Say
     follow_model(model, switch_to, warn, stopping=threading.Event())
 
 
-def _finish_requests(say: Say) -> None:
+def _finish_requests(say: Callable[[str], None]) -> None:
     """Refuse new requests, and wait for those under way. Ray Serve's own shutdown drops them."""
 
     def unfinished() -> int:

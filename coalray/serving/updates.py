@@ -34,7 +34,8 @@ def follow_model(
             stamps = [folder.stamp(name) for name in _CARD_FILES]
             if stamps != settled_stamps:
                 polls_since_new = polls_since_new + 1 if stamps == tried_stamps else 0
-                tried_stamps = stamps
+                # After a failed switch, even the earlier card must be switched to again.
+                settled_stamps, tried_stamps = None, stamps
                 if polls_since_new > _EAGER_POLLS and polls_since_new % _POLLS_BETWEEN_LATE_TRIES:
                     continue
                 _, card = find_model(folder)

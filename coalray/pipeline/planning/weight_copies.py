@@ -23,14 +23,16 @@ from coalray.training import downloads
 from coalray.training.checkpoints import serialize
 from coalray.training.downloads import STANDARD_INCEPTION
 
-Say = Callable[[str], None]
-
 _NAME_DIGITS = 16
 """A copy's folder is named by so many digits of its checksum, as every other output's is."""
 
 
 def copy_pretrained_models(
-    out: Folder, settings: Settings, names: set[str], kept: Mapping[str, str] | None, say: Say
+    out: Folder,
+    settings: Settings,
+    names: set[str],
+    kept: Mapping[str, str] | None,
+    say: Callable[[str], None],
 ) -> dict[str, str]:
     """Copy these pretrained models into the run, and return the fingerprint of each by its name.
 
@@ -54,7 +56,9 @@ def copy_pretrained_models(
     return known
 
 
-def copy_starting_generators(plan: Plan, earlier: RunFile | None, say: Say) -> dict[str, str]:
+def copy_starting_generators(
+    plan: Plan, earlier: RunFile | None, say: Callable[[str], None]
+) -> dict[str, str]:
     """Copy the generators that `generator.start_from` gives into the run, and name the copies."""
     address = plan.settings.generator.start_from
     if not address:

@@ -24,15 +24,13 @@ from coalray.video.clear.film import fingerprint_of, omissions
 from coalray.video.keeping.sampling import CLEAR, FilmUse, choose_frames
 from coalray.video.sources.film import Film, FrameNames
 
-Say = Callable[[str], None]
-
 
 def keep_films(
     films: Sequence[Film],
     remembered: Sequence[KeptFilm],
     data: DatasetIndex,
     run: Folder,
-    say: Say,
+    say: Callable[[str], None],
     track: ShowProgress[int] = iter,
     use: FilmUse = CLEAR,
 ) -> list[KeptFilm]:
@@ -95,7 +93,7 @@ def _store(
     film: Film,
     folder: Folder,
     detector: Detector | None,
-    say: Say,
+    say: Callable[[str], None],
     track: ShowProgress[int],
     use: FilmUse,
 ) -> None:
