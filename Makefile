@@ -51,14 +51,15 @@ setup: .venv/installed servers weights
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# Take the newest releases that pyproject.toml allows, and record them. The packages that differ
-# between the builds of torch are left out.
-upgrade: .venv/installed
-	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
+# Record the newest releases that pyproject.toml allows on the oldest supported Python. The packages
+# that differ between the builds of torch are left out.
+upgrade:
+	python3.11 -m venv --clear build/upgrade
+	build/upgrade/bin/pip install --quiet --editable '.[dev]'
 	{ echo '# The versions that the tests ran with. `make upgrade` writes this file.'; \
-	  $(BIN)/pip freeze --exclude-editable | grep -vE '^(torch|torchvision|triton|cuda-.*|nvidia-.*)=='; \
+	  build/upgrade/bin/pip freeze --exclude-editable | grep -vE '^(torch|torchvision|triton|cuda-.*|nvidia-.*)=='; \
 	} > constraints.txt
-	touch .venv/installed
+	rm -rf build/upgrade
 
 servers:
 	@( for tool in minio etcd kube-apiserver helm mosquitto mediamtx; do command -v $$tool || exit; done >/dev/null ) \

@@ -39,6 +39,8 @@ _EXPORT_CHECK_PHOTOS = 2
 class DetectorManifest(Trained):
     settings: Snapshot
     val: Scores
+    averaged: bool = False
+    """Whether the model is the average of the trained weights and an earlier model's."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ class DetectorJob(Job[DetectorTraining]):
     seed: int
     start: Folder | None = None
     """The folder of the model that it continues from."""
-    tries_average: bool = False
-    """Whether it delivers the average of that model and its own, unless validation is worse."""
+    average_with: Folder | None = None
+    """The folder of a model whose weights are averaged with its own, unless validation is worse."""
     seen: SeenPhotos = field(default_factory=SeenPhotos)
     new_photos: frozenset[str] = frozenset()
     """The ids of the training photos that the model it continues from has not trained on."""
@@ -88,10 +90,11 @@ class DetectorJob(Job[DetectorTraining]):
         network = self._at_input_size(training.ema_network)
         card = self._export(network)
         detections = self._detect(card, card.read(self.model, ONNX))
-        average = self._average_with_start(network)
+        average, averaged = self._average(network), False
         if average is not None:
             of_average = self._detect(card, to_onnx(average)[0])
-            if self._ap(of_average, card) >= self._ap(detections, card):
+            averaged = self._ap(of_average, card) >= self._ap(detections, card)
+            if averaged:
                 card, detections = self._export(average), of_average
         evaluation = self._evaluate(detections, card)
         card.calibration = evaluation.calibration()
@@ -104,6 +107,7 @@ class DetectorJob(Job[DetectorTraining]):
             files=write_files(self.folder, {_VAL_DETECTIONS: DETECTIONS.dump_json(detections)}),
             settings=snapshot(self.settings),
             val=card.scores["val"],
+            averaged=averaged,
             training=record,
         ).save(self.folder)
 
@@ -122,14 +126,15 @@ class DetectorJob(Job[DetectorTraining]):
         sources = [theirs.get(class_key(name)) for name in self.classes]
         network.start_from(safetensors.torch.load(card.read(start, WEIGHTS)), sources)
 
-    def _average_with_start(self, trained: DetectorNetwork) -> DetectorNetwork | None:
-        """Return None if the start has other classes, since their weights do not correspond."""
-        if not (self.start and self.tries_average):
+    def _average(self, trained: DetectorNetwork) -> DetectorNetwork | None:
+        """Return None if the earlier model has other classes, whose weights do not correspond."""
+        if not self.average_with:
             return None
-        card = ModelCard.load(self.start)
+        card = ModelCard.load(self.average_with)
         if list(map(class_key, card.classes)) != list(map(class_key, self.classes)):
             return None
-        return average_weights(trained, safetensors.torch.load(card.read(self.start, WEIGHTS)))
+        earlier = safetensors.torch.load(card.read(self.average_with, WEIGHTS))
+        return average_weights(trained, earlier)
 
     def _sampler(self, shards: Shards, device: torch.device) -> ClassBalancedSampler:
         samples, settings = shards.samples("train"), self.settings

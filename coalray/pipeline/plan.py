@@ -57,6 +57,11 @@ class Plan(JobBuilder):
     """The frames that the first detector is to label, if there are any."""
 
     @property
+    def model_to_average(self) -> Folder | None:
+        """An average could bring back the false alarms of a clear film, which AP hardly shows."""
+        return None if self.remembered.clear_films else self.start_folder
+
+    @property
     def publishes_model(self) -> bool:
         """Whether the command ends with a model."""
         return self.goal in ("real-detector", "model", "compare") and self.data.boxed

@@ -76,6 +76,7 @@ def test_a_detector_trained_on_windows_finds_and_outlines_small_objects_in_tiles
     assert job.setup.window == (64, 64) and job.setup.tiles == 2
     scores = DetectorManifest.load(job.folder).val
     assert scores.ap50 > 0.9 and scores.masks.ap50 > 0.8
+    assert job._ap(job.validation_detections(), ModelCard.load(job.model)) == scores.ap
     found = Detector.load(job.model).detect(wide_photo(99, "test").image).predictions
     assert 7 <= len(found) <= 9 and all(one.points for one in found)
 
@@ -117,7 +118,7 @@ def continued(data, tmp_path_factory):
     return first, second
 
 
-@pytest.mark.parametrize("average_ap, is_averaged", [(0.6, True), (0.4, False)])
+@pytest.mark.parametrize("average_ap, is_averaged", [(0.6, True), (0.5, True), (0.4, False)])
 def test_a_continued_model_is_averaged_with_its_start_unless_validation_is_worse(
     continued, tmp_path, monkeypatch, average_ap, is_averaged
 ):
@@ -126,7 +127,7 @@ def test_a_continued_model_is_averaged_with_its_start_unless_validation_is_worse
     monkeypatch.setattr(
         DetectorJob, "_ap", lambda _, found, card: 0.5 if found == on_plain else average_ap
     )
-    job = replace(plain, folder=open_folder(tmp_path), tries_average=True)
+    job = replace(plain, folder=open_folder(tmp_path), average_with=first.model)
     job.run(DistributedContext())
 
     start, expected = weights_of(first), weights_of(plain)
@@ -137,21 +138,21 @@ def test_a_continued_model_is_averaged_with_its_start_unless_validation_is_worse
     delivered = Detector.load(job.model)
     served = [delivered.detect(s.image, SCORING_CONFIDENCE) for s in job.dataset.samples("val")]
     assert job.validation_detections() == served
-    assert (served != on_plain) == is_averaged
+    assert (served != on_plain) == DetectorManifest.load(job.folder).averaged == is_averaged
 
 
 @pytest.mark.parametrize("change", [{"mask_width": 16}, {"masks": False}, "class"])
 def test_a_start_with_another_mask_head_or_class_is_not_averaged(continued, change):
-    _, plain = continued
-    job = replace(plain, tries_average=True)
-    assert job._average_with_start(job.prepare(DistributedContext()).network) is not None
+    first, plain = continued
+    job = replace(plain, average_with=first.model)
+    assert job._average(job.prepare(DistributedContext()).network) is not None
     if change == "class":
         network = job.prepare(DistributedContext()).network
         job = replace(job, classes=["nut"])
     else:
         job = replace(job, settings=job.settings.model_copy(update=change))
         network = job.prepare(DistributedContext()).network
-    assert job._average_with_start(network) is None
+    assert job._average(network) is None
 
 
 def test_synthetic_images_leave_the_hard_negatives_their_part_of_the_draws(data, tmp_path):

@@ -2,12 +2,14 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.plant.belt import save_colour_model
 from coalray.config.overrides import resolve
 from coalray.gan.spec import GeneratorSpec
 from coalray.pipeline.arms import mixed
 from coalray.pipeline.jobs.names import folder_name
 from coalray.pipeline.plan import Plan, Remembered
 from coalray.store.address import open_folder
+from coalray.store.run_file import KeptFilm, StartingModel
 
 GENERATORS = {f"generators/{name}" for name in ("bag", "coal", "gangue", "iron", "wood", "multi")}
 DETECTORS = {"detectors/traditional", "detectors/gan"}
@@ -70,6 +72,21 @@ def test_any_class_name_gives_a_safe_folder_of_its_own():
     assert len(set(names)) == len(labels)
     assert all("/" not in name and not name.startswith(".") and len(name) < 60 for name in names)
     assert (names[0], names[4], names[9]) == ("multi", "a_b", "木头")
+
+
+def test_each_part_of_a_continuation_is_averaged_unless_there_is_clear_film(demo_index, tmp_path):
+    def averaged_with(plan):
+        first = plan.detector()
+        return [first.average_with, plan.detector(after=first).average_with]
+
+    save_colour_model(tmp_path / "pretrained/live", version=1)
+    fresh = Plan(open_folder(tmp_path), demo_index, resolve("smoke"))
+    assert averaged_with(fresh) == [None, None]
+    start = StartingModel(address=None, training_data="", copy_name="live", title="version 1")
+    continued = replace(fresh, start=start)
+    assert averaged_with(continued) == [open_folder(tmp_path / "pretrained/live")] * 2
+    film = Remembered(clear_films=[KeptFilm(address="night.mp4", copy_name="night")])
+    assert averaged_with(replace(continued, remembered=film)) == [None, None]
 
 
 def test_classes_start_from_one_generator_of_them_all(demo_index):

@@ -72,7 +72,6 @@ def test_one_detector_takes_in_images_as_they_become_ready(
     first, last = local_backend.trained[0], local_backend.trained[-1]
     assert [job.title for job in local_backend.trained] == titles
     assert last.start == (first.model if last != first else None)
-    assert not last.tries_average
 
     # With no control, neither the terminal nor the report may claim a gain.
     said = capsys.readouterr().out

@@ -240,7 +240,7 @@ class JobBuilder:
             settings=settings.model_copy(update={"masks": self.detector_setup.masks}),
             seed=seed,
             start=after.model if after else self.start_folder,
-            tries_average=self.start is not None and after is None,
+            average_with=self.model_to_average,
             seen=seen,
             new_photos=new_photos(self.data, self._seen_by_start) if self.start else frozenset(),
             timed=budget is not None,
@@ -277,6 +277,10 @@ class JobBuilder:
     @property
     def start_folder(self) -> Folder | None:
         return self.out / f"{layout.PRETRAINED}/{self.start.copy_name}" if self.start else None
+
+    @property
+    def model_to_average(self) -> Folder | None:
+        return self.start_folder
 
     @property
     def training_data(self) -> str:

@@ -228,7 +228,7 @@ class Clock:
     def _overhead(self, job: AnyJob) -> float:
         if not isinstance(job, DetectorJob):
             return _FINISH_SECONDS
-        models = 2 if job.tries_average else 1
+        models = 2 if job.average_with else 1
         return models * (_FINISH_SECONDS + self._seconds_to_score(len(self.plan.data.split("val"))))
 
     def _seconds_to_end(self) -> float:

@@ -156,7 +156,6 @@ def test_a_new_class_trained_briefly_from_scratch_does_not_replace_the_live_mode
 def test_a_start_never_has_its_own_photos_score_its_successor(retrain, local_backend):
     options = "--preset", "smoke", "--set", "detector.steps=2", "--set", "detector.start_from=run"
     retrain(*options, "--set", "data.split_seed=7", out="next")
-    assert local_backend.trained[0].tries_average
     splits = RunFile.load(open_folder("next")).splits
     assert {splits[pixels] for pixels in live().seen.trained} == {"train"}
     assert {splits[pixels] for pixels in live().seen.validated} == {"val"}
