@@ -62,6 +62,17 @@ class Calibration(BaseModel):
             for name, own in counts.items()
         }
 
+    def is_balanced(self, thresholds: dict[str, float]) -> bool:
+        """Tell whether these are the thresholds that training chooses.
+
+        Classes with too few objects are passed over, because format 1 had another rule for them.
+        """
+        return all(
+            thresholds[name] == threshold
+            for name, threshold in self.balanced().items()
+            if self.curves[name].objects >= LEAST_OBJECTS
+        )
+
     def at(self, name: str, threshold: float) -> OperatingPoint:
         """Look up a class's results at the level that is nearest to the threshold."""
         curve = self.curves[name]

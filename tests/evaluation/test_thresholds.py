@@ -47,6 +47,14 @@ def test_a_class_with_next_to_no_validation_follows_the_others():
     assert set(Calibration(photos=50, curves=curves).balanced().values()) <= {0.3, 0.31}
 
 
+def test_a_moved_threshold_is_not_balanced_unless_its_class_is_scarce():
+    curves = {"iron": curve([0.95], []), "wood": curve([0.4] * 90, [0.2] * 90)}
+    calibration = Calibration(photos=50, curves=curves)
+    balanced = calibration.balanced()
+    assert calibration.is_balanced(balanced | {"iron": 0.6})
+    assert not calibration.is_balanced(balanced | {"wood": 0.1})
+
+
 def test_a_model_that_finds_nothing_does_not_report_everything():
     useless = Calibration(photos=5, curves={"iron": curve([], [0.05] * 9, objects=4)})
     assert useless.balanced() == {"iron": 0.5}

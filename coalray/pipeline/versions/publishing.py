@@ -185,12 +185,14 @@ def _refusal_for_chosen_thresholds(
 ) -> str | None:
     """Refuse to end a limit on misses or false alarms that the user gave the live model.
 
-    Its thresholds are the user's if they met a budget, or if its weights first came with others.
+    Its thresholds are the user's if they met a budget, if its weights first came with others, or
+    if training would not have chosen them. Only the last shows in a model from another run.
     """
     card = ModelCard.load(versions.folder(live.number))
     stored = (ModelCard.find(versions.folder(one.number)) for one in versions.all())
     first = next(other for other in stored if other and other.files == card.files)
-    if first.thresholds == card.thresholds and not card.threshold_clips:
+    balanced = not card.calibration or card.calibration.is_balanced(card.thresholds)
+    if balanced and first.thresholds == card.thresholds and not card.threshold_clips:
         return None
     return (
         "it is no worse, but lacks the thresholds that you chose for the live model. Choose them "

@@ -91,14 +91,16 @@ def test_a_better_model_goes_live_and_repeating_its_command_does_not_undo_a_roll
     assert len(list(Path("other/dataset").iterdir())) == 2  # The removed photo is only in one.
 
 
-@pytest.mark.parametrize("choice", ["misses", "false alarms"])
+@pytest.mark.parametrize("choice", ["misses", "false alarms", "misses, with no earlier version"])
 def test_a_better_model_does_not_end_a_limit_that_the_user_chose(retrain, monkeypatch, choice):
     monkeypatch.setattr("coalray.evaluation.comparison.ModelComparison.regressions", lambda _: [])
     card = live()
-    if choice == "misses":
-        card.thresholds["wood"] = 0.07
-    else:
+    if choice == "false alarms":
         card.threshold_clips = ["a clip"]
+    else:
+        commonest = max(card.classes, key=lambda name: card.calibration.curves[name].objects)
+        card.thresholds[commonest] = 0.07
+    if choice != "misses":
         card.save(open_folder("run/models/1"))
     card.save(open_folder("run/model"))
     assert "lacks the thresholds that you chose" in retrain("--set", "detector.steps=2")
